@@ -12,8 +12,8 @@ import torch
 
 from benchmarks.measure import simulated
 from benchmarks.steps import timed_trainings, training_of
-from fateflow.fit.blocks import deal
-from fateflow.fit.train import Trainer, Training
+from fateflow.model.blocks import deal
+from fateflow.model.train import Trainer, Training
 
 TOLERANCE = 1e-3  # Of the largest element of each gradient.
 CARD_GB = 4

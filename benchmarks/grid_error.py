@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from benchmarks.measure import markdown_table
-from fateflow.fit.likelihood import GRID_STEP
-from fateflow.fit.summaries import SUMMARY_GRID_STEP
-from fateflow.kinetics.exact import Kinetics, gene_states
-from fateflow.kinetics.table import Grid, compiled_table, interpolate
-from fateflow.kinetics.tree import ModuleTree
+from fateflow.model.kinetics.exact import Kinetics, gene_states
+from fateflow.model.kinetics.table import Grid, compiled_table, interpolate
+from fateflow.model.kinetics.tree import ModuleTree
+from fateflow.model.likelihood import GRID_STEP
+from fateflow.model.summaries import SUMMARY_GRID_STEP
 from fateflow.posterior.file import load_fit
 from fateflow.simulate.counts import HOURS, MODULES, draw_kinetics
 

@@ -15,12 +15,12 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.measure import CACHE, FATEFLOW, Cost, cost_of, markdown_table, real_data
+from fateflow.io.signatures import SIGNATURES_FILE, load_signatures
 from fateflow.rpc.job import Input
-from fateflow.signatures import SIGNATURES_FILE, load_signatures
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.spatial.layout import slide_files
 from fateflow.spatial.problem import Problem
 from fateflow.spatial.readers import read_slides
-from fateflow.spatial.settings import SpatialSettings
 from fateflow.spatial.slide import Slide
 
 FOLDER = CACHE / "spatial"

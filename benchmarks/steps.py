@@ -9,17 +9,17 @@ import torch
 from scipy.stats import spearmanr
 
 from benchmarks.measure import markdown_table, simulated
-from fateflow.checkpoint import Checkpoint
-from fateflow.fit.blocks import CellBlock, deal
+from fateflow.core.checkpoint import Checkpoint
 from fateflow.fit.dataset import read_dataset
 from fateflow.fit.direction.lineage import Knowledge
 from fateflow.fit.layout import lay_out
 from fateflow.fit.plan import Survey
-from fateflow.fit.priors import Priors
-from fateflow.fit.start import starting_posterior
-from fateflow.fit.train import Trainer, Training, train
-from fateflow.kinetics.exact import Kinetics, module_states
-from fateflow.posterior.posterior import Draw
+from fateflow.model.blocks import CellBlock, deal
+from fateflow.model.kinetics.exact import Kinetics, module_states
+from fateflow.model.posterior import Draw
+from fateflow.model.start import starting_posterior
+from fateflow.model.train import Trainer, Training, train
+from fateflow.settings.priors import Priors
 
 CPU = torch.device("cpu")
 # The direct form is quicker a few cells at a time, as they then stay in the cache. All at once would take 20 GB.

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import uncertainty_support as support
 from benchmarks.measure import FATEFLOW, cost_of, markdown_table, real_data
-from fateflow.neighbours import leiden_clusters, nearest_neighbours
+from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 from fateflow.uncertainty.agreement import adjusted_rand_index
 from fateflow.uncertainty.clustering import Search, random_start
 from fateflow.uncertainty.lag import NO_LAG, UNCERTAINTY_LEADS, VELOCITY_LEADS, measure_lags

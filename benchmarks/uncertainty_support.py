@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from fateflow.rpc.job import Input
+from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.uncertainty.analysis import Analysis, analyse
 from fateflow.uncertainty.problem import Problem, read_problem
-from fateflow.uncertainty.settings import UncertaintySettings
 from fateflow.uncertainty.structure import find_structure
 
 

@@ -12,10 +12,10 @@ from sklearn.cluster import KMeans
 
 from benchmarks.measure import markdown_table, real_data
 from benchmarks.spatial import dentate_gyrus_fit, read_slide
-from fateflow.signatures import SIGNATURES_FILE, Signatures, load_signatures
+from fateflow.io.signatures import SIGNATURES_FILE, Signatures, load_signatures
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.spatial.adequacy import explained_share
 from fateflow.spatial.problem import Problem
-from fateflow.spatial.settings import SpatialSettings
 from fateflow.spatial.slide import Slide
 
 SLIDES = {"Adult hippocampus": "visium_hippocampus", "Embryo": "visium_cytassist_embryo"}

@@ -6,13 +6,13 @@ from typing import Any
 
 from fateflow.counting.chemistry import PROTOCOLS
 from fateflow.counting.settings import CellSettings
-from fateflow.downstream.settings import ANNOTATION_FILES, REPEATED_FILES, DownstreamSettings
-from fateflow.fit.settings import FitSettings
-from fateflow.prepare.settings import PrepareSettings
 from fateflow.report.command import DEFAULT_TITLE
 from fateflow.rpc.command import SERVICES
-from fateflow.spatial.settings import SpatialSettings
-from fateflow.uncertainty.settings import UncertaintySettings
+from fateflow.settings.downstream import ANNOTATION_FILES, REPEATED_FILES, DownstreamSettings
+from fateflow.settings.fit import FitSettings
+from fateflow.settings.prepare import PrepareSettings
+from fateflow.settings.spatial import SpatialSettings
+from fateflow.settings.uncertainty import UncertaintySettings
 
 SCHEMA_FILE = Path(__file__).parents[1] / "nextflow_schema.json"
 COMMANDS = {

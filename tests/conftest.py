@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from analysed import made_once, planted_run
-from fateflow.startup import collect_garbage_rarely
+from fateflow.core.startup import collect_garbage_rarely
 
 collect_garbage_rarely()
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fateflow.droplets import ambient_profile, call_cells, has_empty_droplets
-from fateflow.starsolo import read_matrix
+from fateflow.io.starsolo import read_matrix
+from fateflow.qc.droplets import ambient_profile, call_cells, has_empty_droplets
 
 
 def draw_totals(rng, *groups):

@@ -5,8 +5,8 @@ from PIL import Image
 from scipy.spatial.distance import pdist
 
 from fateflow.downstream.plots.modules import STATE_COLOURS
-from fateflow.figures.canvas import saved_figure
-from fateflow.figures.colours import CATEGORICAL, VERMILION
+from fateflow.pl.canvas import saved_figure
+from fateflow.pl.colours import CATEGORICAL, VERMILION
 
 # On linear RGB: Machado et al. 2009, IEEE Transactions on Visualization and Computer Graphics 15:1291.
 VISIONS = {

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from fateflow.neighbours import leiden_clusters, nearest_neighbours
+from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 
 
 def test_neighbours_match_a_tree_search():

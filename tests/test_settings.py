@@ -1,7 +1,7 @@
 import pytest
 
-from fateflow.fit.settings import FitSettings
-from fateflow.spatial.settings import SpatialSettings
+from fateflow.settings.fit import FitSettings
+from fateflow.settings.spatial import SpatialSettings
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fateflow.errors import InputError
-from fateflow.sheets import read_sheet
+from fateflow.io.tables import read_sheet
 
 EXPECTED = ["sample", "fastq_1"]
 ROWS = [["s1", "a b.fq", "007"], ["NA", "é.fq", ""]]

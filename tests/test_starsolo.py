@@ -3,7 +3,7 @@ import pytest
 
 from count_files import planted_counts, write_starsolo
 from fateflow.errors import InputError
-from fateflow.starsolo import read_matrix, read_velocyto
+from fateflow.io.starsolo import read_matrix, read_velocyto
 
 
 @pytest.mark.parametrize("zipped", [False, True])

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from fateflow.downstream.inputs.fitted import read_fitted
-from fateflow.fit.summaries import Summaries
+from fateflow.io.signatures import load_signatures
+from fateflow.model.summaries import Summaries
 from fateflow.posterior.file import FORMAT_VERSION, load_fit
 from fateflow.report import report
-from fateflow.signatures import load_signatures
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

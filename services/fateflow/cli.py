@@ -8,17 +8,17 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from fateflow.core.startup import collect_garbage_rarely
 from fateflow.counting import command as counting
 from fateflow.downstream import command as downstream
 from fateflow.errors import CancelledError, FateflowError, InputError, OutOfMemoryError, StorageError
 from fateflow.fit import command as fit
+from fateflow.io.provenance import code_version
 from fateflow.prepare import command as prepare
-from fateflow.provenance import code_version
 from fateflow.report import command as report
 from fateflow.rpc import command as serve
 from fateflow.simulate import command as simulate
 from fateflow.spatial import command as spatial
-from fateflow.startup import collect_garbage_rarely
 from fateflow.uncertainty import command as uncertainty
 
 

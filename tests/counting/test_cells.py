@@ -5,7 +5,7 @@ from scipy import sparse
 
 from fateflow.counting.cellbender import judge_calls
 from fateflow.errors import InputError
-from fateflow.starsolo import read_matrix
+from fateflow.io.starsolo import read_matrix
 from sequencing import summary_of
 
 CELLS, NUCLEI, EMPTIES, GENES = 80, 20, 1500, 30

@@ -9,12 +9,12 @@ from fateflow.counting import versions
     ("edited", "rerun"),
     [
         ("fit/command.py", {"fit"}),
-        ("prepare/settings.py", {"prepare"}),
+        ("settings/prepare.py", {"prepare"}),
         ("report/page.css", {"report"}),
         ("downstream/plots/flow.py", {"downstream"}),
         ("counting/solo.py", {"count"}),
         ("counting/fastq.py", {"inspect-reads", "count"}),
-        ("droplets.py", {"call-cells", "cellbender", "prepare"}),
+        ("qc/droplets.py", {"call-cells", "cellbender", "prepare"}),
     ],
 )
 def test_an_edit_changes_the_version_of_the_steps_that_import_it_and_no_other(tmp_path, monkeypatch, edited, rerun):

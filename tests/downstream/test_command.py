@@ -10,8 +10,8 @@ from scipy import sparse
 from fateflow.downstream.command import FILES, FIT_FILES
 from fateflow.downstream.inputs.labels import find_transitions, read_design
 from fateflow.downstream.service import SERVICE
-from fateflow.downstream.settings import DownstreamSettings
 from fateflow.errors import InputError
+from fateflow.settings.downstream import DownstreamSettings
 
 
 def test_the_contract_has_every_option_and_file():

@@ -11,8 +11,8 @@ from fateflow.downstream.chapters.flow import Space
 from fateflow.downstream.model import GRID_STEP, MOST_ROWS
 from fateflow.downstream.modules import STATES, describe_modules, module_states
 from fateflow.downstream.subspace import headings_along, headings_of
-from fateflow.kinetics import exact
-from fateflow.kinetics.table import Grid, interpolate, plain_table
+from fateflow.model.kinetics import exact
+from fateflow.model.kinetics.table import Grid, interpolate, plain_table
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from analysed import Analysed
-from fateflow.figures.canvas import STAMPS
+from fateflow.pl.canvas import STAMPS
 
 
 @pytest.fixture(scope="module")

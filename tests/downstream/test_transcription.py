@@ -6,8 +6,8 @@ import torch
 
 from fateflow.downstream.lineages import Lineages
 from fateflow.downstream.transcription import transcription_rates
-from fateflow.kinetics.exact import gene_states
-from fateflow.kinetics.tree import ModuleTree
+from fateflow.model.kinetics.exact import gene_states
+from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.simulate.counts import MODULES, draw_kinetics
 
 

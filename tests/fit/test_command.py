@@ -16,8 +16,8 @@ import torch
 
 from fateflow.errors import InputError
 from fateflow.fit import fit
+from fateflow.io.provenance import file_digest
 from fateflow.posterior.file import load_fit
-from fateflow.provenance import file_digest
 from fateflow.simulate.counts import simulate_counts
 
 OPTIONS = "--max-steps", 200, "--threads", 1, "--device", "cpu"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fateflow.fit.compact import CompactRows
-from fateflow.fit.counts import Counts, chunks, group_sums
+from fateflow.core.compact import CompactRows
+from fateflow.core.counts import Counts, chunks, group_sums
 
 
 @pytest.mark.parametrize("seed", range(6))

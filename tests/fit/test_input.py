@@ -9,7 +9,7 @@ from fateflow.errors import InputError
 from fateflow.fit.dataset import read_dataset
 from fateflow.fit.genes import normalised_dispersion
 from fateflow.fit.problem import Problem
-from fateflow.fit.settings import FitSettings
+from fateflow.settings.fit import FitSettings
 from fateflow.simulate.counts import simulate_counts
 
 

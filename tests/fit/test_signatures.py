@@ -8,7 +8,7 @@ from scipy import optimize
 
 from fateflow.fit import fit
 from fateflow.fit.signatures import POOLS_PER_MODULE, poisson_regression, pools_of_like_cells
-from fateflow.signatures import load_signatures
+from fateflow.io.signatures import load_signatures
 from fateflow.simulate.counts import simulate_counts
 
 

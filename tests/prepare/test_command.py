@@ -7,10 +7,10 @@ import pytest
 
 from count_files import planted_counts, write_h5ad, write_starsolo
 from fateflow.errors import InputError
-from fateflow.limits import MIN_SHARED_COUNTS
+from fateflow.io.provenance import file_digest
 from fateflow.prepare import prepare
-from fateflow.prepare.settings import PrepareSettings
-from fateflow.provenance import file_digest
+from fateflow.settings.base import MIN_SHARED_COUNTS
+from fateflow.settings.prepare import PrepareSettings
 
 
 def test_the_command_matches_the_function_and_text_stays_text(fateflow, tmp_path):

@@ -11,7 +11,7 @@ from count_files import planted_counts, write_h5ad
 from fateflow.errors import InputError
 from fateflow.prepare.readers import Source
 from fateflow.prepare.readers.layers import round_counts
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.settings.prepare import PrepareSettings
 
 
 def renamed_layers(counts, **names):

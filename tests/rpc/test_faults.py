@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from fateflow.provenance import file_digest
+from fateflow.io.provenance import file_digest
 from fateflow.rpc.store import Store
 from fateflow.uncertainty import uncertainty
 from fateflow.v1 import files_pb2

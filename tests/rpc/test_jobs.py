@@ -16,7 +16,7 @@ from fateflow.rpc import call
 from fateflow.rpc.command import SERVICES
 from fateflow.rpc.order import Order
 from fateflow.rpc.status import STATUSES
-from fateflow.settings import available_cores
+from fateflow.settings.base import available_cores
 from fateflow.v1 import jobs_pb2
 from servers import STAND_IN, eventually, is_gone, status_of
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from fateflow.provenance import code_version, file_digest
+from fateflow.io.provenance import code_version, file_digest
 from fateflow.simulate.counts import simulate_counts
 from fateflow.v1 import files_pb2, fit_pb2, fit_pb2_grpc, jobs_pb2
 from servers import FATEFLOW, eventually, is_gone, status_of

@@ -8,9 +8,9 @@ import pytest
 
 from fateflow.errors import InputError
 from fateflow.fit import fit
-from fateflow.h5ad import open_hdf5
+from fateflow.io.h5ad import open_hdf5
+from fateflow.io.signatures import load_signatures
 from fateflow.posterior.file import load_fit
-from fateflow.signatures import load_signatures
 
 
 def external_link(group, other):

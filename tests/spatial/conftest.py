@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fateflow.signatures import SIGNATURES_FILE, Signatures, save_signatures
+from fateflow.io.signatures import SIGNATURES_FILE, Signatures, save_signatures
 from fateflow.simulate.counts import draw_kinetics
 from fateflow.simulate.slide import write_slide
 

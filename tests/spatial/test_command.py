@@ -13,7 +13,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.spatial import granule_layer, read_slide
-from fateflow.signatures import load_signatures
+from fateflow.io.signatures import load_signatures
 
 ODD_NAME = "=<i>$x$ 'y'"
 

@@ -14,10 +14,10 @@ from scipy import sparse
 
 from benchmarks.spatial import read_slide
 from fateflow.errors import InputError
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.spatial.genes import match_genes, most_telling
 from fateflow.spatial.layout import default_names
 from fateflow.spatial.problem import Problem
-from fateflow.spatial.settings import SpatialSettings
 from fateflow.spatial.sheet import read_slide_sheet
 
 MATRIX, POSITIONS = "filtered_feature_bc_matrix", "spatial/tissue_positions.csv"

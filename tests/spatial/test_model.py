@@ -7,14 +7,15 @@ import torch
 from pyro import poutine
 from scipy import sparse
 
-from fateflow.checkpoint import Checkpoint
+from fateflow.core.checkpoint import Checkpoint
 from fateflow.errors import DivergedError
+from fateflow.io.checkpoint import CheckpointFile
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.simulate.slide import draw_spots
 from fateflow.spatial import likelihood, model, train
 from fateflow.spatial.adequacy import POOR_BELOW, explained_share
 from fateflow.spatial.guide import LogNormals, describe
 from fateflow.spatial.model import BlockModel, Tissue
-from fateflow.spatial.settings import SpatialSettings
 from fateflow.spatial.times import time_maps
 
 CPU = torch.device("cpu")
@@ -29,7 +30,9 @@ def draw_tissue(spots, seed=0, genes=60, modules=4):
 
 
 def trained(tissue, checkpoint=None, progress=lambda *_: None, **options):
-    return train.train(tissue, SpatialSettings(**options), CPU, Checkpoint(checkpoint), progress)
+    return train.train(
+        tissue, SpatialSettings(**options), CPU, CheckpointFile(checkpoint) if checkpoint else Checkpoint(), progress
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -89,7 +92,7 @@ def test_an_interrupted_training_goes_on_to_the_same_numbers(rounds, tmp_path, m
     settings = SpatialSettings(block_spots=100).model_copy(update={"map_steps": 20})
 
     def run(path, progress):
-        return train.train(tissue, settings, CPU, Checkpoint(path), progress)
+        return train.train(tissue, settings, CPU, CheckpointFile(path) if path else Checkpoint(), progress)
 
     def interrupt(done, _total):
         if done == 5 * rounds:

@@ -12,9 +12,9 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.uncertainty_support import bump, write_planted_fit
 from fateflow.report import report
+from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.uncertainty import uncertainty
 from fateflow.uncertainty.service import SERVICE
-from fateflow.uncertainty.settings import UncertaintySettings
 
 ODD_NAME = '=$x^{$</script>"'
 

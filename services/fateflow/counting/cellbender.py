@@ -15,11 +15,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from fateflow.core.threads import thread_environment
 from fateflow.counting.programs import Options, scratch_folder, was_killed, with_user_options
 from fateflow.counting.settings import CellSettings
-from fateflow.droplets import ERROR_BARCODE_TOTAL
 from fateflow.errors import FateflowError, InputError, OutOfMemoryError
-from fateflow.threads import thread_environment
+from fateflow.qc.droplets import ERROR_BARCODE_TOTAL
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def run_cellbender(counts: sparse.csr_matrix, likely_cell: np.ndarray, folder: P
         **PRESETS[settings.cellbender_preset],
     }
     arguments = with_user_options(options, settings.cellbender_args, RESERVED)
-    from fateflow.devices import choose_device  # It imports torch, which takes seconds.
+    from fateflow.core.devices import choose_device  # It imports torch, which takes seconds.
 
     device = "cpu" if settings.device == "cpu" else choose_device(settings.device).type
     if device == "cuda":

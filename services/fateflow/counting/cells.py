@@ -7,15 +7,15 @@ import numpy as np
 from anndata import AnnData
 from anndata.io import read_elem
 
+from fateflow.core.limits import MIN_GENES
 from fateflow.counting.cellbender import SKIP_ADVICE, run_cellbender
 from fateflow.counting.settings import CellSettings
-from fateflow.droplets import ambient_profile, call_cells, has_empty_droplets
 from fateflow.errors import InputError
-from fateflow.h5ad import as_raw_counts, open_hdf5
-from fateflow.limits import MIN_GENES
-from fateflow.outputs import staged_output
-from fateflow.provenance import file_digest, write_summary
-from fateflow.starsolo import VELOCYTO_LAYERS, read_matrix
+from fateflow.io.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.outputs import staged_output
+from fateflow.io.provenance import file_digest, write_summary
+from fateflow.io.starsolo import VELOCYTO_LAYERS, read_matrix
+from fateflow.qc.droplets import ambient_profile, call_cells, has_empty_droplets
 
 FITTED_LAYERS = ("spliced", "unspliced")
 RANK_CURVE_POINTS = 100

@@ -9,7 +9,7 @@ from typing import Any
 from fateflow.counting.settings import CellSettings, CountSettings, IndexSettings, InspectSettings, SheetSettings
 from fateflow.counting.versions import STEPS, step_versions
 from fateflow.errors import FateflowError, InputError
-from fateflow.settings import Settings
+from fateflow.settings.base import Settings
 
 Run = Callable[[argparse.Namespace], None]
 

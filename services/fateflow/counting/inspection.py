@@ -11,8 +11,8 @@ from fateflow.counting.fastq import Fastq, check_mates, scan_fastq
 from fateflow.counting.settings import InspectSettings
 from fateflow.counting.whitelist import listed_shares, read_whitelist, write_whitelist
 from fateflow.errors import InputError
-from fateflow.outputs import staged_output
-from fateflow.provenance import file_digest, write_summary
+from fateflow.io.outputs import staged_output
+from fateflow.io.provenance import file_digest, write_summary
 
 WHITELIST_FILE = "whitelist.txt"
 # The right list holds about 95% of the reads' barcodes. Another kit's list can hold a tenth.

@@ -10,8 +10,8 @@ import pandas as pd
 from anndata.io import read_elem, write_elem
 
 from fateflow.errors import InputError
-from fateflow.h5ad import open_hdf5
-from fateflow.outputs import staged_output
+from fateflow.io.h5ad import open_hdf5
+from fateflow.io.outputs import staged_output
 
 
 def label_cells(path: Path, metadata: str, target: Path) -> None:

@@ -8,8 +8,8 @@ from fateflow.counting.files import open_input
 from fateflow.counting.programs import run_star, scratch_folder, star_version, with_user_options
 from fateflow.counting.settings import IndexSettings
 from fateflow.errors import InputError
-from fateflow.outputs import staged_output
-from fateflow.provenance import file_digest, write_summary
+from fateflow.io.outputs import staged_output
+from fateflow.io.provenance import file_digest, write_summary
 
 INDEX_FORMAT = "2.7.4a"  # What STAR 2.7.10b and 2.7.11 read.
 INDEX_FILES = ("Genome", "SA", "SAindex", "genomeParameters.txt")

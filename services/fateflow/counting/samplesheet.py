@@ -9,9 +9,9 @@ import pandas as pd
 from fateflow.counting.chemistry import protocol_named
 from fateflow.counting.settings import SheetSettings
 from fateflow.errors import InputError
-from fateflow.outputs import staged_output
-from fateflow.provenance import file_digest, write_summary
-from fateflow.sheets import read_sheet
+from fateflow.io.outputs import staged_output
+from fateflow.io.provenance import file_digest, write_summary
+from fateflow.io.tables import read_sheet
 
 REQUIRED = ("sample", "fastq_1", "fastq_2")
 OPTIONAL = ("expected_cells", "protocol", "group", "sample_type", "feature_type", "fastq_barcode")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.outputs import staged_output
+from fateflow.io.outputs import staged_output
 
 Summaries = Mapping[str, Mapping[str, Any]]  # By sample.
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from fateflow.counting.chemistry import AUTO, PROTOCOLS, protocol_named
-from fateflow.settings import Settings, available_cores
+from fateflow.settings.base import Settings, available_cores
 
 
 class SheetSettings(Settings):

@@ -22,9 +22,9 @@ from fateflow.counting.reference import check_index
 from fateflow.counting.settings import CountSettings
 from fateflow.counting.whitelist import without_misreads, write_whitelist
 from fateflow.errors import InputError
-from fateflow.outputs import staged_output
-from fateflow.provenance import SUMMARY_FILE, write_summary
-from fateflow.starsolo import VELOCYTO_LAYERS, read_matrix, read_velocyto
+from fateflow.io.outputs import staged_output
+from fateflow.io.provenance import SUMMARY_FILE, write_summary
+from fateflow.io.starsolo import VELOCYTO_LAYERS, read_matrix, read_velocyto
 
 STRAND_READS = 200_000
 MIN_STRAND_READS = 20

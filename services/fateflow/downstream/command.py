@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fateflow.downstream.settings import ANNOTATION_FILES, GENOME_FILES, REPEATED_FILES, DownstreamSettings
 from fateflow.errors import InputError
-from fateflow.paths import PathLike
-from fateflow.provenance import SUMMARY_FILE
+from fateflow.io.paths import PathLike
+from fateflow.io.provenance import SUMMARY_FILE
 from fateflow.rpc.command import add_server_option
-from fateflow.settings import flag
+from fateflow.settings.downstream import ANNOTATION_FILES, GENOME_FILES, REPEATED_FILES, DownstreamSettings
+from fateflow.settings.spelling import flag
 
 FIT_FILES = {"velocity": "velocity.h5ad", "posterior": "posterior.h5"}
 FILES = ANNOTATION_FILES | GENOME_FILES

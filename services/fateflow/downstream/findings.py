@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fateflow.tables import write_table
+from fateflow.io.safe_csv import write_table
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """The job of the downstream service. The input is checked before torch is imported, so that a refusal is quick."""
 
 from fateflow.downstream.inputs.study import read_study
-from fateflow.downstream.settings import DownstreamSettings
 from fateflow.rpc.job import Job
+from fateflow.settings.downstream import DownstreamSettings
 
 
 def run(job: Job, settings: DownstreamSettings) -> None:

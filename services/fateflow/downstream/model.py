@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fateflow.kinetics.exact import Kinetics
-from fateflow.kinetics.table import Grid, compiled_table
-from fateflow.posterior.posterior import Posterior, on_one_scale
+from fateflow.model.kinetics.exact import Kinetics
+from fateflow.model.kinetics.table import Grid, compiled_table
+from fateflow.model.posterior import Posterior, on_one_scale
 
 GRID_STEP = 0.05  # h, as in the fit's own summaries.
 MOST_ROWS = 4096

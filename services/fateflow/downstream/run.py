@@ -4,7 +4,8 @@ import logging
 
 import numpy as np
 
-from fateflow.columns import moved_columns
+from fateflow.core.columns import moved_columns
+from fateflow.core.neighbours import leiden_clusters, umap_layout
 from fateflow.downstream.chapters import checks, flow, modules, samples
 from fateflow.downstream.comparison import PUBLISHED_RESOLUTION, RESOLUTIONS
 from fateflow.downstream.export import ANALYSIS_FILE, write_analysis
@@ -16,10 +17,9 @@ from fateflow.downstream.model import Model
 from fateflow.downstream.modules import describe_modules
 from fateflow.downstream.plots.scene import Scene
 from fateflow.errors import InputError
-from fateflow.figures.maps import CellMap
-from fateflow.neighbours import leiden_clusters, umap_layout
+from fateflow.model.posterior import DRAWS
+from fateflow.pl.maps import CellMap
 from fateflow.posterior.file import SavedFit, load_fit
-from fateflow.posterior.posterior import DRAWS
 from fateflow.rpc.job import Job
 
 logger = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """The downstream analyses, as the shared gRPC layer sees them."""
 
-from fateflow.downstream.settings import DownstreamSettings
 from fateflow.rpc.service import Service
+from fateflow.settings.downstream import DownstreamSettings
 from fateflow.v1 import downstream_pb2
 
 SERVICE = Service(

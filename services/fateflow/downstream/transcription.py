@@ -8,7 +8,7 @@ import torch
 
 from fateflow.downstream.lineages import Lineages
 from fateflow.downstream.model import Model
-from fateflow.kinetics.table import module_activity
+from fateflow.model.kinetics.table import module_activity
 
 POINTS = 120
 

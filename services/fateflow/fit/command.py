@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fateflow.fit.settings import FitSettings
-from fateflow.outputs import refuse_to_replace
-from fateflow.paths import PathLike
-from fateflow.provenance import SUMMARY_FILE
+from fateflow.io.outputs import refuse_to_replace
+from fateflow.io.paths import PathLike
+from fateflow.io.provenance import SUMMARY_FILE
 from fateflow.rpc.command import add_checkpoints_option, add_server_option
+from fateflow.settings.fit import FitSettings
 
 
 def fit(

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from anndata.io import read_elem, sparse_dataset
 
-from fateflow.columns import as_labels, require_column
+from fateflow.core.columns import as_labels, require_column
+from fateflow.core.compact import CompactRows
+from fateflow.core.counts import LAYERS, Counts, chunks
+from fateflow.core.limits import MIN_CELLS
 from fateflow.errors import InputError
-from fateflow.fit.compact import CompactRows
-from fateflow.fit.counts import LAYERS, Counts, chunks
-from fateflow.h5ad import as_raw_counts, open_hdf5
-from fateflow.limits import MIN_CELLS
+from fateflow.io.h5ad import as_raw_counts, open_hdf5
 
 MAX_BATCHES = 500  # Each has an ambient level for every gene.
 # Of the mean over genes. A gene that no empty droplet happened to show is rare there, not absent.

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fateflow.columns import moved_columns
+from fateflow.core.columns import moved_columns
+from fateflow.core.compact import CompactRows
+from fateflow.core.counts import LAYERS, Counts, chunks
+from fateflow.core.neighbours import neighbour_matrix
 from fateflow.errors import DivergedError
-from fateflow.fit.compact import CompactRows
-from fateflow.fit.counts import LAYERS, Counts, chunks
 from fateflow.fit.dataset import Dataset
 from fateflow.fit.manifold import COMPONENTS, Manifold
-from fateflow.fit.summaries import Summaries, Tile
-from fateflow.neighbours import neighbour_matrix
+from fateflow.model.summaries import Summaries, Tile
 
 VELOCITY_FILE = "velocity.h5ad"
 CELLS_PER_STORED_CHUNK = 1024

@@ -5,16 +5,16 @@ from typing import Any
 
 import torch
 
-from fateflow.checkpoint import Checkpoint
-from fateflow.fit.calibration import widened
 from fateflow.fit.direction.lineage import rival_roots
 from fateflow.fit.direction.verdict import Evidence
 from fateflow.fit.layout import lay_out, unbranched_runs
 from fateflow.fit.plan import MOST_MODULES, Survey
 from fateflow.fit.problem import Problem
 from fateflow.fit.seeds import seed_agreement
-from fateflow.fit.start import starting_posterior
-from fateflow.fit.train import Trained, Training, train
+from fateflow.io.checkpoint import CheckpointFile
+from fateflow.model.calibration import widened
+from fateflow.model.start import starting_posterior
+from fateflow.model.train import Trained, Training, train
 from fateflow.posterior.file import SavedFit
 from fateflow.rpc.job import Job
 
@@ -41,7 +41,7 @@ def fit_model(job: Job, problem: Problem, survey: Survey, evidence: Evidence, de
         return Training(dataset.counts, start, settings.priors, device, settings.thread_count, steps)
 
     def trained(training: Training, seed: int, stage: str, section: str) -> Trained:
-        checkpoint = Checkpoint(job.checkpoint, f"{section} on {device.type}")
+        checkpoint = CheckpointFile(job.checkpoint).section(f"{section} on {device.type}")
         return train(training, seed, functools.partial(job.progress, stage), checkpoint)
 
     def trial_loss(root: int | None) -> float:

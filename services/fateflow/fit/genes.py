@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from fateflow.core.counts import Counts, chunks
+from fateflow.core.limits import MIN_GENES, shared_counts
 from fateflow.errors import InputError
-from fateflow.fit.counts import Counts, chunks
 from fateflow.fit.dataset import Dataset
-from fateflow.limits import MIN_GENES, shared_counts
 
 FITTED = "fitted"
 MEAN_BINS = 20

@@ -3,8 +3,8 @@
 from fateflow.errors import InputError
 from fateflow.fit.dataset import read_dataset
 from fateflow.fit.problem import Problem
-from fateflow.fit.settings import FitSettings
 from fateflow.rpc.job import Input, Job
+from fateflow.settings.fit import FitSettings
 
 
 def run(job: Job, settings: FitSettings) -> None:

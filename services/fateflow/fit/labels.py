@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fateflow.columns import as_labels, as_times, require_column, split_options
+from fateflow.core.columns import as_labels, as_times, require_column, split_options
 from fateflow.errors import InputError
 from fateflow.fit.dataset import Dataset, chosen_column, require_few_labels
 

@@ -1,7 +1,5 @@
 """Laying modules along the lineage: which module follows which, and where each cell starts."""
 
-from dataclasses import dataclass
-
 import networkx as nx
 import numpy as np
 
@@ -9,19 +7,13 @@ from fateflow.fit.direction.contacts import Clusters
 from fateflow.fit.direction.lineage import Lineage
 from fateflow.fit.manifold import Manifold
 from fateflow.fit.ordering import order_within_clusters
-from fateflow.kinetics.tree import NO_PARENT, ModuleTree
+from fateflow.lineage.layout import Layout
+from fateflow.model.kinetics.tree import NO_PARENT
 
 # A stretch deserves modules for its length and, less so, for its cells, as the knots of a quantiser do.
 CELL_COUNT_POWER = 1 / 3
 # A branch leaves where its first contacts with the parent are, since a cell can only join it after the fork.
 EXIT_QUANTILE = 0.15
-
-
-@dataclass(frozen=True)
-class Layout:
-    tree: ModuleTree
-    module: np.ndarray  # (cells,) the module in whose stretch a cell lies
-    progress: np.ndarray  # (cells,) its way through that stretch, in [0, 1)
 
 
 def unbranched_runs(lineage: Lineage) -> list[list[int]]:
@@ -56,7 +48,7 @@ def lay_out(manifold: Manifold, clusters: Clusters, lineage: Lineage, modules: i
         parent = next(forest.predecessors(run[0]), None)
         fork = NO_PARENT if parent is None else _fork(manifold, clusters, place, parent, run[0], list(forest[parent]))
         parents += [fork, *range(first, first + count - 1)]
-    return Layout(ModuleTree(parents), place.astype(int), place % 1)
+    return Layout(parents, place.astype(int), place % 1)
 
 
 def _single_parents(lineage: Lineage) -> nx.DiGraph:

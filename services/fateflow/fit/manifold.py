@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from fateflow.fit.counts import Counts, chunks, spread_evenly
-from fateflow.neighbours import leiden_clusters, nearest_neighbours
+from fateflow.core.counts import Counts, chunks, spread_evenly
+from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 
 COMPONENTS = 30
 NEIGHBOURS = 30

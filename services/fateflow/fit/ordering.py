@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
+from fateflow.core.neighbours import neighbour_matrix
 from fateflow.fit.direction.contacts import Clusters
 from fateflow.fit.direction.lineage import Lineage
 from fateflow.fit.manifold import Manifold
-from fateflow.neighbours import neighbour_matrix
 
 PATH_NEIGHBOURS = 15
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fateflow.fit.counts import Counts
+from fateflow.core.counts import Counts
 from fateflow.fit.direction.contacts import Clusters, score_contacts
 from fateflow.fit.direction.lineage import Knowledge, Lineage, find_lineage
 from fateflow.fit.direction.verdict import Evidence

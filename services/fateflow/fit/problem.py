@@ -9,7 +9,7 @@ import pandas as pd
 from fateflow.fit.dataset import Dataset
 from fateflow.fit.genes import FITTED, choose_genes
 from fateflow.fit.labels import capture_times, find_roots, given_clusters
-from fateflow.fit.settings import FitSettings
+from fateflow.settings.fit import FitSettings
 
 
 @dataclass(frozen=True)

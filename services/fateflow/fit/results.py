@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fateflow.columns import moved_columns
+from fateflow.core.columns import moved_columns
 from fateflow.fit import quality
 from fateflow.fit.direction.verdict import Evidence, judge
 from fateflow.fit.export import (
@@ -21,11 +21,11 @@ from fateflow.fit.genes import FITTED
 from fateflow.fit.plan import Survey
 from fateflow.fit.problem import Problem
 from fateflow.fit.signatures import extended_signatures
-from fateflow.fit.summaries import Summaries, Tile
+from fateflow.io.safe_csv import write_table
+from fateflow.io.signatures import SIGNATURES_FILE, save_signatures
+from fateflow.model.summaries import Summaries, Tile
 from fateflow.posterior.file import SavedFit
 from fateflow.rpc.job import Job
-from fateflow.signatures import SIGNATURES_FILE, save_signatures
-from fateflow.tables import write_table
 
 logger = logging.getLogger(__name__)
 

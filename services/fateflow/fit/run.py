@@ -3,14 +3,14 @@
 import logging
 import shutil
 
-from fateflow.checkpoint import Checkpoint
-from fateflow.devices import choose_device
+from fateflow.core.devices import choose_device
 from fateflow.fit.direction.lineage import Knowledge
 from fateflow.fit.fitting import fit_model
 from fateflow.fit.labels import find_roots
 from fateflow.fit.plan import Survey
 from fateflow.fit.problem import Problem
 from fateflow.fit.results import write_results
+from fateflow.io.checkpoint import CheckpointFile
 from fateflow.posterior.file import POSTERIOR_FILE, load_fit, save_fit
 from fateflow.rpc.job import Job
 
@@ -35,4 +35,4 @@ def run_fit(job: Job, problem: Problem) -> None:
     for warning in fit.record["training"]["warnings"]:
         job.warn(warning)
     write_results(job, problem, survey, evidence.rerooted(fit.record.get("rerooted_at")), fit)
-    Checkpoint(job.checkpoint).remove()
+    CheckpointFile(job.checkpoint).remove()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fateflow.fit.direction.pair_order import share_later
 from fateflow.fit.direction.verdict import Evidence
-from fateflow.fit.train import Trained
+from fateflow.model.train import Trained
 
 STEADY_SPEARMAN = 0.9
 

@@ -1,7 +1,7 @@
 """The fit, as the shared gRPC layer sees it."""
 
-from fateflow.fit.settings import FitSettings
 from fateflow.rpc.service import Service
+from fateflow.settings.fit import FitSettings
 from fateflow.v1 import fit_pb2
 
 SERVICE = Service(

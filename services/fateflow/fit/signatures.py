@@ -9,12 +9,12 @@ modules made of the fitted genes:
 import numpy as np
 import pandas as pd
 
-from fateflow.fit.counts import group_sums
+from fateflow.core.counts import group_sums
+from fateflow.core.genes import with_ids_and_symbols
+from fateflow.core.module_use import spare_modules
 from fateflow.fit.dataset import Dataset
-from fateflow.fit.summaries import Summaries
-from fateflow.gene_names import with_ids_and_symbols
-from fateflow.module_use import spare_modules
-from fateflow.signatures import Signatures
+from fateflow.io.signatures import Signatures
+from fateflow.model.summaries import Summaries
 
 POOLS_PER_MODULE = 8
 ITERATIONS = 100

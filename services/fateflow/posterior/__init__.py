@@ -1,1 +1,1 @@
-"""A fit: its variational posterior, and the file that holds it."""
+"""The file that holds a fit."""

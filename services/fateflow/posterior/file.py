@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from fateflow.errors import InputError
-from fateflow.h5ad import open_hdf5
-from fateflow.kinetics.tree import ModuleTree
-from fateflow.posterior.posterior import Posterior
+from fateflow.io.h5ad import open_hdf5
+from fateflow.model.kinetics.tree import ModuleTree
+from fateflow.model.posterior import Posterior
 
 POSTERIOR_FILE = "posterior.h5"
 FORMAT = "fateflow-posterior"

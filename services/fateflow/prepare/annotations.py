@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fateflow.errors import InputError
-from fateflow.h5ad import open_hdf5
+from fateflow.io.h5ad import open_hdf5
+from fateflow.io.tables import read_sheet
 from fateflow.prepare.clusters import CLUSTER_COLUMNS
 from fateflow.prepare.ledger import Ledger
 from fateflow.prepare.readers.h5ad import read_cells
-from fateflow.prepare.settings import PrepareSettings
-from fateflow.sheets import read_sheet
+from fateflow.settings.prepare import PrepareSettings
 
 BARCODE_COLUMNS = ("barcode", "barcodes", "cell", "cells", "cell_id", "cellid", "cell_barcode", "cell_name", "index")
 SAMPLE_COLUMNS = ("sample", "sample_id", "orig.ident", "library", "batch")

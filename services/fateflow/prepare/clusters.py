@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from fateflow.columns import split_options
+from fateflow.core.columns import split_options
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
 from fateflow.prepare.ledger import Ledger
 
 CLUSTER_COLUMNS = ("clusters", "cluster", "cell_type", "celltype", "seurat_clusters", "leiden", "louvain")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.settings.prepare import PrepareSettings
 
 
 def register(commands: argparse._SubParsersAction) -> None:

@@ -9,7 +9,7 @@ about as many counts as the sums around it.
 import numpy as np
 from scipy import sparse
 
-from fateflow.neighbours import nearest_neighbours
+from fateflow.core.neighbours import nearest_neighbours
 from fateflow.prepare.expression import Projection
 from fateflow.prepare.matrices import cell_sums
 

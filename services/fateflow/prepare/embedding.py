@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.neighbours import leiden_clusters, nearest_neighbours, umap_layout
+from fateflow.core.neighbours import leiden_clusters, nearest_neighbours, umap_layout
 from fateflow.prepare.expression import Projection
 from fateflow.prepare.matrices import cell_sums
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.settings.prepare import PrepareSettings
 
 logger = logging.getLogger(__name__)
 

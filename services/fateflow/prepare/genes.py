@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from fateflow.columns import split_options
-from fateflow.gene_names import without_version
-from fateflow.messages import listing
+from fateflow.core.columns import split_options
+from fateflow.core.genes import without_version
+from fateflow.core.messages import listing
 from fateflow.prepare.ledger import Ledger
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
 from fateflow.prepare.annotations import Annotations
 from fateflow.prepare.barcodes import split_names
 from fateflow.prepare.ledger import Ledger

@@ -8,9 +8,9 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 from scipy import sparse
 
+from fateflow.core.genes import without_version
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.gene_names import without_version
-from fateflow.messages import listing
 from fateflow.prepare.ledger import Ledger
 from fateflow.prepare.samples import LAYERS, Library
 

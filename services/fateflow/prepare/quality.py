@@ -5,10 +5,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import stats
 
-from fateflow.columns import with_columns
+from fateflow.core.columns import with_columns
 from fateflow.prepare.ledger import Ledger
 from fateflow.prepare.matrices import cell_sums
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.settings.prepare import PrepareSettings
 
 MITOCHONDRIAL_SYMBOL = r"(?i)mt[-:]"
 OUTLIER_DEVIATIONS = 3

@@ -11,10 +11,12 @@ import pandas as pd
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
-from fateflow.outputs import refuse_to_replace, staged_output
-from fateflow.paths import PathLike
+from fateflow.io.outputs import refuse_to_replace, staged_output
+from fateflow.io.paths import PathLike
+from fateflow.io.provenance import file_digest, write_summary
+from fateflow.io.safe_csv import write_table
 from fateflow.prepare.annotations import Annotations, read_annotations
 from fateflow.prepare.clusters import as_clusters, find_cluster_column, in_chosen_clusters
 from fateflow.prepare.genes import display_names, mark_named_genes
@@ -24,10 +26,8 @@ from fateflow.prepare.matrices import cut_down, gene_sums
 from fateflow.prepare.merge import merge_libraries
 from fateflow.prepare.readers import Source
 from fateflow.prepare.samples import load_library
-from fateflow.prepare.settings import PrepareSettings
 from fateflow.prepare.summary import AsRead, require_enough, summarise
-from fateflow.provenance import file_digest, write_summary
-from fateflow.tables import write_table
+from fateflow.settings.prepare import PrepareSettings
 
 logger = logging.getLogger(__name__)
 

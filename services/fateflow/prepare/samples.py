@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.columns import with_columns
-from fateflow.droplets import ambient_profile, call_cells
+from fateflow.core.columns import with_columns
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
 from fateflow.prepare.barcodes import split_names
 from fateflow.prepare.clusters import find_cluster_column
 from fateflow.prepare.ledger import Ledger
 from fateflow.prepare.matrices import cell_sums, cut_down
 from fateflow.prepare.readers import Source
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.qc.droplets import ambient_profile, call_cells
+from fateflow.settings.prepare import PrepareSettings
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from fateflow.core.limits import MIN_CELLS, MIN_GENES, NUCLEAR_UNSPLICED_SHARE, THIN_UNSPLICED_SHARE, shared_counts
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.limits import MIN_CELLS, MIN_GENES, NUCLEAR_UNSPLICED_SHARE, THIN_UNSPLICED_SHARE, shared_counts
-from fateflow.messages import listing
 from fateflow.prepare.ledger import Ledger
 from fateflow.prepare.matrices import cell_sums
 from fateflow.prepare.samples import LAYERS, describe_totals

@@ -5,7 +5,7 @@ import logging
 import os
 from pathlib import Path
 
-from fateflow.outputs import staged_output
+from fateflow.io.outputs import staged_output
 
 logger = logging.getLogger(__name__)
 

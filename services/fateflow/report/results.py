@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.provenance import SUMMARY_FILE, SUMMARY_FORMAT_VERSION, file_digest
+from fateflow.io.provenance import SUMMARY_FILE, SUMMARY_FORMAT_VERSION, file_digest
 
 STEPS = ("prepare", "fit", "downstream", "uncertainty", "spatial")
 

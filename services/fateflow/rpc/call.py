@@ -10,15 +10,15 @@ from pathlib import Path
 import grpc
 
 from fateflow.errors import FateflowError, InputError, TooLargeError, UnavailableError, VersionError
-from fateflow.outputs import refuse_to_replace
-from fateflow.provenance import code_version, file_digest
+from fateflow.io.outputs import refuse_to_replace
+from fateflow.io.provenance import code_version, file_digest
 from fateflow.rpc.connection import Connection, connect
 from fateflow.rpc.credentials import Credentials
 from fateflow.rpc.limits import GB
 from fateflow.rpc.progress import ProgressDisplay
 from fateflow.rpc.service import Service
 from fateflow.rpc.store import Store, write_verified
-from fateflow.settings import ComputeSettings
+from fateflow.settings.base import ComputeSettings
 from fateflow.v1.files_pb2 import File
 from fateflow.v1.jobs_pb2 import InfoResponse, Notice
 

@@ -10,16 +10,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fateflow.errors import InputError
-from fateflow.outputs import staged_output
-from fateflow.paths import PathLike, require_regular_file
-from fateflow.provenance import SUMMARY_FILE
+from fateflow.io.outputs import staged_output
+from fateflow.io.paths import PathLike, require_regular_file
+from fateflow.io.provenance import SUMMARY_FILE
 from fateflow.rpc.call import Call
 from fateflow.rpc.connection import connect
 from fateflow.rpc.credentials import Credentials
 from fateflow.rpc.server import serving
 from fateflow.rpc.service import Service
 from fateflow.rpc.store import Store
-from fateflow.settings import ComputeSettings
+from fateflow.settings.base import ComputeSettings
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from fateflow.errors import InputError, UnavailableError
-from fateflow.provenance import code_version
+from fateflow.io.provenance import code_version
 from fateflow.rpc.address import is_local
 from fateflow.rpc.credentials import CA_FILE, TOKEN, TOKEN_FILE, Credentials
 from fateflow.rpc.limits import Limits

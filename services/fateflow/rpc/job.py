@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fateflow.provenance import write_summary
+from fateflow.io.provenance import write_summary
 from fateflow.rpc.store import Store
-from fateflow.settings import Settings
+from fateflow.settings.base import Settings
 from fateflow.v1.files_pb2 import File
 from fateflow.v1.jobs_pb2 import JobEvent, Progress
 
@@ -27,8 +27,8 @@ class Job:
     folder: Path
     store: Store
     send: Callable[[JobEvent], None]
+    checkpoint: Path  # A file that outlives the job, and that the same request finds again.
     warnings: list[str] = field(default_factory=list)
-    checkpoint: Path | None = None  # A file that outlives the job, and that the same request finds again.
     published: list[str] = field(default_factory=list)
 
     def repeated_input(self, name: str) -> list[Input]:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from fateflow.settings import Settings
+from fateflow.settings.base import Settings
 
 GB = 10**9
 

@@ -9,9 +9,9 @@ from typing import Self
 from google.protobuf.message import Message
 
 from fateflow.errors import InputError
-from fateflow.provenance import code_version
+from fateflow.io.provenance import code_version
 from fateflow.rpc.service import Service
-from fateflow.settings import ComputeSettings
+from fateflow.settings.base import ComputeSettings
 from fateflow.v1.files_pb2 import File
 
 

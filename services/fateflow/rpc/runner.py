@@ -12,12 +12,12 @@ from pathlib import Path
 
 from google.protobuf import json_format
 
+from fateflow.core.threads import thread_environment
 from fateflow.errors import CancelledError, FateflowError, OutOfMemoryError
 from fateflow.rpc.credentials import TOKEN, TOKEN_FILE
 from fateflow.rpc.order import Order
 from fateflow.rpc.status import STATUSES
 from fateflow.rpc.store import Store
-from fateflow.threads import thread_environment
 from fateflow.v1.jobs_pb2 import JobEvent
 
 

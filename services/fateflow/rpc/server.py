@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from fateflow.errors import InputError
-from fateflow.provenance import code_version
+from fateflow.io.provenance import code_version
 from fateflow.rpc.access import Access
 from fateflow.rpc.address import is_socket
 from fateflow.rpc.connection import CALLER_KEY, KEEPALIVE
@@ -23,7 +23,7 @@ from fateflow.rpc.space import Space
 from fateflow.rpc.status import failures_as_status
 from fateflow.rpc.store import Store
 from fateflow.rpc.transfer import FileServicer
-from fateflow.settings import available_cores
+from fateflow.settings.base import available_cores
 from fateflow.v1 import files_pb2_grpc, jobs_pb2, jobs_pb2_grpc
 
 CALLS_AT_ONCE = 512  # Each has a thread, and a client makes two at a time. gRPC refuses any more as busy.

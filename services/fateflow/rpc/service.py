@@ -9,7 +9,7 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
-from fateflow.settings import ComputeSettings
+from fateflow.settings.base import ComputeSettings
 from fateflow.v1.files_pb2 import File
 
 

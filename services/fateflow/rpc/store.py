@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fateflow.errors import InputError, NotFoundError, StorageError
-from fateflow.provenance import file_digest
+from fateflow.io.provenance import file_digest
 
 CHUNK_BYTES = 2**20  # Well under gRPC's limit of 4 MiB a message.
 DIGEST = re.compile("[0-9a-f]{64}")

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from google.protobuf import json_format
 
+from fateflow.core.startup import collect_garbage_rarely
 from fateflow.errors import FateflowError, OutOfMemoryError, StorageError
 from fateflow.rpc.job import Input, Job
 from fateflow.rpc.service import service_named
 from fateflow.rpc.store import Store
-from fateflow.startup import collect_garbage_rarely
 from fateflow.v1.jobs_pb2 import JobEvent, Notice
 
 

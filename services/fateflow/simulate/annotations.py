@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from anndata import AnnData
 
-from fateflow.kinetics.exact import Kinetics, module_states
+from fateflow.model.kinetics.exact import Kinetics, module_states
 from fateflow.simulate.genome import UPSTREAM_LENGTH
 
 MARKER_SHARE = 0.1  # Of the genes, for each module.

@@ -8,7 +8,7 @@ import torch
 from anndata import AnnData
 from scipy import sparse
 
-from fateflow.kinetics.exact import Kinetics, gene_states
+from fateflow.model.kinetics.exact import Kinetics, gene_states
 from fateflow.simulate.annotations import marker_scores
 from fateflow.simulate.conditions import delayed
 

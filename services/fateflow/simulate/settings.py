@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from fateflow.counting.chemistry import AUTO, CHEMISTRIES, protocol_named
-from fateflow.settings import ComputeSettings
+from fateflow.settings.base import ComputeSettings
 
 
 def _chemistry_named(text: str) -> str:

@@ -11,7 +11,7 @@ from anndata import AnnData
 from PIL import Image
 from scipy import sparse
 
-from fateflow.tables import write_table
+from fateflow.io.safe_csv import write_table
 
 SLIDE_FOLDER, TRUTH_FILE = "slide", "slide_truth.csv"
 ROWS, SPOTS_PER_ROW = 24, 21

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fateflow.outputs import staged_output
-from fateflow.provenance import write_summary
+from fateflow.io.outputs import staged_output
+from fateflow.io.provenance import write_summary
 from fateflow.simulate.annotations import write_annotations
 from fateflow.simulate.conditions import conditions_of
 from fateflow.simulate.counts import simulate_counts

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.outputs import staged_output
-from fateflow.paths import PathLike
-from fateflow.provenance import SUMMARY_FILE, file_digest, write_summary
+from fateflow.io.outputs import staged_output
+from fateflow.io.paths import PathLike
+from fateflow.io.provenance import SUMMARY_FILE, file_digest, write_summary
 from fateflow.rpc.command import add_checkpoints_option, add_server_option
-from fateflow.settings import Settings
-from fateflow.spatial.settings import SpatialSettings
+from fateflow.settings.base import Settings
+from fateflow.settings.spatial import SpatialSettings
 
 
 def spatial(
@@ -56,7 +56,7 @@ def spatial(
 
 
 def _signatures_of(fit: Path, out: Path) -> Path:
-    from fateflow.signatures import SIGNATURES_FILE
+    from fateflow.io.signatures import SIGNATURES_FILE
 
     if not (fit / SIGNATURES_FILE).is_file():
         raise InputError(f"{fit} has no {SIGNATURES_FILE}. Give the --out of 'fateflow fit' first, then the slides.")

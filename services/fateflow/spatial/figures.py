@@ -15,8 +15,8 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.colors import Normalize
 from scipy.spatial import KDTree
 
-from fateflow.figures.canvas import saved_figure, shortened
-from fateflow.figures.colours import BACKDROP, FAINT, FROM_ZERO, SEQUENTIAL, VERMILION
+from fateflow.pl.canvas import saved_figure, shortened
+from fateflow.pl.colours import BACKDROP, FAINT, FROM_ZERO, SEQUENTIAL, VERMILION
 from fateflow.spatial.slide import Slide
 from fateflow.spatial.times import TimeMap
 

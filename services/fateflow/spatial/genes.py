@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from fateflow.gene_names import without_version
+from fateflow.core.genes import without_version
 
 MITOCHONDRIAL = "mt-"
 

@@ -1,10 +1,10 @@
 """The job of the spatial service. The input is checked before cell2location is imported, which takes many seconds."""
 
+from fateflow.io.signatures import load_signatures
 from fateflow.rpc.job import Job
-from fateflow.signatures import load_signatures
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.spatial.problem import Problem
 from fateflow.spatial.readers import read_slides
-from fateflow.spatial.settings import SpatialSettings
 
 
 def run(job: Job, settings: SpatialSettings) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from fateflow.errors import InputError
-from fateflow.matrix_market import find_file, require_file
+from fateflow.io.mtx import find_file, require_file
 
 MATRICES = ("filtered_feature_bc_matrix", "raw_feature_bc_matrix")
 # Space Ranger's names, the preferred one first.

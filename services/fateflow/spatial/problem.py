@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fateflow.columns import split_options
+from fateflow.core.columns import split_options
 from fateflow.errors import InputError
-from fateflow.signatures import Signatures
+from fateflow.io.signatures import Signatures
+from fateflow.settings.spatial import LEAST_GENES, SpatialSettings
 from fateflow.spatial.genes import Match, is_mitochondrial, is_named, match_genes, most_telling
 from fateflow.spatial.layout import require_usable_name
-from fateflow.spatial.settings import LEAST_GENES, SpatialSettings
 from fateflow.spatial.slide import Slide
 
 logger = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ import anndata
 import numpy as np
 import pandas as pd
 
+from fateflow.io.safe_csv import write_table
 from fateflow.spatial.adequacy import verdict_on
 from fateflow.spatial.figures import SlideMap, draw_abundance, draw_times
 from fateflow.spatial.problem import USED, Problem
 from fateflow.spatial.times import TimeMap, time_maps
-from fateflow.tables import write_table
 
 SPATIAL_FILE = "spatial.h5ad"
 

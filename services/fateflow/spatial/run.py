@@ -6,16 +6,16 @@ import math
 import numpy as np
 import torch
 
-from fateflow.checkpoint import Checkpoint
-from fateflow.devices import choose_device
+from fateflow.core.devices import choose_device
+from fateflow.io.checkpoint import CheckpointFile
 from fateflow.rpc.job import Job
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.spatial.adequacy import CAUTIONS, explained_share, verdict_on
 from fateflow.spatial.figures import draw_training
 from fateflow.spatial.guide import describe
 from fateflow.spatial.model import Tissue
 from fateflow.spatial.problem import Problem
 from fateflow.spatial.results import Results
-from fateflow.spatial.settings import SpatialSettings
 from fateflow.spatial.train import SETTLED_CHANGE, train
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ VALUES_PER_THREAD = 4_000_000  # On fewer, threads mostly wait for each other.
 
 
 def map_modules(job: Job, problem: Problem, settings: SpatialSettings) -> None:
-    device, checkpoint, filled = choose_device(settings.device), Checkpoint(job.checkpoint), problem.depth > 0
+    device, checkpoint, filled = choose_device(settings.device), CheckpointFile(job.checkpoint), problem.depth > 0
     torch.set_flush_denormal(True)  # A CPU is a hundred times slower on them.
     torch.set_num_threads(min(settings.thread_count, math.ceil(math.prod(problem.counts.shape) / VALUES_PER_THREAD)))
     logger.info(

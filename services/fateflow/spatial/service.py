@@ -1,7 +1,7 @@
 """The mapping, as the shared gRPC layer sees it."""
 
 from fateflow.rpc.service import Service
-from fateflow.spatial.settings import SpatialSettings
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.v1 import spatial_pb2
 
 SERVICE = Service(

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.sheets import read_sheet
+from fateflow.io.tables import read_sheet
 from fateflow.spatial.layout import require_usable_name
 
 REQUIRED, OPTIONAL = ("slide", "path"), ("group",)

@@ -14,12 +14,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fateflow.checkpoint import Checkpoint, State
+from fateflow.core.checkpoint import Checkpoint, State
+from fateflow.core.optimiser import Adam
 from fateflow.errors import DivergedError
-from fateflow.optimiser import Adam
+from fateflow.settings.spatial import SpatialSettings
 from fateflow.spatial.guide import LogNormals, describe
 from fateflow.spatial.model import ABUNDANCE, BlockModel, Tissue
-from fateflow.spatial.settings import SpatialSettings
 
 logger = logging.getLogger(__name__)
 

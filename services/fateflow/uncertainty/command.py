@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.paths import PathLike
-from fateflow.provenance import SUMMARY_FILE
+from fateflow.io.paths import PathLike
+from fateflow.io.provenance import SUMMARY_FILE
 from fateflow.rpc.command import add_server_option
-from fateflow.uncertainty.settings import UncertaintySettings
+from fateflow.settings.uncertainty import UncertaintySettings
 
 
 def uncertainty(

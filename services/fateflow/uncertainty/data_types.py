@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from fateflow.errors import InputError
+from fateflow.settings.uncertainty import DataType
 from fateflow.uncertainty.readers.source import Source
 from fateflow.uncertainty.scaling import ct_as_expression
-from fateflow.uncertainty.settings import DataType
 
 logger = logging.getLogger(__name__)
 

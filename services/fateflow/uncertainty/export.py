@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fateflow.tables import write_table
+from fateflow.io.safe_csv import write_table
 from fateflow.uncertainty.analysis import Analysis
 from fateflow.uncertainty.genes import bursts
 from fateflow.uncertainty.profiles import thinned

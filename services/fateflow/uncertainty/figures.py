@@ -11,9 +11,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.patheffects import withStroke
 
-from fateflow.figures.canvas import saved_figure, shortened
-from fateflow.figures.colours import BACKDROP, BLUE, FAINT, INK, ORANGE, SEQUENTIAL, VERMILION, category_colours
-from fateflow.figures.maps import CellMap
+from fateflow.pl.canvas import saved_figure, shortened
+from fateflow.pl.colours import BACKDROP, BLUE, FAINT, INK, ORANGE, SEQUENTIAL, VERMILION, category_colours
+from fateflow.pl.maps import CellMap
 from fateflow.uncertainty.analysis import Analysis, PathLag
 from fateflow.uncertainty.genes import bursts, correlation
 from fateflow.uncertainty.profiles import thinned

@@ -4,11 +4,11 @@ import logging
 from typing import Any
 
 from fateflow.rpc.job import Job
+from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.uncertainty.analysis import analyse
 from fateflow.uncertainty.export import write_tables
 from fateflow.uncertainty.figures import draw_figures
 from fateflow.uncertainty.problem import read_problem
-from fateflow.uncertainty.settings import UncertaintySettings
 from fateflow.uncertainty.structure import find_structure
 from fateflow.uncertainty.summary import cautions, summarise
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from anndata.utils import make_index_unique
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
 from fateflow.uncertainty.readers.fit import Fit
 from fateflow.uncertainty.readers.source import Source
 from fateflow.uncertainty.scaling import Expression

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from fateflow.columns import as_labels, as_times, require_column
+from fateflow.core.columns import as_labels, as_times, require_column
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
 from fateflow.rpc.job import Input
+from fateflow.settings.uncertainty import MOST_CLUSTERS, UncertaintySettings
 from fateflow.uncertainty.data_types import expression_values
 from fateflow.uncertainty.matching import match_fit
 from fateflow.uncertainty.network import Interactions
@@ -24,7 +25,6 @@ from fateflow.uncertainty.readers.table import read_table
 from fateflow.uncertainty.roots import Root, find_root, given_edges
 from fateflow.uncertainty.scaling import Expression, drop_silent
 from fateflow.uncertainty.selection import Selection, select_genes
-from fateflow.uncertainty.settings import MOST_CLUSTERS, UncertaintySettings
 
 logger = logging.getLogger(__name__)
 

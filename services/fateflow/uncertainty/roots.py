@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from fateflow.columns import split_options
+from fateflow.core.columns import split_options
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
+from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.uncertainty.lineage import Edge
 from fateflow.uncertainty.readers.fit import Fit
 from fateflow.uncertainty.readers.source import Source, find_name
 from fateflow.uncertainty.scaling import Expression
-from fateflow.uncertainty.settings import UncertaintySettings
 
 
 @dataclass(frozen=True)

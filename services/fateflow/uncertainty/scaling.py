@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fateflow.uncertainty.settings import DataType
+from fateflow.settings.uncertainty import DataType
 
 CT_CAP = 28.0
 TOP_LEVEL = 200

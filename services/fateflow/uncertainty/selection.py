@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fateflow.settings.uncertainty import DataType
 from fateflow.uncertainty.likelihood import ClusterFit, level_histograms
 from fateflow.uncertainty.promoter import Grid, dropout_rate, promoter_grid
 from fateflow.uncertainty.scaling import Expression, pseudo_counts
-from fateflow.uncertainty.settings import DataType
 
 MEAN_BINS = 20
 DROPLET_SHORTLIST = 1000

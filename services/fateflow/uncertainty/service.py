@@ -1,7 +1,7 @@
 """The uncertainty analysis, as the shared gRPC layer sees it."""
 
 from fateflow.rpc.service import Service
-from fateflow.uncertainty.settings import UncertaintySettings
+from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.v1 import uncertainty_pb2
 
 SERVICE = Service(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fateflow.messages import listing
+from fateflow.core.messages import listing
 from fateflow.uncertainty import lag
 from fateflow.uncertainty.analysis import Analysis, PathLag
 from fateflow.uncertainty.consensus import eigengap_candidates

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fateflow.core.neighbours import nearest_neighbours
 from fateflow.downstream.fates import NoFatesError, find_fates
 from fateflow.downstream.findings import Findings
 from fateflow.downstream.graph import VelocityGraph, graph_arrows, reachable_cells, velocity_graph
@@ -17,7 +18,6 @@ from fateflow.downstream.plots import flow as plots
 from fateflow.downstream.plots.scene import Scene
 from fateflow.downstream.subspace import headings_along, headings_of, landmark_cells, step_basis
 from fateflow.downstream.transitions import cbdir, transition_table
-from fateflow.neighbours import nearest_neighbours
 from fateflow.rpc.job import Job
 
 MOST_TIME_CV = 10.0  # The CV has no limit at time zero.

@@ -12,9 +12,9 @@ import pandas as pd
 from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
-from fateflow.columns import as_labels
+from fateflow.core.columns import as_labels
 from fateflow.errors import InputError
-from fateflow.h5ad import open_hdf5
+from fateflow.io.h5ad import open_hdf5
 
 REQUIRED = ("uns/fit", "uns/direction", "layers/Ms", "layers/velocity", "obsp/distances", "obs/time", "obsm/X_pca")
 CELLS_PER_READ = 2048

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fateflow.columns import as_labels, as_times, require_column, split_options
+from fateflow.core.columns import as_labels, as_times, require_column, split_options
 from fateflow.downstream.inputs.fitted import Fitted
 from fateflow.downstream.inputs.names import GeneNames
-from fateflow.downstream.settings import DownstreamSettings
 from fateflow.errors import InputError
+from fateflow.settings.downstream import DownstreamSettings
 
 ARROW = re.compile(r"\s*(?:->|\N{RIGHTWARDS ARROW})\s*")
 CONTROL_NAME = re.compile(r"control|ctrl|ctl|wt|wild[ _-]?type|untreated|vehicle|mock|sham|dmso|healthy", re.IGNORECASE)

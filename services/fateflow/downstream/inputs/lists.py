@@ -8,8 +8,8 @@ import numpy as np
 
 from fateflow.downstream.inputs.names import GeneNames
 from fateflow.errors import InputError
+from fateflow.io.tables import read_rows
 from fateflow.rpc.job import Input
-from fateflow.sheets import read_rows
 
 # What a spreadsheet makes of Oct4, Sept2 or March1.
 DATE = re.compile(r"\d{1,2}-(Mar|Sep|Oct|Dec)(-\d+)?", re.IGNORECASE)

@@ -14,8 +14,8 @@ from Bio.motifs.matrix import PositionSpecificScoringMatrix
 from Bio.Seq import reverse_complement
 
 from fateflow.errors import InputError
+from fateflow.io.tables import open_text
 from fateflow.rpc.job import Input
-from fateflow.sheets import open_text
 
 BASES = "ACGT"
 PSEUDOCOUNT = 0.2  # For each base: the 0.8 a column of Nishida et al. 2009, Nucleic Acids Research 37:939.

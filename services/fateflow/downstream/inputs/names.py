@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from fateflow.gene_names import ENSEMBL_VERSION
+from fateflow.core.genes import ENSEMBL_VERSION
 
 
 class GeneNames:

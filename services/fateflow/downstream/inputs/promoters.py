@@ -9,8 +9,8 @@ from Bio.SeqIO.FastaIO import SimpleFastaParser
 
 from fateflow.downstream.inputs.names import GeneNames
 from fateflow.errors import InputError
+from fateflow.io.tables import open_text
 from fateflow.rpc.job import Input
-from fateflow.sheets import open_text
 
 UPSTREAM, DOWNSTREAM = 450, 149  # Bases around the start of transcription, as in Aivazidis et al. 2025.
 LENGTH = UPSTREAM + 1 + DOWNSTREAM

@@ -14,10 +14,10 @@ from fateflow.downstream.inputs.lists import read_gene_list, read_gene_sets, rea
 from fateflow.downstream.inputs.motifs import Motif, read_jaspar, read_probound
 from fateflow.downstream.inputs.names import GeneNames
 from fateflow.downstream.inputs.promoters import read_promoters
-from fateflow.downstream.settings import DownstreamSettings
 from fateflow.errors import InputError
 from fateflow.rpc.job import Input, Job
-from fateflow.settings import flag
+from fateflow.settings.downstream import DownstreamSettings
+from fateflow.settings.spelling import flag
 
 LEAST_PROMOTERS = 30
 NO_MATCH = "names none of the fitted genes. If it is of another species, give --orthologues."

@@ -9,8 +9,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from fateflow.downstream.mofa import Factors
 from fateflow.downstream.plots.scene import TIME_LABEL, WIDE, Scene, time_bins
-from fateflow.figures.canvas import saved_figure, shortened
-from fateflow.figures.colours import BLUE, DIVERGING, FAINT, FROM_ZERO, ORANGE
+from fateflow.pl.canvas import saved_figure, shortened
+from fateflow.pl.colours import BLUE, DIVERGING, FAINT, FROM_ZERO, ORANGE
 from fateflow.posterior.file import SavedFit
 
 LAYER_COLOURS = {"unspliced": ORANGE, "spliced": BLUE}

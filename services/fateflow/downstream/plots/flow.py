@@ -5,8 +5,8 @@ import pandas as pd
 
 from fateflow.downstream.fates import Fates
 from fateflow.downstream.plots.scene import MOST_PANELS, TIME_LABEL, WIDE, Scene, panel_rows, panels
-from fateflow.figures.canvas import shortened
-from fateflow.figures.colours import BLUE, FAINT, FROM_ZERO, INK, ORANGE, VERMILION, category_colours
+from fateflow.pl.canvas import shortened
+from fateflow.pl.colours import BLUE, FAINT, FROM_ZERO, INK, ORANGE, VERMILION, category_colours
 
 MOST_ARROWS = 700
 

@@ -12,8 +12,8 @@ from matplotlib.patches import Patch
 
 from fateflow.downstream.modules import STATES, Modules
 from fateflow.downstream.plots.scene import TIME_LABEL, WIDE, Scene, panel_rows, panels, time_bins
-from fateflow.figures.canvas import shortened
-from fateflow.figures.colours import FROM_ZERO, INK, SEQUENTIAL, category_colours
+from fateflow.pl.canvas import shortened
+from fateflow.pl.colours import FROM_ZERO, INK, SEQUENTIAL, category_colours
 
 # Grey, light green, green and orange, as published, in shades that also differ in lightness.
 STATE_COLOURS = ("#E3E5E8", "#86D0A4", "#00573F", "#D96A00")

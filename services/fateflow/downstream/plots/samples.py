@@ -6,8 +6,8 @@ from matplotlib.lines import Line2D
 
 from fateflow.downstream.conditions import Comparison
 from fateflow.downstream.plots.scene import TIME_LABEL, WIDE, Scene, panel_rows, panels
-from fateflow.figures.canvas import shortened
-from fateflow.figures.colours import BLUE, category_colours
+from fateflow.pl.canvas import shortened
+from fateflow.pl.colours import BLUE, category_colours
 
 MARKERS = "osD^vPX"
 MOST_LINEAGES = 9

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from fateflow.downstream.lineages import Lineages
-from fateflow.figures.canvas import saved_figure
-from fateflow.figures.colours import INK
-from fateflow.figures.maps import CellMap
+from fateflow.pl.canvas import saved_figure
+from fateflow.pl.colours import INK
+from fateflow.pl.maps import CellMap
 
 TIME_LABEL = "Time (model hours)"
 WIDE = 9.0  # inches

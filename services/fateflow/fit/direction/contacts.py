@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fateflow.fit.counts import Counts
+from fateflow.core.counts import Counts
 from fateflow.fit.direction.lag import Lag, lag_between
 from fateflow.fit.manifold import Manifold
 

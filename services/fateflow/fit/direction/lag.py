@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 
-from fateflow.fit.counts import Counts, spread_evenly
+from fateflow.core.counts import Counts, spread_evenly
 from fateflow.fit.direction.pair_order import pair_order
-from fateflow.kinetics.scan import kernel
+from fateflow.model.kinetics.scan import kernel
 
 SMOOTHING = 0.04  # The sd of the window along the order, as a share of the cells.
 BINS = 100  # Four bins to one sd of that window.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import networkx as nx
 import numpy as np
 
-from fateflow.fit.counts import Counts
+from fateflow.core.counts import Counts
 from fateflow.fit.direction.contacts import MIN_CELLS_TO_SCORE, Clusters, Contacts
 from fateflow.fit.direction.lag import lag_between
 from fateflow.fit.direction.pair_order import share_later

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fateflow.neighbours import nearest_neighbours, neighbour_matrix
+from fateflow.core.neighbours import nearest_neighbours, neighbour_matrix
 
 NEIGHBOURS = 10
 DIFFUSION_STEPS = 100

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from anndata import AnnData
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.matrix_market import find_file
-from fateflow.messages import listing
+from fateflow.io.mtx import find_file
+from fateflow.io.provenance import file_digest
 from fateflow.prepare.readers.folders import read_alevin_fry, read_kb_lamanno, read_kb_nac, read_starsolo
 from fateflow.prepare.readers.h5ad import read_h5ad
 from fateflow.prepare.readers.loom import read_loom
-from fateflow.prepare.settings import PrepareSettings
-from fateflow.provenance import file_digest
+from fateflow.settings.prepare import PrepareSettings
 
 Reader = Callable[[Path, PrepareSettings], AnnData]
 

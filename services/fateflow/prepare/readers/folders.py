@@ -8,12 +8,12 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from fateflow.core.genes import with_ids_and_symbols
 from fateflow.errors import InputError
-from fateflow.gene_names import with_ids_and_symbols
-from fateflow.matrix_market import find_file, read_labels, read_mtx, require_file
+from fateflow.io.mtx import find_file, read_labels, read_mtx, require_file
+from fateflow.io.starsolo import read_velocyto
 from fateflow.prepare.readers.layers import round_counts
-from fateflow.prepare.settings import PrepareSettings
-from fateflow.starsolo import read_velocyto
+from fateflow.settings.prepare import PrepareSettings
 
 
 def read_starsolo(folder: Path, settings: PrepareSettings) -> AnnData:

@@ -8,11 +8,11 @@ import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem
 
+from fateflow.core.genes import with_ids_and_symbols
 from fateflow.errors import InputError
-from fateflow.gene_names import with_ids_and_symbols
-from fateflow.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.h5ad import as_raw_counts, open_hdf5
 from fateflow.prepare.readers.layers import choose_layers, whole_counts
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.settings.prepare import PrepareSettings
 
 
 def read_h5ad(path: Path, settings: PrepareSettings) -> AnnData:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.h5ad import as_raw_counts
-from fateflow.messages import listing
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.io.h5ad import as_raw_counts
+from fateflow.settings.prepare import PrepareSettings
 
 USUAL_NAMES = {"spliced": ("spliced", "mature"), "unspliced": ("unspliced", "nascent"), "ambiguous": ("ambiguous",)}
 # A quantifier splits only the molecules that fit several genes, so many values stay whole. Scaling leaves almost none.

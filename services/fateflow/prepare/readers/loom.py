@@ -8,12 +8,12 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from fateflow.core.genes import ID_COLUMNS, SYMBOL_COLUMNS, with_ids_and_symbols
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.gene_names import ID_COLUMNS, SYMBOL_COLUMNS, with_ids_and_symbols
-from fateflow.h5ad import open_hdf5
-from fateflow.messages import listing
+from fateflow.io.h5ad import open_hdf5
 from fateflow.prepare.readers.layers import choose_layers, whole_counts
-from fateflow.prepare.settings import PrepareSettings
+from fateflow.settings.prepare import PrepareSettings
 
 CELL_ATTRIBUTES = ("cellid", "obs_names", "barcode", "cell_id")
 GENE_ATTRIBUTES = ("var_names", *SYMBOL_COLUMNS, *ID_COLUMNS, "target_name")

@@ -6,9 +6,9 @@ import pandas as pd
 from anndata.io import read_elem
 from scipy import sparse
 
+from fateflow.core.genes import with_ids_and_symbols
 from fateflow.errors import InputError
-from fateflow.gene_names import with_ids_and_symbols
-from fateflow.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.h5ad import as_raw_counts, open_hdf5
 from fateflow.rpc.job import Input
 from fateflow.spatial.slide import Slide, TissueImage
 

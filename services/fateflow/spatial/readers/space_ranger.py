@@ -12,10 +12,10 @@ from PIL import Image
 from scipy import sparse
 
 from fateflow.errors import InputError
-from fateflow.h5ad import as_raw_counts, open_hdf5
-from fateflow.matrix_market import read_labels, read_mtx
+from fateflow.io.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.mtx import read_labels, read_mtx
+from fateflow.io.tables import open_text, read_rows
 from fateflow.rpc.job import Input
-from fateflow.sheets import open_text, read_rows
 from fateflow.spatial.slide import Slide, TissueImage
 
 POSITION_COLUMNS = ["barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"]

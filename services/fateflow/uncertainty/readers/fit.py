@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from anndata.io import read_elem
 
-from fateflow.columns import as_labels
+from fateflow.core.columns import as_labels
 from fateflow.errors import InputError
-from fateflow.h5ad import open_hdf5
+from fateflow.io.h5ad import open_hdf5
 from fateflow.uncertainty.readers.h5ad import ROWS_PER_BLOCK, read_embedding
 
 

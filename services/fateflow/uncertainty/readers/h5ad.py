@@ -9,11 +9,11 @@ import pandas as pd
 from anndata.io import read_elem
 from scipy import sparse
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.h5ad import open_hdf5
-from fateflow.messages import listing
+from fateflow.io.h5ad import open_hdf5
+from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.uncertainty.readers.source import Source
-from fateflow.uncertainty.settings import UncertaintySettings
 
 ROWS_PER_BLOCK = 2048
 

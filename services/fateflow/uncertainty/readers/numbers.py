@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fateflow.errors import InputError
-from fateflow.sheets import Row
+from fateflow.io.tables import Row
 
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")

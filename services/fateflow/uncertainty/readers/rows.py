@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
-from fateflow.sheets import DELIMITERS, HEADER_SEARCH_ROWS, Row, open_text
+from fateflow.io.tables import DELIMITERS, HEADER_SEARCH_ROWS, Row, open_text
 from fateflow.uncertainty.readers.source import find_name
 
 WORKBOOKS = (".xlsx", ".xlsm")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
+from fateflow.io.tables import open_text
 from fateflow.rpc.job import Input
-from fateflow.sheets import open_text
 from fateflow.uncertainty.network import Interactions
 
 LEAST_SCORE, FULL_SCORE = 400, 1000  # STRING's "medium confidence".

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fateflow.columns import split_options
+from fateflow.core.columns import split_options
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.messages import listing
+from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.uncertainty.readers.numbers import Body, read_body, refuse_thousands
 from fateflow.uncertainty.readers.rows import table_rows
 from fateflow.uncertainty.readers.source import Source, find_name
-from fateflow.uncertainty.settings import UncertaintySettings
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,3 @@
+from . import pl as pl
+from . import pp as pp
+from . import tl as tl

@@ -1,0 +1,1 @@
+"""What all the numerics share. Nothing here opens a file."""

@@ -1,0 +1,84 @@
+"""The counts of a fit, as arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from fateflow.core.compact import CompactRows
+
+LAYERS = ("unspliced", "spliced")  # The order of every layer axis.
+CELLS_PER_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Counts:
+    unspliced: CompactRows  # (cells, genes)
+    spliced: CompactRows
+    batch: np.ndarray  # (cells,) index of each cell's batch
+    # (batches, 2, genes) mean count of an empty droplet. NaN for a batch where it was not measured.
+    empty_droplet: np.ndarray
+
+    @property
+    def cells(self) -> int:
+        return self.spliced.shape[0]
+
+    @property
+    def genes(self) -> int:
+        return self.spliced.shape[1]
+
+    @property
+    def batches(self) -> int:
+        return len(self.empty_droplet)
+
+    @property
+    def largest(self) -> int:
+        return max(self.unspliced.max(), self.spliced.max())
+
+    @cached_property
+    def layer_totals(self) -> np.ndarray:
+        """(2, cells)"""
+        return np.hstack([[layer.sum(1, dtype=np.int64).A1 for layer in layers] for layers in self.in_chunks()])
+
+    def in_chunks(self) -> Iterator[tuple[sparse.csr_matrix, sparse.csr_matrix]]:
+        return zip(row_chunks(self.unspliced), row_chunks(self.spliced), strict=True)
+
+    def both_layers(self, cells: np.ndarray | slice) -> sparse.csr_matrix:
+        return self.unspliced[cells] + self.spliced[cells]
+
+    def of_genes(self, genes: np.ndarray) -> Self:
+        """`genes` are in rising order."""
+        if len(genes) == self.genes:
+            return self
+        unspliced, spliced = (
+            CompactRows((chunk[:, genes] for chunk in row_chunks(layer)), len(genes))
+            for layer in (self.unspliced, self.spliced)
+        )
+        return replace(self, unspliced=unspliced, spliced=spliced, empty_droplet=self.empty_droplet[:, :, genes])
+
+
+def row_chunks(layer: CompactRows) -> Iterator[sparse.csr_matrix]:
+    return (layer[cells] for cells in chunks(layer.shape[0]))
+
+
+def group_sums(layer: CompactRows, group: np.ndarray, groups: int) -> np.ndarray:
+    """(groups, genes) the counts of each group of cells."""
+    sums = np.zeros(groups * layer.shape[1])
+    for cells in chunks(len(group)):
+        chunk = layer[cells]
+        np.add.at(
+            sums, np.repeat(group[cells] * layer.shape[1], np.diff(chunk.indptr)) + chunk.indices, chunk.data * 1.0
+        )
+    return sums.reshape(groups, -1)
+
+
+def chunks(items: int, size: int = CELLS_PER_CHUNK) -> list[slice]:
+    return [slice(start, min(start + size, items)) for start in range(0, items, size)]
+
+
+def spread_evenly(items: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of the items, evenly spaced and in order."""
+    return items if len(items) <= most else items[np.linspace(0, len(items) - 1, most).astype(int)]

@@ -1,0 +1,68 @@
+"""What every function of `pp` and `tl` shares: its progress bar, warnings, threads and keys."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from anndata import AnnData
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from fateflow.core.progress import Listener
+from fateflow.errors import InputError
+from fateflow.settings.spelling import options_as_keywords
+
+SECONDS_BEFORE_A_BAR = 1.0
+
+
+class _Bars:
+    def __init__(self, shown: bool) -> None:
+        self.shown, self.stage = shown, ""
+        self.bar: tqdm | None = None
+        self.warnings: list[str] = []
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if self.bar is None or stage != self.stage:
+            self.close()
+            self.stage = stage
+            self.bar = tqdm(desc=stage, total=total, disable=not self.shown, leave=False, delay=SECONDS_BEFORE_A_BAR)
+        self.bar.total = total
+        self.bar.update(done - self.bar.n)
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+@contextmanager
+def notebook_call(threads: int | None = None, progress: bool = True) -> Iterator[Listener]:
+    """The body of a public function, in a `with` block. Its messages name keywords and not flags."""
+    bars = _Bars(progress)
+    try:
+        with options_as_keywords(), threadpool_limits(threads):
+            yield bars
+    finally:
+        bars.close()
+    for text in bars.warnings:
+        warnings.warn(text, stacklevel=4)  # Past contextlib and the function, to its caller.
+
+
+def target(adata: AnnData, copy: bool) -> AnnData:
+    """The object that a function writes to."""
+    if not isinstance(adata, AnnData):
+        hint = " Read the file first, with anndata.read_h5ad." if isinstance(adata, str | Path) else ""
+        raise InputError(f"This function takes an AnnData, and was given a {type(adata).__name__}.{hint}")
+    if copy:
+        return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    return adata
+
+
+def prefixed(key: str, key_added: str, default: str = "velocity") -> str:
+    """`key` itself under the default `key_added`. Another one replaces that word at its start, or is put before it."""
+    if key_added == default:
+        return key
+    return key_added + key.removeprefix(default) if key.startswith(default) else f"{key_added}_{key}"

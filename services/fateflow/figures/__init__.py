@@ -1,1 +1,0 @@
-"""What every step's figures share: one style, colours that the colour-blind can tell apart, and the files."""

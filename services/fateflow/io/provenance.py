@@ -1,0 +1,53 @@
+"""What made a result: the code, the libraries, the settings and the inputs."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from fateflow.settings.base import Settings
+
+SUMMARY_FILE = "summary.json"
+SUMMARY_FORMAT_VERSION = 1
+
+
+def file_digest(path: Path) -> str:
+    """SHA-256 of a file, as 64 lowercase hex digits."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.cache
+def code_version() -> str:
+    """The release number and a digest of the installed source, such as `0.1.0+1a2b3c4d5e6f`."""
+    source = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source.update(path.read_bytes())
+    return f"{metadata.version('fateflow')}+{source.hexdigest()[:12]}"
+
+
+def write_summary(
+    folder: Path,
+    *,
+    step: str,
+    settings: Settings,
+    inputs: Mapping[str, str],
+    libraries: Iterable[str],
+    warnings: Iterable[str],
+    results: Mapping[str, Any],
+) -> None:
+    """Write a step's `summary.json`. `inputs` maps each input's name to its digest; `results` go at the top level."""
+    summary = {
+        "format_version": SUMMARY_FORMAT_VERSION,
+        "step": step,
+        **results,
+        "warnings": list(warnings),
+        "settings": settings.model_dump(mode="json"),
+        "inputs": dict(inputs),
+        "versions": {"fateflow": code_version()} | {name: metadata.version(name) for name in libraries},
+    }
+    text = json.dumps(summary, indent=2, allow_nan=False, ensure_ascii=False)
+    (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8")

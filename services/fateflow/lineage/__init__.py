@@ -1,0 +1,1 @@
+"""The skeleton of the cells, its start, and the verdict on its direction."""

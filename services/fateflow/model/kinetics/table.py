@@ -1,0 +1,101 @@
+"""The kinetics solved once on a grid of times, so that no cells x modules x genes array is needed.
+
+Transcription on the grid is a (times, M) by (M, G) product. Unspliced RNA is that signal through a first-order
+filter, and spliced RNA is the result through a second one. Each filter is exact for input that is linear over a
+step, and has no pole at equal rates.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fateflow.model.kinetics.exact import Kinetics
+from fateflow.model.kinetics.scan import scan
+
+# Keeps decaying tails out of the subnormal floats, on which a CPU is a hundred times slower.
+ACTIVITY_FLOOR = 1e-9
+
+
+class Grid(NamedTuple):
+    """The times 0, step, 2 step, ... in hours. A table holds these rows for one lineage after another."""
+
+    step: float
+    rows: int
+
+    @classmethod
+    def covering(cls, hours: float, step: float, max_rows: int) -> "Grid":
+        """A grid that reaches `hours`, with a longer step only if `max_rows` demands it."""
+        step = max(step, hours / (max_rows - 2))
+        return cls(step, max(2, math.floor(hours / step) + 2))
+
+    def locate(self, time: Tensor, lineage: Tensor) -> tuple[Tensor, Tensor]:
+        """The table row at or before each cell, and the way from it to the next row, in [0, 1]."""
+        place = (time / self.step).clamp(0, self.rows - 1)
+        row = place.detach().long().clamp(0, self.rows - 2)
+        return lineage * self.rows + row, place - row
+
+
+def module_activity(kinetics: Kinetics, time: Tensor) -> Tensor:
+    """(times, M) each module's transcription as a share of its target."""
+    since_on = (time[:, None] - kinetics.switch_on).clamp_min(0)
+    hours_on = torch.minimum(since_on, kinetics.switch_off - kinetics.switch_on)
+    decay = (kinetics.fall * (since_on - hours_on)).clamp_max(-math.log(ACTIVITY_FLOOR))
+    return ACTIVITY_FLOOR - torch.expm1(-kinetics.rise * hours_on) * torch.exp(-decay)
+
+
+def plain_table(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
+    """(2, lineages * rows, G) unspliced and spliced molecules, in torch alone, on any device.
+
+    `paths` is (lineages, M), and true for the modules that a lineage passes through.
+    """
+    transcription, (to_unspliced, to_spliced) = filter_inputs(kinetics, paths, grid)
+    unspliced = _filter(transcription, *to_unspliced)
+    return torch.stack([unspliced, _filter(unspliced, *to_spliced)]).flatten(1, 2)
+
+
+def compiled_table(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
+    """The same table from one compiled scan, on the CPU and with no gradient."""
+    transcription, weights = filter_inputs(kinetics, paths, grid)
+    table = transcription.new_empty((2, *transcription.shape))
+    scan(transcription.numpy(), weights.numpy(), 0, table.numpy())
+    return table.flatten(1, 2)
+
+
+def interpolate(table: Tensor, grid: Grid, time: Tensor, lineage: Tensor) -> Tensor:
+    """(..., cells, G) a table at each cell's time and lineage."""
+    row, fraction = grid.locate(time, lineage)
+    return torch.lerp(table.index_select(-2, row), table.index_select(-2, row + 1), fraction[:, None])
+
+
+def filter_inputs(kinetics: Kinetics, paths: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
+    """Transcription (lineages, rows, G), and the weights of its filters."""
+    return lineage_activity(kinetics, paths, grid) @ kinetics.target, filter_weights(kinetics, grid)
+
+
+def lineage_activity(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
+    """(lineages, rows, M)"""
+    time = grid.step * torch.arange(grid.rows, dtype=kinetics.rise.dtype, device=paths.device)
+    return paths[:, None] * module_activity(kinetics, time)
+
+
+def filter_weights(kinetics: Kinetics, grid: Grid) -> Tensor:
+    """(2, 3, G) for each layer, the weights of y[k] = keep y[k-1] + now x[k] + before x[k-1]."""
+    beta, gamma = kinetics.splicing, kinetics.degradation
+    rate = torch.stack([beta, gamma]).double()  # The differences below cancel at slow rates.
+    z = rate * grid.step
+    keep, mean_kept = torch.exp(-z), -torch.expm1(-z) / z
+    gain = torch.stack([torch.ones_like(beta), beta]) / rate
+    weights = torch.stack([keep, gain * (1 - mean_kept), gain * (mean_kept - keep)], dim=1)
+    return weights.to(beta.dtype)
+
+
+def _filter(signal: Tensor, keep: Tensor, now: Tensor, before: Tensor) -> Tensor:
+    """The recurrence in log2(rows) doubling steps, since a loop over rows would starve a GPU."""
+    result = torch.cat([torch.zeros_like(signal[:, :1]), now * signal[:, 1:] + before * signal[:, :-1]], dim=1)
+    reach = 1
+    while reach < signal.shape[1]:
+        result = torch.cat([result[:, :reach], result[:, reach:] + keep * result[:, :-reach]], dim=1)
+        keep, reach = keep * keep, 2 * reach
+    return result

@@ -1,0 +1,50 @@
+"""Cells as dots on a two-dimensional embedding."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
+
+from fateflow.pl.canvas import shortened
+from fateflow.pl.colours import BACKDROP, SEQUENTIAL, category_colours
+
+MOST_DOTS = 12_000  # More would hide each other, and only slow the drawing.
+MOST_NAMES = 40
+
+
+class CellMap:
+    """Draws the same cells, in one random order, in every panel."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+        self.shown = np.random.default_rng(0).permutation(len(points))[:MOST_DOTS]
+
+    def dots(self, axes: Axes, title: str = "", **style: Any) -> Any:
+        """`style` goes to `scatter`, and its `c` has an entry for each cell shown."""
+        inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+        size = float(np.clip(1500 * inches**2 / len(self.shown), 1.5, 40))
+        x, y = self.points[self.shown].T
+        dots = axes.scatter(x, y, s=size, linewidths=0, rasterized=True, **style)
+        axes.set_title(title)
+        axes.margins(0.04)
+        axes.set_axis_off()
+        return dots
+
+    def values(self, axes: Axes, values: np.ndarray, title: str, cmap: Any = SEQUENTIAL, **limits: float) -> None:
+        dots = self.dots(axes, title, c=values[self.shown], cmap=cmap, **limits)
+        bar = axes.figure.colorbar(dots, ax=axes, shrink=0.55, aspect=18, pad=0.01)
+        bar.outline.set_visible(False)
+        bar.locator.set_params(nbins=4)  # type: ignore[call-arg]
+
+    def labels(self, axes: Axes, labels: pd.Categorical, title: str = "", alpha: float = 1.0) -> None:
+        """Names stand on the map itself, so that colour is never the only clue."""
+        colours = np.array([*category_colours(len(labels.categories)), BACKDROP])  # Code -1: no label.
+        self.dots(axes, title, c=colours[labels.codes[self.shown]], alpha=alpha)
+        for name in labels.value_counts().nlargest(MOST_NAMES).loc[lambda cells: cells > 0].index:
+            own = self.points[labels == name]
+            centre = own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()]
+            halo = [withStroke(linewidth=2.5, foreground="white")]
+            style: dict = {"ha": "center", "va": "center", "fontweight": "bold", "path_effects": halo, "zorder": 5}
+            axes.annotate(shortened(name), centre, **style)

@@ -1,0 +1,1 @@
+"""The options of each step, as pydantic classes."""

@@ -1,0 +1,64 @@
+"""The options of `fateflow fit`."""
+
+from typing import Literal
+
+from pydantic import Field, ValidationError, field_validator
+
+from fateflow.settings.base import MIN_SHARED_COUNTS, ComputeSettings
+from fateflow.settings.priors import Priors
+
+
+class FitSettings(ComputeSettings):
+    cluster_key: str | None = Field(
+        None, description="Column with the cells' clusters. Unset: 'clusters' where there is one, or else our own."
+    )
+    batch_key: str | None = Field(
+        None, description="Column with the cells' samples or batches. Unset: 'sample', where there is one."
+    )
+    root: tuple[str, ...] = Field(
+        (), description="Cluster in which the process starts. It orients the fit, and is checked against the counts."
+    )
+    time_key: str | None = Field(
+        None, description="Column with capture times. They orient the fit, and are checked against the counts."
+    )
+    modules: int | None = Field(None, ge=2, le=60, description="Number of modules. Unset: follows the data.")
+    genes: int = Field(3000, ge=10, le=100_000, description="Most genes to fit: the most variable ones.")
+    min_shared_counts: int = Field(
+        MIN_SHARED_COUNTS,
+        ge=0,
+        lt=2**31,
+        description="Counts that a gene needs, in cells that have both its layers, to be worth fitting.",
+    )
+    no_branches: bool = Field(False, description="Put sister fates one after another, as the published model does.")
+    prior: tuple[str, ...] = Field(
+        (), description="Change priors, as name=number. Repeat it, or separate them with commas."
+    )
+    seeds: int = Field(1, ge=1, le=50, description="Fit this many seeds, keep the best, and report how they agree.")
+    max_steps: int | None = Field(
+        None,
+        ge=50,
+        le=10**7,
+        description="Training steps after which the fit ends. Unset: 20,000, or 200 passes if more.",
+    )
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="'auto' takes a GPU where there is one.")
+
+    @field_validator("prior")
+    @classmethod
+    def _known_priors(cls, changes: tuple[str, ...]) -> tuple[str, ...]:
+        _priors(changes)
+        return changes
+
+    @property
+    def priors(self) -> Priors:
+        return _priors(self.prior)
+
+
+def _priors(changes: tuple[str, ...]) -> Priors:
+    pairs = [change.partition("=") for option in changes for change in option.split(",")]
+    try:
+        return Priors.model_validate({name.strip(): number.strip() for name, _, number in pairs})
+    except ValidationError as error:
+        name = error.errors()[0]["loc"][0]
+        if name in Priors.model_fields:
+            raise ValueError(f"write {name}=NUMBER, with a number above 0.") from None
+        raise ValueError(f"there is no prior '{name}'. Choose from {', '.join(Priors.model_fields)}.") from None
