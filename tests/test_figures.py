@@ -1,11 +1,15 @@
+import warnings
+
+import matplotlib
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from PIL import Image
 from scipy.spatial.distance import pdist
 
 from fateflow.downstream.plots.modules import STATE_COLOURS
-from fateflow.pl.canvas import saved_figure
+from fateflow.pl.canvas import STAMPS, FigureFolder, new_figure, one_panel
 from fateflow.pl.colours import CATEGORICAL, VERMILION
 
 # On linear RGB: Machado et al. 2009, IEEE Transactions on Visualization and Computer Graphics 15:1291.
@@ -36,10 +40,48 @@ def test_that_check_rejects_matplotlibs_own_colours():
 
 @pytest.mark.parametrize(("verdict", "stamped"), [("no_evidence", True), ("conflict", True), ("supported", False)])
 def test_the_stamp_is_drawn_whole_on_the_figure_itself(tmp_path, verdict, stamped):
-    with saved_figure(tmp_path, "small", (3, 2), verdict) as figure:
+    with FigureFolder(tmp_path, pytest.fail).saving("small"), new_figure((3, 2), verdict) as figure:
         figure.add_subplot().set_title(r"$\nosuch$")
     pixels = np.asarray(Image.open(tmp_path / "small.png").convert("RGB"))
     in_stamp = (pixels == np.rint(255 * np.array(to_rgb(VERMILION)))).all(2)
     assert (in_stamp.mean() > 0.03) == stamped
     assert not in_stamp[:, [0, -1]].any()
     assert (b"evidence of direction" in (tmp_path / "small.pdf").read_bytes()) == stamped
+
+
+def test_a_plot_goes_to_pyplot_or_to_the_callers_axes_and_a_saved_one_to_neither(tmp_path):
+    pyplot.close("all")
+    _, given = pyplot.subplots()
+    before = dict(matplotlib.rcParams)
+    with one_panel(given, (3, 2), "conflict") as axes:
+        assert axes is given
+    assert given.texts[0].get_text().split() == STAMPS["conflict"].split()
+    with FigureFolder(tmp_path, pytest.fail).saving("saved"), one_panel(None, (3, 2)):
+        pass
+    assert len(pyplot.get_fignums()) == 1
+    with one_panel(None, (3, 2)) as axes:
+        axes.set_yticks([0], [r"$\nosuch$"])
+    assert pyplot.gcf() is axes.figure
+    axes.figure.canvas.draw()
+    assert dict(matplotlib.rcParams) == before
+    pyplot.close("all")
+
+
+def test_letters_that_the_usual_font_lacks_come_from_another():
+    """Of the fonts that come with matplotlib, only STIX has this kana."""
+    with warnings.catch_warnings(action="error"):
+        with one_panel(None, (3, 2)) as axes:
+            axes.set_title("\N{HIRAGANA LETTER NO}")
+            axes.set_yticks([0], ["\N{HIRAGANA LETTER NO}"])
+        axes.figure.canvas.draw()
+    pyplot.close(axes.figure)
+
+
+def test_letters_that_no_font_has_get_one_warning(tmp_path):
+    heard, label = [], "\N{TANGUT COMPONENT-001}\N{KHITAN SMALL SCRIPT CHARACTER-18B00}"
+    figures = FigureFolder(tmp_path, heard.append)
+    for name in "ab":
+        with figures.saving(name), one_panel(None, (3, 2)) as axes:
+            axes.set_title(label)
+    assert len(heard) == 1
+    assert label in heard[0]

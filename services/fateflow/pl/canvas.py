@@ -1,17 +1,20 @@
-"""Drawing a figure in the common style, and saving it as PNG and PDF."""
+"""Where a plot draws: on the caller's axes, on a new figure that pyplot shows, or on one that a job saves."""
 
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from fateflow.pl.colours import CATEGORICAL, FAINT, INK, VERMILION
+from fateflow.pl.fonts import NO_FONT, supply_letters
 
 DOTS_PER_INCH = 170
 STAMPS = {
@@ -19,6 +22,13 @@ STAMPS = {
     "conflict": "Conflicting evidence of direction: read the verdict first",
 }
 STAMP_LETTERS_PER_INCH = 11
+STAMP_STYLE: dict[str, Any] = {
+    "color": "white",
+    "fontweight": "bold",
+    "fontsize": 9,
+    "bbox": {"boxstyle": "round,pad=0.3", "facecolor": VERMILION, "edgecolor": "none"},
+    "gid": "stamp",
+}
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Users' labels stay text. A log axis therefore needs a plain tick formatter.
     "font.size": 9,
@@ -37,27 +47,92 @@ STYLE: dict[Any, Any] = {
     **dict.fromkeys(("xtick.color", "ytick.color"), FAINT),
 }
 
+_TO_SAVE: ContextVar[list[tuple[Figure, str | None]] | None] = ContextVar("to_save", default=None)
+
 
 @contextmanager
-def saved_figure(folder: Path, name: str, size: tuple[float, float], verdict: str | None = None) -> Iterator[Figure]:
-    """Yield a figure of `size` inches, then write `name.png` and `name.pdf`.
+def new_figure(size: tuple[float, float], verdict: str | None = None) -> Iterator[Figure]:
+    """A figure of `size` inches for a plot of several panels, to draw on within the block.
 
     Give the fit's `verdict` if the figure shows a direction. Unless it is `supported`, the figure then says so itself,
     since figures travel without their report.
     """
-    stamp = STAMPS.get(verdict or "")
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")  # Unusual or long labels.
-        figure = Figure(figsize=(size[0], size[1] + 0.4 * bool(stamp)), layout="constrained")
+    stamp, to_save = STAMPS.get(verdict or ""), _TO_SAVE.get()
+    size = size[0], size[1] + 0.4 * bool(stamp)
+    if to_save is None:
+        from matplotlib import pyplot  # A job needs no screen, and so no backend.
+
+        # Before the style: leaving it would undo what Jupyter's backend sets at the first figure.
+        figure = pyplot.figure(figsize=size, layout="constrained")
+    else:
+        to_save.append((figure := Figure(figsize=size, layout="constrained"), stamp))
+    with matplotlib.rc_context(STYLE):
         yield figure
         if stamp:
-            box = {"boxstyle": "round,pad=0.3", "facecolor": VERMILION, "edgecolor": "none"}
-            lines = textwrap.fill(stamp, int(STAMP_LETTERS_PER_INCH * size[0]))
-            figure.suptitle(lines, color="white", fontweight="bold", fontsize=9, bbox=box)
+            figure.suptitle(textwrap.fill(stamp, int(STAMP_LETTERS_PER_INCH * size[0])), **STAMP_STYLE)
+        if to_save is None:
+            _supply_letters(figure)
+
+
+@contextmanager
+def one_panel(ax: Axes | None, size: tuple[float, float], verdict: str | None = None, **subplot: Any) -> Iterator[Axes]:
+    """The caller's `ax`, or else the axes of a `new_figure`. `subplot` is for those, such as `projection="3d"`."""
+    if ax is None:
+        with new_figure(size, verdict) as figure:
+            yield figure.add_subplot(**subplot)
+        return
+    with matplotlib.rc_context(STYLE):
+        yield ax
+        if stamp := STAMPS.get(verdict or ""):
+            lines = textwrap.fill(stamp, max(int(STAMP_LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi), 12))
+            ax.annotate(lines, (0.5, 0.98), xycoords="axes fraction", ha="center", va="top", zorder=9, **STAMP_STYLE)
+        _supply_letters(ax)
+
+
+class FigureFolder:
+    """Saves a job's figures: `with figures.saving("time"): pl.time(adata)` writes `time.png` and `time.pdf`."""
+
+    def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
+        self._folder, self._warn, self._warned = folder, warn, False
+
+    @contextmanager
+    def saving(self, name: str) -> Iterator[None]:
+        """The block makes one figure, or none if it has nothing to show."""
+        made: list[tuple[Figure, str | None]] = []
+        token = _TO_SAVE.set(made)
+        try:
+            with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+                # Missing letters get one warning of ours, and a label too long for the layout is still drawn.
+                warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+                yield
+                for figure, stamp in made:
+                    self._save(figure, stamp, name)
+        finally:
+            _TO_SAVE.reset(token)
+
+    def _save(self, figure: Figure, stamp: str | None, name: str) -> None:
+        lettering = supply_letters(figure)
+        if lettering.unwritable and not self._warned:
+            self._warn(NO_FONT.format(lettering.unwritable))
+            self._warned = True
+        if lettering.borrowed:  # Such fonts are often not TrueType, which is all that type 42 can hold.
+            matplotlib.rcParams["pdf.fonttype"] = 3
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # Or each save would draw everything twice.
-        figure.savefig(folder / f"{name}.png", dpi=DOTS_PER_INCH, metadata={"Warning": stamp} if stamp else {})
-        figure.savefig(folder / f"{name}.pdf", dpi=DOTS_PER_INCH, metadata={"CreationDate": None, "Subject": stamp})
+        png, pdf = (self._folder / f"{name}.{kind}" for kind in ("png", "pdf"))
+        figure.savefig(png, dpi=DOTS_PER_INCH, metadata={"Warning": stamp} if stamp else {})
+        figure.savefig(pdf, dpi=DOTS_PER_INCH, metadata={"CreationDate": None, "Subject": stamp})
+
+
+@contextmanager
+def saved_figure(folder: Path, name: str, size: tuple[float, float], verdict: str | None = None) -> Iterator[Figure]:
+    with FigureFolder(folder, warnings.warn).saving(name), new_figure(size, verdict) as figure:
+        yield figure
+
+
+def _supply_letters(drawn: Figure | Axes) -> None:
+    if label := supply_letters(drawn).unwritable:
+        warnings.warn(NO_FONT.format(label), stacklevel=2)
 
 
 def shortened(label: object, letters: int = 28) -> str:
