@@ -10,10 +10,10 @@ from scipy.stats import spearmanr
 
 from benchmarks.measure import markdown_table, simulated
 from fateflow.core.checkpoint import Checkpoint
-from fateflow.fit.dataset import read_dataset
-from fateflow.fit.direction.lineage import Knowledge
-from fateflow.fit.layout import lay_out
-from fateflow.fit.plan import Survey
+from fateflow.core.dataset import read_dataset
+from fateflow.lineage.direction.lineage import Knowledge
+from fateflow.lineage.placing import lay_out
+from fateflow.lineage.plan import Survey
 from fateflow.model.blocks import CellBlock, deal
 from fateflow.model.kinetics.exact import Kinetics, module_states
 from fateflow.model.posterior import Draw

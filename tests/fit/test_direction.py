@@ -10,11 +10,11 @@ from scipy import sparse
 
 from benchmarks.controls import resting_tissue, with_layers_swapped, without_lag
 from benchmarks.fits import FEW_STEPS, fit_here
-from fateflow.fit.direction import pair_order
-from fateflow.fit.direction.contacts import Clusters, Contacts
-from fateflow.fit.direction.lag import Lag
-from fateflow.fit.direction.lineage import Knowledge, find_lineage
-from fateflow.fit.direction.verdict import Evidence, judge
+from fateflow.lineage.direction import pair_order
+from fateflow.lineage.direction.contacts import Clusters, Contacts
+from fateflow.lineage.direction.lag import Lag
+from fateflow.lineage.direction.lineage import Knowledge, find_lineage
+from fateflow.lineage.direction.verdict import Evidence, judge
 from fateflow.simulate.counts import simulate_counts
 
 

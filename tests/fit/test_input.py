@@ -5,10 +5,10 @@ import pytest
 import scanpy
 
 from benchmarks.fits import FEW_STEPS, fit_here
+from fateflow.core.gene_choice import normalised_dispersion
 from fateflow.errors import InputError
-from fateflow.fit.dataset import read_dataset
-from fateflow.fit.genes import normalised_dispersion
-from fateflow.fit.problem import Problem
+from fateflow.fit.read import read_dataset
+from fateflow.model.problem import FitProblem
 from fateflow.settings.fit import FitSettings
 from fateflow.simulate.counts import simulate_counts
 
@@ -23,7 +23,7 @@ def check(tmp_path):
     def run(data, **options):
         data.write_h5ad(tmp_path / "in.h5ad")
         settings = FitSettings.checked(options)
-        return Problem.checked(read_dataset(tmp_path / "in.h5ad", "in.h5ad", settings.batch_key), settings)
+        return FitProblem.checked(read_dataset(tmp_path / "in.h5ad", "in.h5ad", settings.batch_key), settings)
 
     return run
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import optimize
 
 from fateflow.fit import fit
-from fateflow.fit.signatures import POOLS_PER_MODULE, poisson_regression, pools_of_like_cells
 from fateflow.io.signatures import load_signatures
+from fateflow.model.signatures import POOLS_PER_MODULE, poisson_regression, pools_of_like_cells
 from fateflow.simulate.counts import simulate_counts
 
 

@@ -1,26 +1,16 @@
 """`signatures.h5ad`: what each module of a fit expresses, over all expressed genes. docs/fit.md has the layout."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import anndata
-import numpy as np
 import pandas as pd
 from anndata.io import read_elem
 
+from fateflow.core.signatures import Signatures
 from fateflow.errors import InputError
 from fateflow.io.h5ad import open_hdf5
 
 SIGNATURES_FILE = "signatures.h5ad"
-
-
-@dataclass(frozen=True)
-class Signatures:
-    molecules: np.ndarray  # (M, genes) spliced molecules detected at steady state, in a cell whose detection is 1
-    modules: pd.DataFrame  # `time`, `follows`, `spare` and `cluster`, by name
-    genes: pd.DataFrame  # `gene_id` and `gene_symbol`
-    cluster_shares: pd.DataFrame  # (M, clusters) the mean part of a cell's RNA that the module made
-    verdict: str  # On the direction of the fit's time.
 
 
 def save_signatures(signatures: Signatures, path: Path) -> None:

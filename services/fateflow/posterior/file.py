@@ -1,9 +1,7 @@
 """`posterior.h5`: a fit as plain arrays. docs/fit.md describes the layout."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -13,22 +11,13 @@ from fateflow.errors import InputError
 from fateflow.io.h5ad import open_hdf5
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.posterior import Posterior
+from fateflow.model.saved import SavedFit
 
 POSTERIOR_FILE = "posterior.h5"
 FORMAT = "fateflow-posterior"
 FORMAT_VERSION = 1
 CELL_ARRAYS = ("cell_loc", "cell_scale", "batch", "lineage")
 NAMES = ("cells", "genes", "batches")
-
-
-@dataclass(frozen=True)
-class SavedFit:
-    posterior: Posterior
-    cells: list[str]
-    genes: list[str]
-    batches: list[str]
-    loss: np.ndarray  # (steps,) minus the ELBO, as estimated at each step
-    record: dict[str, Any]  # How it was made: `settings`, `counts_sha256`, `rerooted_at` and `training`.
 
 
 def save_fit(fit: SavedFit, path: Path) -> None:

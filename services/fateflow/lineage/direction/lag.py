@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 
 from fateflow.core.counts import Counts, spread_evenly
-from fateflow.fit.direction.pair_order import pair_order
-from fateflow.model.kinetics.scan import kernel
+from fateflow.lineage.direction.pair_order import pair_order
+
+kernel = numba.njit(cache=True)
 
 SMOOTHING = 0.04  # The sd of the window along the order, as a share of the cells.
 BINS = 100  # Four bins to one sd of that window.

@@ -8,10 +8,10 @@ import networkx as nx
 import numpy as np
 
 from fateflow.core.counts import Counts
-from fateflow.fit.direction.contacts import MIN_CELLS_TO_SCORE, Clusters, Contacts
-from fateflow.fit.direction.lag import lag_between
-from fateflow.fit.direction.pair_order import share_later
-from fateflow.fit.direction.triangles import settle_triangles
+from fateflow.lineage.direction.contacts import MIN_CELLS_TO_SCORE, Clusters, Contacts
+from fateflow.lineage.direction.lag import lag_between
+from fateflow.lineage.direction.pair_order import share_later
+from fateflow.lineage.direction.triangles import settle_triangles
 
 # Capture times order two clusters when a cell of one is later than a cell of the other at least this often.
 CLEARLY_LATER = 0.6

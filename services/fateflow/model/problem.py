@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fateflow.fit.dataset import Dataset
-from fateflow.fit.genes import FITTED, choose_genes
-from fateflow.fit.labels import capture_times, find_roots, given_clusters
+from fateflow.core.dataset import Dataset
+from fateflow.core.gene_choice import FITTED, choose_genes
+from fateflow.lineage.hints import capture_times, find_roots, given_clusters
 from fateflow.settings.fit import FitSettings
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitProblem:
     settings: FitSettings
     dataset: Dataset  # The fitted genes only.
     clusters: pd.Categorical | None

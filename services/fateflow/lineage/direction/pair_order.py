@@ -3,6 +3,7 @@
 import numpy as np
 
 from fateflow.core.neighbours import nearest_neighbours, neighbour_matrix
+from fateflow.core.ranks import share_later
 
 NEIGHBOURS = 10
 DIFFUSION_STEPS = 100
@@ -24,10 +25,3 @@ def pair_order(points: np.ndarray, is_target: np.ndarray) -> np.ndarray:
     place = np.argsort(order)
     is_kept_apart = share_later(place[~is_target], place[is_target]) >= LEAST_SEPARATION
     return order if is_kept_apart else np.argsort(along_line, kind="stable")
-
-
-def share_later(first: np.ndarray, second: np.ndarray) -> float:
-    """The chance that a value of `second` exceeds a value of `first`, ties counting half: the AUC."""
-    first = np.sort(first)
-    below = np.searchsorted(first, second, "left") + np.searchsorted(first, second, "right")
-    return float(below.mean() / (2 * len(first)))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fateflow.core.dataset import Dataset
 from fateflow.core.limits import NUCLEAR_UNSPLICED_SHARE, THIN_UNSPLICED_SHARE
-from fateflow.fit.dataset import Dataset
 
 # Two batches that split a trajectory between them explain 75% of the variance in time.
 CONFOUNDED_SHARE = 0.4

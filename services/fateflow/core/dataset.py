@@ -1,20 +1,18 @@
-"""Reading and checking the h5ad of a fit. Nothing here is slow to import, so bad input is refused at once."""
+"""Checking the cells that a fit is given. Nothing here is slow to import, so bad input is refused at once."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
-from anndata.io import read_elem, sparse_dataset
+from scipy import sparse
 
 from fateflow.core.columns import as_labels, require_column
 from fateflow.core.compact import CompactRows
 from fateflow.core.counts import LAYERS, Counts, chunks
 from fateflow.core.limits import MIN_CELLS
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.h5ad import as_raw_counts
 
 MAX_BATCHES = 500  # Each has an ambient level for every gene.
 # Of the mean over genes. A gene that no empty droplet happened to show is rare there, not absent.
@@ -33,19 +31,13 @@ class Dataset:
     counts: Counts
 
 
-def read_dataset(path: Path, name: str, batch_key: str | None) -> Dataset:
-    with open_hdf5(path, "h5ad", name) as file:
-        if not isinstance(file.get("obs"), h5py.Group) or "var" not in file:
-            raise InputError(
-                f"{name} is not an h5ad of anndata 0.7 or later. 'fateflow prepare' reads other formats and writes one."
-            )
-        _require_layers(list(file.get("layers", ())), name)
-        obs, var = read_elem(file["obs"]), read_elem(file["var"])
-        unspliced, spliced = (_read_counts(file["layers"][layer], layer, name) for layer in LAYERS)
-        obsm = read_elem(file["obsm"]) if "obsm" in file else {}
-        colours = {key: read_elem(file["uns"][key]) for key in file.get("uns", ()) if key.endswith("_colors")}
-        ambient = [read_elem(file[key]) if (key := f"varm/ambient_{layer}") in file else None for layer in LAYERS]
-
+def checked_dataset(parts: Any, name: str, batch_key: str | None) -> Dataset:
+    """`parts` is an AnnData, or has its attributes, with layers that give a few rows at a time."""
+    _require_layers([layer for layer in parts.layers if layer], name)
+    obs, var, obsm = parts.obs, parts.var, dict(parts.obsm)
+    unspliced, spliced = (_compact_counts(parts.layers[layer], layer, name) for layer in LAYERS)
+    colours = {key: value for key, value in parts.uns.items() if key.endswith("_colors")}
+    ambient = [parts.varm.get(f"ambient_{layer}") for layer in LAYERS]
     if len(obs) < MIN_CELLS:
         raise InputError(f"{name} has too few cells to fit: {len(obs)}, where at least {MIN_CELLS} are needed.")
     if not any((unspliced[cells] != spliced[cells]).nnz for cells in chunks(len(obs))):
@@ -85,13 +77,8 @@ def _require_layers(found: list[str], name: str) -> None:
         )
 
 
-def _read_counts(stored: h5py.Group | h5py.Dataset, layer: str, name: str) -> CompactRows:
-    """A few cells at a time, unless the file holds them gene by gene."""
-    rows: Any = stored
-    if isinstance(stored, h5py.Group):
-        rows = (
-            sparse_dataset(stored) if stored.attrs.get("encoding-type") == "csr_matrix" else read_elem(stored).tocsr()
-        )
+def _compact_counts(rows: Any, layer: str, name: str) -> CompactRows:
+    rows = rows.tocsr() if sparse.issparse(rows) else rows
     spans = chunks(rows.shape[0]) or [slice(0, 0)]
     counts = CompactRows((as_raw_counts(rows[cells], layer, name) for cells in spans), rows.shape[1])
     if not counts.nnz:

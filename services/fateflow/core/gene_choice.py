@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.counts import Counts, chunks
+from fateflow.core.dataset import Dataset
 from fateflow.core.limits import MIN_GENES, shared_counts
 from fateflow.errors import InputError
-from fateflow.fit.dataset import Dataset
 
 FITTED = "fitted"
 MEAN_BINS = 20

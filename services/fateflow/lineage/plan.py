@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.counts import Counts
-from fateflow.fit.direction.contacts import Clusters, score_contacts
-from fateflow.fit.direction.lineage import Knowledge, Lineage, find_lineage
-from fateflow.fit.direction.verdict import Evidence
-from fateflow.fit.layout import unbranched_runs
-from fateflow.fit.manifold import Manifold, principal_components
+from fateflow.lineage.direction.contacts import Clusters, score_contacts
+from fateflow.lineage.direction.lineage import Knowledge, Lineage, find_lineage
+from fateflow.lineage.direction.verdict import Evidence
+from fateflow.lineage.manifold import Manifold, principal_components
+from fateflow.lineage.placing import unbranched_runs
 
 MODULES_PER_CLUSTER = 0.85
 MOST_MODULES = 30

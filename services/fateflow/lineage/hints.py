@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.columns import as_labels, as_times, require_column, split_options
+from fateflow.core.dataset import Dataset, chosen_column, require_few_labels
 from fateflow.errors import InputError
-from fateflow.fit.dataset import Dataset, chosen_column, require_few_labels
 
 MAX_CLUSTERS = 200
 

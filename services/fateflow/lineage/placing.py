@@ -3,12 +3,13 @@
 import networkx as nx
 import numpy as np
 
-from fateflow.fit.direction.contacts import Clusters
-from fateflow.fit.direction.lineage import Lineage
-from fateflow.fit.manifold import Manifold
-from fateflow.fit.ordering import order_within_clusters
+from fateflow.lineage.direction.contacts import Clusters
+from fateflow.lineage.direction.lineage import Lineage
 from fateflow.lineage.layout import Layout
-from fateflow.model.kinetics.tree import NO_PARENT
+from fateflow.lineage.manifold import Manifold
+from fateflow.lineage.ordering import order_within_clusters
+
+NO_PARENT = -1
 
 # A stretch deserves modules for its length and, less so, for its cells, as the knots of a quantiser do.
 CELL_COUNT_POWER = 1 / 3

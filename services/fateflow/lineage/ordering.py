@@ -5,9 +5,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from fateflow.core.neighbours import neighbour_matrix
-from fateflow.fit.direction.contacts import Clusters
-from fateflow.fit.direction.lineage import Lineage
-from fateflow.fit.manifold import Manifold
+from fateflow.lineage.direction.contacts import Clusters
+from fateflow.lineage.direction.lineage import Lineage
+from fateflow.lineage.manifold import Manifold
 
 PATH_NEIGHBOURS = 15
 

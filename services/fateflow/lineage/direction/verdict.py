@@ -6,9 +6,9 @@ from typing import Any, Literal
 import networkx as nx
 import numpy as np
 
-from fateflow.fit.direction.contacts import Clusters, Contacts
-from fateflow.fit.direction.lineage import Knowledge, Lineage
-from fateflow.fit.direction.pair_order import share_later
+from fateflow.lineage.direction.contacts import Clusters, Contacts
+from fateflow.lineage.direction.lineage import Knowledge, Lineage
+from fateflow.lineage.direction.pair_order import share_later
 
 Verdict = Literal["supported", "no_evidence", "conflict"]
 

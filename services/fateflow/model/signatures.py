@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.counts import group_sums
+from fateflow.core.dataset import Dataset
 from fateflow.core.genes import with_ids_and_symbols
 from fateflow.core.module_use import spare_modules
-from fateflow.fit.dataset import Dataset
-from fateflow.io.signatures import Signatures
+from fateflow.core.signatures import Signatures
 from fateflow.model.summaries import Summaries
 
 POOLS_PER_MODULE = 8

@@ -8,8 +8,8 @@ from statistics import NormalDist
 import numpy as np
 
 from fateflow.core.counts import Counts
-from fateflow.fit.direction.lag import Lag, lag_between
-from fateflow.fit.manifold import Manifold
+from fateflow.lineage.direction.lag import Lag, lag_between
+from fateflow.lineage.manifold import Manifold
 
 # The chance that data with no lag give any significant pair: three sigma, shared among the pairs tested.
 FALSE_ALARM_RATE = 0.0027

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import networkx as nx
 import numpy as np
 
-from fateflow.fit.direction.contacts import Contacts
+from fateflow.lineage.direction.contacts import Contacts
 
 
 def settle_triangles(
