@@ -35,7 +35,11 @@ def fit_here(counts: anndata.AnnData, **options: Any) -> Fitted:
         counts.copy().write_h5ad(path)
         folder.mkdir()
         job = Job(
-            {"counts": Input(path, path.name, file_digest(path))}, folder, store, events.append, folder / "checkpoint"
+            {"counts": Input(path, path.name, file_digest(path))},
+            folder,
+            store,
+            events.append,
+            Path(name, "checkpoint"),
         )
         fit_job.run(job, FitSettings.checked({"threads": 1, "device": "cpu"} | options))
         posterior = next(store.find(event.result.sha256) for event in events if event.HasField("result"))
