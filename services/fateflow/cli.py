@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from fateflow.core.startup import collect_garbage_rarely
+from fateflow.core.startup import collect_garbage_rarely, writable_caches
 from fateflow.counting import command as counting
 from fateflow.downstream import command as downstream
 from fateflow.errors import CancelledError, FateflowError, InputError, OutOfMemoryError, StorageError
@@ -45,7 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         options = build_parser().parse_args(arguments)
-        options.run(options)
+        with writable_caches():
+            options.run(options)
     except FateflowError as error:
         return _report(error)
     except KeyboardInterrupt:

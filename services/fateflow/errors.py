@@ -1,5 +1,9 @@
 """The kinds of failure. Each has its own exit code, so that a scheduler retries only what a retry can cure."""
 
+import errno
+
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class FateflowError(Exception):
     """A failure with a message for the user. Raised as it is, it means a fault in fateflow."""

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from fateflow.core.progress import Listener
+from fateflow.core.startup import writable_caches
 from fateflow.errors import InputError
 from fateflow.settings.spelling import options_as_keywords
 
@@ -43,7 +44,7 @@ def notebook_call(threads: int | None = None, progress: bool = True) -> Iterator
     """The body of a public function, in a `with` block. Its messages name keywords and not flags."""
     bars = _Bars(progress)
     try:
-        with options_as_keywords(), threadpool_limits(threads):
+        with options_as_keywords(), writable_caches(), threadpool_limits(threads):
             yield bars
     finally:
         bars.close()

@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from fateflow.io.paths import distinct_names, files_in, scrubbed
 from fateflow.settings.base import Settings
 
 SUMMARY_FILE = "summary.json"
@@ -34,19 +35,27 @@ def write_summary(
     *,
     step: str,
     settings: Settings,
-    inputs: Mapping[str, str],
+    inputs: Mapping[str, str] | Mapping[Path, str],
     libraries: Iterable[str],
     warnings: Iterable[str],
     results: Mapping[str, Any],
 ) -> None:
-    """Write a step's `summary.json`. `inputs` maps each input's name to its digest; `results` go at the top level."""
+    """Write a step's `summary.json`, after all its other results, which it lists.
+
+    `inputs` maps each input's path to its digest, and `results` go at the top level. The inputs, warnings and
+    settings are recorded without their folders.
+    """
+    names = distinct_names(inputs)
+    # A program's scratch folder may still be there.
+    files = [name for name in files_in(folder) if not name.startswith((".", "scratch-"))]
     summary = {
         "format_version": SUMMARY_FORMAT_VERSION,
         "step": step,
         **results,
-        "warnings": list(warnings),
-        "settings": settings.model_dump(mode="json"),
-        "inputs": dict(inputs),
+        "files": results.get("files", files),
+        "warnings": scrubbed(list(warnings), names),
+        "settings": scrubbed(settings.model_dump(mode="json"), names),
+        "inputs": {names[str(path)]: digest for path, digest in inputs.items()},
         "versions": {"fateflow": code_version()} | {name: metadata.version(name) for name in libraries},
     }
     text = json.dumps(summary, indent=2, allow_nan=False, ensure_ascii=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 import grpc
 
 from fateflow.errors import FateflowError, InputError, TooLargeError, UnavailableError, VersionError
-from fateflow.io.outputs import refuse_to_replace
+from fateflow.io.paths import distinct_names
 from fateflow.io.provenance import code_version, file_digest
 from fateflow.rpc.connection import Connection, connect
 from fateflow.rpc.credentials import Credentials
@@ -29,13 +29,11 @@ MOST_RECONNECTIONS = 10  # A job that brings its server down is not sent for eve
 
 
 class Call:
-    """Results arrive in `staging`, on their way to `out`."""
+    """Results arrive in `staging`. The server is told the inputs' names, and not where they are kept."""
 
-    def __init__(
-        self, service: Service, inputs: Mapping[str, Path], settings: ComputeSettings, staging: Path, out: Path
-    ) -> None:
-        self.service, self.inputs, self.staging, self.out = service, inputs, staging, out
-        files = {role: _describe(path) for role, path in inputs.items()}
+    def __init__(self, service: Service, inputs: Mapping[str, Path], settings: ComputeSettings, staging: Path) -> None:
+        self.service, self.staging, names = service, staging, distinct_names(inputs.values())
+        files = {role: _describe(path, names[str(path)]) for role, path in inputs.items()}
         self.paths = {files[role].sha256: path for role, path in inputs.items()}
         self.request = service.request(files, settings)
         self._said: set[str] = set()
@@ -106,8 +104,6 @@ class Call:
     def _download(self, connection: Connection, own_store: Store | None, result: File) -> None:
         if result.name[:1] in ("", ".") or "/" in result.name or not result.name.isprintable():
             raise FateflowError(f"{connection.address} named a result {result.name!r}, which is no plain file name.")
-        if result.sha256 not in self.paths:
-            refuse_to_replace(self.inputs.values(), [self.out / result.name])
         if own_store:
             with suppress(OSError):  # Buckets and some network disks have no links.
                 (self.staging / result.name).hardlink_to(own_store.find(result.sha256))
@@ -115,8 +111,8 @@ class Call:
         write_verified(connection.get(result.sha256), result.sha256, self.staging / result.name)
 
 
-def _describe(path: Path) -> File:
+def _describe(path: Path, name: str) -> File:
     try:
-        return File(name=str(path), sha256=file_digest(path))
+        return File(name=name, sha256=file_digest(path))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None

@@ -1,7 +1,5 @@
 """Running a step through its service, and ending with real files."""
 
-import json
-import logging
 import os
 import re
 import tempfile
@@ -10,21 +8,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fateflow.errors import InputError
-from fateflow.io.outputs import staged_output
+from fateflow.io.outputs import step_output
 from fateflow.io.paths import PathLike, require_regular_file
-from fateflow.io.provenance import SUMMARY_FILE
 from fateflow.rpc.call import Call
 from fateflow.rpc.connection import connect
 from fateflow.rpc.credentials import Credentials
+from fateflow.rpc.rescue import CHECKPOINT_FOLDER, remove_rescued, rescue
 from fateflow.rpc.server import serving
 from fateflow.rpc.service import Service
 from fateflow.rpc.store import Store
 from fateflow.settings.base import ComputeSettings
-
-logger = logging.getLogger(__name__)
-
-RESCUED_FOLDER = "rescued"  # In the output folder: what a job finished before it failed.
-CHECKPOINT_FOLDER = ".checkpoints"  # In the output folder too, where the same command finds it again.
 
 
 def run_step(
@@ -40,9 +33,10 @@ def run_step(
         raise InputError("--checkpoints does not go with --server, which keeps them in its store. Leave one out.")
     for path in inputs.values():
         require_regular_file(path)
-    earlier = _results_in(out, service)
-    with staged_output(out) as staging:
-        call = Call(service, inputs, settings, staging, out)
+    # A fit hands back the posterior that it was given.
+    copied = [path for role, path in inputs.items() if (service.name, role) == ("fit", "posterior")]
+    with step_output(out, service.name, set(inputs.values()) - set(copied), copied=copied) as staging:
+        call = Call(service, inputs, settings, staging)
         try:
             if server is None:
                 with _checkpoint_folder(checkpoints, out) as folder:
@@ -50,21 +44,10 @@ def run_step(
             else:
                 call.make_remotely(server, Credentials.from_environment())
         except BaseException:
-            _rescue(staging, out / RESCUED_FOLDER)
+            with suppress(OSError):  # The job's own failure is the one to report.
+                rescue(staging, out, service.name, inputs.values())
             raise
-    # Not every run writes every file, and one left from an earlier run would pass for a result of this one.
-    stale, given = earlier - _results_in(out, service), {path.resolve() for path in inputs.values()}
-    for path in out.iterdir():
-        if path.name in stale and path.resolve() not in given:
-            path.unlink()
-
-
-def _results_in(folder: Path, service: Service) -> set[str]:
-    try:
-        summary = json.loads((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
-        return set(summary["files"]) if summary["step"] == service.name else set()
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
+    remove_rescued(out, service.name, inputs.values())
 
 
 def _make_privately(call: Call, checkpoints: Path) -> None:
@@ -98,10 +81,3 @@ def _checkpoint_folder(given: PathLike | None, out: Path) -> Iterator[Path]:
         if given is None:
             with suppress(OSError):  # It holds a checkpoint.
                 folder.rmdir()
-
-
-def _rescue(staging: Path, folder: Path) -> None:
-    """Keep finished files apart from the results of an earlier run, which they do not belong with."""
-    for path in (path for path in staging.iterdir() if path.is_file()):
-        folder.mkdir(exist_ok=True)
-        logger.warning("Kept %s, which was finished before the failure.", path.replace(folder / path.name))

@@ -3,12 +3,12 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Self
 
 from google.protobuf.message import Message
 
 from fateflow.errors import InputError
+from fateflow.io.paths import distinct_names
 from fateflow.io.provenance import code_version
 from fateflow.rpc.service import Service
 from fateflow.settings.base import ComputeSettings
@@ -28,7 +28,9 @@ class Order:
             raise InputError(f"The request names no '{role}' file.")
         if most_threads and settings.thread_count > most_threads:
             settings = settings.model_copy(update={"threads": most_threads})
-        return cls(service, settings, inputs)
+        # Another caller may attach to this job, and must not learn where the first one keeps its files.
+        names = distinct_names(file.name for file in inputs.values())
+        return cls(service, settings, {role: File(name=names[f.name], sha256=f.sha256) for role, f in inputs.items()})
 
     @property
     def digests(self) -> list[str]:
@@ -36,8 +38,8 @@ class Order:
 
     @property
     def job_id(self) -> str:
-        """An input's folder is no part of it. Its own name is, since that can give its format or label a table."""
+        """All that the job is told is part of it, so its messages and results suit every caller who has this id."""
         settings = self.settings.model_dump(mode="json") | {"threads": self.settings.thread_count}
-        inputs = {role: (PurePath(file.name).name, file.sha256) for role, file in self.inputs.items()}
+        inputs = {role: (file.name, file.sha256) for role, file in self.inputs.items()}
         identity = json.dumps([code_version(), self.service.name, settings, inputs], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()

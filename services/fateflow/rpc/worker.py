@@ -12,7 +12,7 @@ from pathlib import Path
 
 from google.protobuf import json_format
 
-from fateflow.core.startup import collect_garbage_rarely
+from fateflow.core.startup import collect_garbage_rarely, writable_caches
 from fateflow.errors import FateflowError, OutOfMemoryError, StorageError
 from fateflow.rpc.job import Input, Job
 from fateflow.rpc.service import service_named
@@ -47,7 +47,8 @@ def main() -> int:
     try:
         inputs = {role: Input(Path(path), name, digest) for role, (path, name, digest) in order["inputs"].items()}
         job = Job(inputs, Path(order["folder"]), store, send, checkpoint=Path(order["checkpoint"]))
-        service.job_function()(job, service.settings.checked(order["settings"]))
+        with writable_caches():
+            service.job_function()(job, service.settings.checked(order["settings"]))
         job.publish()
     except Exception as error:
         failure = _as_failure(error, service.name)
