@@ -16,12 +16,12 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.measure import CACHE, FATEFLOW, Cost, cost_of, markdown_table, real_data
 from fateflow.io.signatures import SIGNATURES_FILE, load_signatures
+from fateflow.io.slide_files import slide_files
+from fateflow.io.slides import read_slides
 from fateflow.rpc.job import Input
 from fateflow.settings.spatial import SpatialSettings
-from fateflow.spatial.layout import slide_files
-from fateflow.spatial.problem import Problem
-from fateflow.spatial.readers import read_slides
-from fateflow.spatial.slide import Slide
+from fateflow.tissue.alignment import Problem
+from fateflow.tissue.slide import Slide
 
 FOLDER = CACHE / "spatial"
 MARKER, LEAST_MARKER_COUNT = "Prox1", 5  # The granule layer, which the maps must find without that gene.

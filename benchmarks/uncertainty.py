@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks import uncertainty_support as support
 from benchmarks.measure import FATEFLOW, cost_of, markdown_table, real_data
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
-from fateflow.uncertainty.agreement import adjusted_rand_index
-from fateflow.uncertainty.clustering import Search, random_start
-from fateflow.uncertainty.lag import NO_LAG, UNCERTAINTY_LEADS, VELOCITY_LEADS, measure_lags
-from fateflow.uncertainty.problem import Problem
-from fateflow.uncertainty.summary import summarise
+from fateflow.landscape.agreement import adjusted_rand_index
+from fateflow.landscape.clustering import Search, random_start
+from fateflow.landscape.experiment import Problem
+from fateflow.landscape.lag import NO_LAG, UNCERTAINTY_LEADS, VELOCITY_LEADS, measure_lags
+from fateflow.landscape.summary import summarise
 
 SEEDS = 10
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fateflow.landscape.analysis import Analysis, analyse
+from fateflow.landscape.experiment import Problem, read_problem
+from fateflow.landscape.structure import find_structure
 from fateflow.rpc.job import Input
 from fateflow.settings.uncertainty import UncertaintySettings
-from fateflow.uncertainty.analysis import Analysis, analyse
-from fateflow.uncertainty.problem import Problem, read_problem
-from fateflow.uncertainty.structure import find_structure
 
 
 def plain_greedy_run(counts: np.ndarray, log_p: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:

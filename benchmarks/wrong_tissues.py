@@ -14,9 +14,9 @@ from benchmarks.measure import markdown_table, real_data
 from benchmarks.spatial import dentate_gyrus_fit, read_slide
 from fateflow.io.signatures import SIGNATURES_FILE, Signatures, load_signatures
 from fateflow.settings.spatial import SpatialSettings
-from fateflow.spatial.adequacy import explained_share
-from fateflow.spatial.problem import Problem
-from fateflow.spatial.slide import Slide
+from fateflow.tissue.adequacy import explained_share
+from fateflow.tissue.alignment import Problem
+from fateflow.tissue.slide import Slide
 
 SLIDES = {"Adult hippocampus": "visium_hippocampus", "Embryo": "visium_cytassist_embryo"}
 

@@ -14,11 +14,11 @@ from scipy import sparse
 
 from benchmarks.spatial import read_slide
 from fateflow.errors import InputError
+from fateflow.io.slide_files import default_names
+from fateflow.io.slide_sheet import read_slide_sheet
 from fateflow.settings.spatial import SpatialSettings
-from fateflow.spatial.genes import match_genes, most_telling
-from fateflow.spatial.layout import default_names
-from fateflow.spatial.problem import Problem
-from fateflow.spatial.sheet import read_slide_sheet
+from fateflow.tissue.alignment import Problem
+from fateflow.tissue.genes import match_genes, most_telling
 
 MATRIX, POSITIONS = "filtered_feature_bc_matrix", "spatial/tissue_positions.csv"
 

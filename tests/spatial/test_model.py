@@ -12,11 +12,11 @@ from fateflow.errors import DivergedError
 from fateflow.io.checkpoint import CheckpointFile
 from fateflow.settings.spatial import SpatialSettings
 from fateflow.simulate.slide import draw_spots
-from fateflow.spatial import likelihood, model, train
-from fateflow.spatial.adequacy import POOR_BELOW, explained_share
-from fateflow.spatial.guide import LogNormals, describe
-from fateflow.spatial.model import BlockModel, Tissue
-from fateflow.spatial.times import time_maps
+from fateflow.tissue import likelihood, model, train
+from fateflow.tissue.adequacy import POOR_BELOW, explained_share
+from fateflow.tissue.guide import LogNormals, describe
+from fateflow.tissue.model import BlockModel, Tissue
+from fateflow.tissue.times import time_maps
 
 CPU = torch.device("cpu")
 

@@ -7,11 +7,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.uncertainty_support import plain_greedy_run
-from fateflow.uncertainty import clustering, kernels
-from fateflow.uncertainty.agreement import adjusted_rand_index, matched_edges
-from fateflow.uncertainty.clustering import Search, random_start
-from fateflow.uncertainty.consensus import consensus_labels, eigengap_candidates, laplacian_spectrum
-from fateflow.uncertainty.promoter import promoter_grid
+from fateflow.landscape import clustering, kernels
+from fateflow.landscape.agreement import adjusted_rand_index, matched_edges
+from fateflow.landscape.clustering import Search, random_start
+from fateflow.landscape.consensus import consensus_labels, eigengap_candidates, laplacian_spectrum
+from fateflow.landscape.promoter import promoter_grid
 
 
 def planted_types(cells, genes, types, seed):

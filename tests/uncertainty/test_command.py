@@ -121,7 +121,7 @@ def test_results_never_replace_the_fit(fateflow, results):
 def test_service_needs_no_torch():
     check = "import sys, fateflow.cli, fateflow.rpc.worker, fateflow.uncertainty.job; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout.split()
-    assert "fateflow.uncertainty.lag" in loaded
+    assert "fateflow.landscape.lag" in loaded
     assert not {"torch", "pyro", "sklearn", "scanpy"} & set(loaded)
 
 

@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 
 from fateflow.errors import InputError
+from fateflow.io.string_db import read_interactions
+from fateflow.landscape.genes import uncertain_shares
+from fateflow.landscape.network import Interactions, gene_network
 from fateflow.rpc.job import Input
-from fateflow.uncertainty.genes import uncertain_shares
-from fateflow.uncertainty.network import Interactions, gene_network
-from fateflow.uncertainty.readers.string_db import read_interactions
 
 INFO = "#string_protein_id\tpreferred_name\tprotein_size\tannotation\n" + "".join(
     f'9606.P{number}\t{symbol}\t100\tThe "{symbol}, a protein\n'

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from benchmarks.uncertainty_support import analysis_of, problem_of
 from fateflow.errors import InputError
-from fateflow.uncertainty.summary import summarise
+from fateflow.landscape.summary import summarise
 
 
 def read_text(tmp_path, text, **options):

@@ -3,8 +3,8 @@ import pytest
 
 from benchmarks.uncertainty_support import analysis_of, bump, problem_of, write_planted_fit
 from fateflow.errors import InputError
-from fateflow.uncertainty.lag import cross_correlation, measure_lags, peak_lag
-from fateflow.uncertainty.summary import cautions, summarise
+from fateflow.landscape.lag import cross_correlation, measure_lags, peak_lag
+from fateflow.landscape.summary import cautions, summarise
 
 TIME = np.linspace(0, 1, 600)[:, None]
 

@@ -6,13 +6,13 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
-from fateflow.uncertainty.likelihood import ClusterFit, level_histograms
-from fateflow.uncertainty.lineage import Lineage, Timeline, spanning_edges
-from fateflow.uncertainty.placement import place_cells
-from fateflow.uncertainty.profiles import cells_along, expression_level, path_profile, residuals
-from fateflow.uncertainty.promoter import promoter_grid
-from fateflow.uncertainty.support import edge_support
-from fateflow.uncertainty.surface import fit_surface, principal_plane
+from fateflow.landscape.cluster_tree import Lineage, Timeline, spanning_edges
+from fateflow.landscape.likelihood import ClusterFit, level_histograms
+from fateflow.landscape.placement import place_cells
+from fateflow.landscape.profiles import cells_along, expression_level, path_profile, residuals
+from fateflow.landscape.promoter import promoter_grid
+from fateflow.landscape.support import edge_support
+from fateflow.landscape.surface import fit_surface, principal_plane
 
 SISTERS = np.array([[0, 2, 3, 3.2], [2, 0, 2.2, 2.4], [3, 2.2, 0, 1], [3.2, 2.4, 1, 0]])  # 0 > 1 > 2 and 3
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import integrate, sparse, stats
 
-from fateflow.uncertainty import scaling, selection
-from fateflow.uncertainty.likelihood import ClusterFit, level_histograms
-from fateflow.uncertainty.promoter import LOG_FLOOR, dropout_rate, log_probability, promoter_grid
-from fateflow.uncertainty.scaling import Expression, ct_as_expression, drop_silent, pseudo_counts
-from fateflow.uncertainty.selection import select_genes
+from fateflow.landscape import scaling, selection
+from fateflow.landscape.likelihood import ClusterFit, level_histograms
+from fateflow.landscape.promoter import LOG_FLOOR, dropout_rate, log_probability, promoter_grid
+from fateflow.landscape.scaling import Expression, ct_as_expression, drop_silent, pseudo_counts
+from fateflow.landscape.selection import select_genes
 
 
 def whole(values):

@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks.uncertainty_support import analysis_of, problem_of
 from fateflow.errors import InputError
-from fateflow.uncertainty import support
-from fateflow.uncertainty.likelihood import ClusterFit, level_histograms
-from fateflow.uncertainty.summary import summarise
+from fateflow.landscape import support
+from fateflow.landscape.likelihood import ClusterFit, level_histograms
+from fateflow.landscape.summary import summarise
 
 OPTIONS = {
     "bargaje2017": {"data_type": "ct"},

@@ -42,9 +42,9 @@ def spatial(
     options
         Fields of `SpatialSettings`, such as `cells_per_spot=8`.
     """
+    from fateflow.io.slide_files import default_names, slide_files
     from fateflow.rpc.client import run_step
     from fateflow.rpc.service import numbered_roles
-    from fateflow.spatial.layout import default_names, slide_files
     from fateflow.spatial.service import SERVICE
 
     paths = [Path(slide) for slide in ([slides] if isinstance(slides, str | os.PathLike) else slides)]
@@ -86,7 +86,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _check_sheet(options: argparse.Namespace) -> None:
-    from fateflow.spatial.sheet import read_slide_sheet
+    from fateflow.io.slide_sheet import read_slide_sheet
 
     slides, inputs = read_slide_sheet(options.sheet), {options.sheet.name: file_digest(options.sheet)}
     with staged_output(options.out) as folder:

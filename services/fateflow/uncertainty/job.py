@@ -3,14 +3,14 @@
 import logging
 from typing import Any
 
+from fateflow.landscape.analysis import analyse
+from fateflow.landscape.experiment import read_problem
+from fateflow.landscape.structure import find_structure
+from fateflow.landscape.summary import cautions, summarise
+from fateflow.landscape.tables import write_tables
+from fateflow.pl._uncertainty import draw_figures
 from fateflow.rpc.job import Job
 from fateflow.settings.uncertainty import UncertaintySettings
-from fateflow.uncertainty.analysis import analyse
-from fateflow.uncertainty.export import write_tables
-from fateflow.uncertainty.figures import draw_figures
-from fateflow.uncertainty.problem import read_problem
-from fateflow.uncertainty.structure import find_structure
-from fateflow.uncertainty.summary import cautions, summarise
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,145 @@
+"""Everything that is measured once the clusters and their lineage stand."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fateflow.landscape import lag
+from fateflow.landscape.experiment import Problem
+from fateflow.landscape.genes import FLAGGED_SHARE, cluster_means, transition_genes, uncertain_shares
+from fateflow.landscape.network import Network, gene_network
+from fateflow.landscape.placement import Placement, place_cells
+from fateflow.landscape.profiles import Profile, cells_along, expression_level, path_profile, residuals
+from fateflow.landscape.structure import Report, Structure
+from fateflow.landscape.surface import Surface, fit_surface, principal_plane
+
+TRANSITION_SHARE, DROPLET_TRANSITION_SHARE = 0.5, 0.25
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One way to state each cell's uncertainty, in bits."""
+
+    values: np.ndarray
+    pseudotime: np.ndarray | None
+    profiles: list[Profile]  # One for each path.
+
+
+@dataclass(frozen=True)
+class PathLag:
+    path: list[int]
+    speed: Profile
+    cells: lag.Lags  # Two series: the speed against the raw NLL, and against the controlled.
+    peaks: np.ndarray  # The lag between the peaks, and its interval.
+    genes: lag.Lags
+
+    def curves(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The lags that were tried, and the correlation at each."""
+        return {
+            "raw": (self.cells.shifts, self.cells.curves[:, 0]),
+            "controlled": (self.cells.shifts, self.cells.curves[:, 1]),
+            "mean_of_genes": (self.genes.shifts, np.ma.masked_invalid(self.genes.curves).mean(axis=1).filled(np.nan)),
+        }
+
+
+@dataclass(frozen=True)
+class Analysis:
+    problem: Problem
+    structure: Structure
+    placement: Placement
+    level: np.ndarray  # (cells,) expression level
+    measures: dict[str, Measure]  # "raw", "controlled" and "empirical"
+    plane: np.ndarray  # (cells, 2)
+    surfaces: dict[str, Surface]  # "raw" and "controlled"
+    transition_genes: list[tuple[np.ndarray, np.ndarray]]  # For each edge, the genes and their scores.
+    gene_nll: np.ndarray  # (clusters, genes) means
+    uncertain_share: np.ndarray  # (clusters, genes)
+    networks: dict[int, Network]  # By cluster, for those with flagged genes that STRING knows.
+    speed: np.ndarray | None  # (cells,)
+    lags: list[PathLag]
+
+    @property
+    def flagged(self) -> np.ndarray:
+        return self.uncertain_share >= FLAGGED_SHARE
+
+    @functools.cached_property
+    def centres(self) -> dict[str, np.ndarray]:
+        """For each surface, (clusters, 3) where the clusters' median cells stand on it."""
+        labels = self.structure.labels
+        floor = np.array([np.median(self.plane[labels == at], axis=0) for at in range(labels.max() + 1)])
+        return {name: np.column_stack([floor, surface.at(floor)]) for name, surface in self.surfaces.items()}
+
+
+def analyse(problem: Problem, structure: Structure, report: Report) -> Analysis:
+    settings, counts, labels = problem.settings, problem.selection.counts, structure.labels
+    fit, lineage = structure.fit, structure.lineage
+    placement = place_cells(counts, labels, fit.log_p(), lineage.edges)
+    empirical = place_cells(counts, labels, fit.log_frequency(), lineage.edges)
+    level = expression_level(counts)
+    measures = {
+        "raw": _measure(placement.nll, placement, problem, structure),
+        "controlled": _measure(residuals(placement.nll, level), placement, problem, structure),
+        "empirical": _measure(empirical.nll, empirical, problem, structure),
+    }
+    plane = principal_plane(counts) if problem.embedding is None else problem.embedding
+    gene_nll = placement.gene_nll(counts, fit.log_p())
+    shares = uncertain_shares(gene_nll, labels, settings.threshold_sds, settings.threshold_scope)
+    share_of_loss = DROPLET_TRANSITION_SHARE if settings.droplet else TRANSITION_SHARE
+    speed = None if problem.velocity is None else np.sqrt(np.vecdot(problem.velocity, problem.velocity), dtype=float)
+    return Analysis(
+        problem,
+        structure,
+        placement,
+        level,
+        measures,
+        plane,
+        surfaces={name: fit_surface(plane, measures[name].values) for name in ("raw", "controlled")},
+        transition_genes=[transition_genes(fit, edge, share_of_loss) for edge in lineage.edges],
+        gene_nll=cluster_means(gene_nll, labels),
+        uncertain_share=shares,
+        networks=_networks(problem, shares >= FLAGGED_SHARE),
+        speed=speed,
+        lags=_lags(problem, structure, measures, speed, gene_nll, report),
+    )
+
+
+def _measure(values: np.ndarray, placement: Placement, problem: Problem, structure: Structure) -> Measure:
+    if structure.lineage.pseudotime is None:
+        return Measure(values, None, [])
+    pseudotime, labels = placement.pseudotime(structure.lineage.pseudotime), structure.labels
+    along = (cells_along(path, labels, pseudotime, problem.capture_time) for path in structure.lineage.paths())
+    return Measure(values, pseudotime, [path_profile(values[at], pseudotime[at], labels[at]) for at in along])
+
+
+def _networks(problem: Problem, flagged: np.ndarray) -> dict[int, Network]:
+    if (known := problem.interactions) is None:
+        return {}
+    rng = np.random.default_rng([problem.settings.seed, 3])
+    return {at: gene_network(known, genes, rng) for at, genes in enumerate(flagged) if (genes & known.matched).any()}
+
+
+def _lags(
+    problem: Problem,
+    structure: Structure,
+    measures: dict[str, Measure],
+    speed: np.ndarray | None,
+    gene_nll: np.ndarray,
+    report: Report,
+) -> list[PathLag]:
+    pseudotime, labels, paths = measures["raw"].pseudotime, structure.labels, structure.lineage.paths()
+    if problem.velocity is None or speed is None or pseudotime is None:
+        return []
+    rng, found = np.random.default_rng([problem.settings.seed, 4]), []
+    nll = np.column_stack([measures["raw"].values, measures["controlled"].values])
+    for done, path in enumerate(paths):
+        report("Measuring lags", done, len(paths))
+        cells = cells_along(path, labels, pseudotime, problem.capture_time)
+        if len(cells) >= lag.LEAST_CELLS:
+            profile = path_profile(speed[cells], pseudotime[cells], labels[cells])
+            whole = lag.measure_lags(np.column_stack([speed[cells]] * 2), nll[cells], rng)
+            peaks = lag.peak_lag(speed[cells], nll[cells, 0], pseudotime[cells], rng)
+            genes = lag.measure_lags(problem.velocity[cells], gene_nll[cells], rng, lag.GENE_STEPS)
+            found.append(PathLag(path, profile, whole, peaks, genes))
+    report("Measuring lags", len(paths), len(paths))
+    return found

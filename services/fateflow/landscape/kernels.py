@@ -1,0 +1,116 @@
+"""The compiled inner loops. `counts` is (cells, genes) uint8 pseudo-counts, and `log_p` is (levels, grid points)."""
+
+import numba
+import numpy as np
+
+from fateflow.landscape.promoter import LEVELS
+
+# No other fast-math flag: the empirical variant's tables hold -inf.
+kernel = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+
+
+@kernel
+def histograms(counts: np.ndarray, labels: np.ndarray, clusters: int, weights: np.ndarray) -> np.ndarray:
+    """(clusters, genes, LEVELS) how often each level occurs, with each cell counted `weights` times."""
+    found = np.zeros((clusters, counts.shape[1], LEVELS))
+    for cell in range(len(counts)):
+        if weights[cell]:
+            own, weight = found[labels[cell]], weights[cell]
+            for gene in range(counts.shape[1]):
+                own[gene, counts[cell, gene]] += weight
+    return found
+
+
+@kernel
+def sum_over_genes(counts: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """(cells, columns) the sum over genes g of table[g, counts[cell, g]], for a (genes, LEVELS, columns) table."""
+    sums = np.zeros((len(counts), table.shape[2]))
+    for first in range(0, len(counts), 512):  # A block's sums stay in the cache while the genes pass.
+        for gene in range(counts.shape[1]):
+            for cell in range(first, min(first + 512, len(counts))):
+                row, total = table[gene, counts[cell, gene]], sums[cell]
+                for column in range(len(row)):
+                    total[column] += row[column]
+    return sums
+
+
+@kernel
+def greedy_run(by_gene: np.ndarray, log_p: np.ndarray, labels: np.ndarray, clusters: int, rounds: int) -> float:
+    """Fit the clusters and move each cell to its likeliest, in turn, until none moves. Returns the log-likelihood.
+
+    `by_gene` is the transposed counts, and `labels` is changed in place. Both steps are sums, so a round pays only
+    for the cells that moved and the fits that changed, and gives what starting afresh would.
+    """
+    genes, cells = by_gene.shape
+    scores = np.zeros((genes, clusters, log_p.shape[1]))
+    fits = np.full((genes, clusters), -1)
+    likelihoods = np.zeros((clusters, cells))
+    changes = np.zeros((clusters + 1, LEVELS))  # Every cell comes from the last row in the first round.
+    before, moved = np.full(cells, clusters), np.arange(cells)
+    by_point = np.ascontiguousarray(log_p.T)
+    for _ in range(rounds):
+        for gene in range(genes):
+            levels = by_gene[gene]
+            changes[:] = 0
+            for cell in moved:
+                changes[before[cell], levels[cell]] -= 1
+                changes[labels[cell], levels[cell]] += 1
+            for cluster in range(clusters):
+                if _add_rows(scores[gene, cluster], changes[cluster], log_p):
+                    old = fits[gene, cluster]
+                    new = fits[gene, cluster] = _best_point(scores[gene, cluster], max(old, 0))
+                    if new != old:
+                        step = by_point[new] - by_point[old] if old >= 0 else by_point[new].copy()
+                        own = likelihoods[cluster]
+                        for each in range(cells):
+                            own[each] += step[levels[each]]
+        before[:] = labels
+        total = _move_cells(likelihoods, labels)
+        moved = np.flatnonzero(before != labels)
+        if not len(moved):
+            break
+    return total
+
+
+@kernel
+def _add_rows(scores: np.ndarray, weights: np.ndarray, log_p: np.ndarray) -> bool:
+    """scores += weights @ log_p, for weights that are mostly zero. False if all are."""
+    # Four rows at a time, since storing the scores costs as much as reading a row.
+    found, a, b, c = 0, 0, 0, 0
+    for d in range(LEVELS):
+        if weights[d]:
+            if found % 4 == 3:
+                wa, wb, wc, wd = weights[a], weights[b], weights[c], weights[d]
+                ra, rb, rc, rd = log_p[a], log_p[b], log_p[c], log_p[d]
+                for point in range(len(scores)):
+                    scores[point] += wa * ra[point] + wb * rb[point] + wc * rc[point] + wd * rd[point]
+            found, a, b, c = found + 1, b, c, d
+    for left in range(found % 4):
+        level = (c, b, a)[left]
+        weight, row = weights[level], log_p[level]
+        for point in range(len(scores)):
+            scores[point] += weight * row[point]
+    return found > 0
+
+
+@kernel
+def _best_point(scores: np.ndarray, guess: int) -> int:
+    """The argmax. Counting rivals vectorises, which searching does not, and most rounds have none."""
+    rivals, bar = 0, scores[guess]
+    for point in range(len(scores)):
+        rivals += scores[point] >= bar
+    return guess if rivals == 1 else int(np.argmax(scores))
+
+
+@kernel
+def _move_cells(likelihoods: np.ndarray, labels: np.ndarray) -> float:
+    occupied = np.zeros(len(likelihoods), np.bool_)
+    for label in labels:
+        occupied[label] = True
+    best = np.full(len(labels), -np.inf)
+    for cluster in np.flatnonzero(occupied):
+        own = likelihoods[cluster]
+        for cell in range(len(labels)):
+            if own[cell] > best[cell]:
+                best[cell], labels[cell] = own[cell], cluster
+    return best.sum()

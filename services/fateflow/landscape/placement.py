@@ -1,0 +1,56 @@
+"""Each cell's place on the tree, and its negative log-likelihood (NLL) there, in bits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fateflow.landscape import kernels
+from fateflow.landscape.cluster_tree import Edge, unit_range
+
+WEIGHTS = np.linspace(0, 1, 100)
+
+
+@dataclass(frozen=True)
+class Placement:
+    ends: np.ndarray  # (cells, 2) the clusters that the cell lies between
+    weight: np.ndarray  # (cells,) from 0 at the first end to 1 at the second
+    nll: np.ndarray  # (cells,)
+
+    def pseudotime(self, of_clusters: np.ndarray) -> np.ndarray:
+        start, end = of_clusters[self.ends].T
+        return unit_range(start + self.weight * (end - start)).round(12)  # Rounded, so that ties stay ties.
+
+    def gene_nll(self, counts: np.ndarray, log_p: np.ndarray) -> np.ndarray:
+        """(cells, genes) the terms of `nll`."""
+        terms, genes = np.empty(counts.shape, np.float32), np.arange(counts.shape[1])
+        for first in range(0, len(counts), 2048):
+            cells = slice(first, first + 2048)
+            start, end = (log_p[clusters[:, None], genes, counts[cells]] for clusters in self.ends[cells].T)
+            terms[cells] = _mixed_bits(start, end, self.weight[cells, None])
+        return terms
+
+
+def place_cells(counts: np.ndarray, labels: np.ndarray, log_p: np.ndarray, edges: Sequence[Edge]) -> Placement:
+    """Slide each cell along its cluster's edges to where it is likeliest, mixing the two ends gene by gene.
+
+    `log_p` is (clusters, genes, levels). A lone cluster has no edge, and its cells get their NLL under its own fit.
+    """
+    ends, weight, nll = np.zeros((len(labels), 2), np.int64), np.zeros(len(labels)), np.full(len(labels), np.inf)
+    for start, end in sorted((min(edge), max(edge)) for edge in edges) or [(0, 0)]:
+        cells = np.flatnonzero((labels == start) | (labels == end))
+        levels, seen = counts[cells], np.zeros(log_p.shape[1:], bool)
+        seen[np.arange(counts.shape[1]), levels] = True
+        table = np.zeros((*seen.shape, len(WEIGHTS)))
+        table[seen] = _mixed_bits(log_p[start][seen, None], log_p[end][seen, None], WEIGHTS)
+        along = kernels.sum_over_genes(levels, table)
+        better = along.min(axis=1) < nll[cells]
+        moved, along = cells[better], along[better]
+        ends[moved], weight[moved], nll[moved] = (start, end), WEIGHTS[along.argmin(axis=1)], along.min(axis=1)
+    return Placement(ends, weight, nll)
+
+
+def _mixed_bits(start: np.ndarray, end: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    # In logs, since the smallest probabilities underflow when weighted.
+    with np.errstate(divide="ignore"):
+        return -np.logaddexp(start + np.log1p(-weight), end + np.log(weight)) / np.log(2)

@@ -1,0 +1,125 @@
+"""The CSV tables."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fateflow.io.safe_csv import write_table
+from fateflow.landscape.analysis import Analysis
+from fateflow.landscape.genes import bursts
+from fateflow.landscape.profiles import thinned
+
+
+def write_tables(analysis: Analysis, folder: Path) -> None:
+    """A table with nothing to say is left out."""
+    tables = {
+        "cells": [_cells(analysis)],
+        "genes": [_genes(analysis)],
+        "landscape": [_landscape(analysis)],
+        "transition_genes": _transition_genes(analysis),
+        "profiles": _profiles(analysis),
+        "network_genes": _network_genes(analysis),
+        "network_edges": _network_edges(analysis),
+        "gene_lags": _gene_lags(analysis),
+        "lag_curves": _lag_curves(analysis),
+    }
+    for name, parts in tables.items():
+        if parts := list(parts):
+            write_table(pd.concat(parts), folder / f"{name}.csv")
+
+
+def _cells(analysis: Analysis) -> pd.DataFrame:
+    problem, names, raw = analysis.problem, np.array(analysis.structure.names), analysis.measures["raw"]
+    columns = {
+        "cell": problem.cells,
+        "cluster": names[analysis.structure.labels],
+        "nll_bits": raw.values,
+        "pseudotime": np.nan if raw.pseudotime is None else raw.pseudotime,
+        "nll_bits_per_gene": raw.values / len(problem.genes),
+        "controlled_bits": analysis.measures["controlled"].values,
+        "empirical_bits": analysis.measures["empirical"].values,
+        "expression_level": analysis.level,
+        "edge_start": names[analysis.placement.ends[:, 0]],
+        "edge_end": names[analysis.placement.ends[:, 1]],
+        "edge_position": analysis.placement.weight,
+        "x": analysis.plane[:, 0],
+        "y": analysis.plane[:, 1],
+        "surface_bits": analysis.surfaces["raw"].at(analysis.plane),
+        "capture_time": problem.capture_time,
+        "speed": analysis.speed,
+    }
+    return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+
+
+def _genes(analysis: Analysis) -> pd.DataFrame:
+    fit, (size, frequency) = analysis.structure.fit, bursts(analysis.structure.fit)
+    columns = {
+        "nll_bits": analysis.gene_nll,
+        "uncertain_share": analysis.uncertain_share,
+        "high_uncertainty": analysis.flagged,
+        "burst_size": size,
+        "burst_frequency": frequency,
+        "off_rate": fit.grid.off[fit.points],
+        "synthesis_rate": fit.grid.synthesis[fit.points],
+    }
+    index = pd.MultiIndex.from_product([analysis.structure.names, analysis.problem.genes], names=["cluster", "gene"])
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index).reset_index()
+
+
+def _landscape(analysis: Analysis) -> pd.DataFrame:
+    parts = []
+    for measure, surface in analysis.surfaces.items():
+        x, y = np.meshgrid(surface.x, surface.y, indexing="ij")
+        nodes = {"x": x, "y": y, "height_bits": surface.height, "extrapolated": ~surface.supported}
+        parts.append(pd.DataFrame({"measure": measure} | {name: values.ravel() for name, values in nodes.items()}))
+    return pd.concat(parts)
+
+
+def _transition_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    names = analysis.structure.names
+    for (start, end), (genes, scores) in zip(analysis.structure.lineage.edges, analysis.transition_genes, strict=True):
+        yield pd.DataFrame(
+            {"from": names[start], "to": names[end], "gene": analysis.problem.genes[genes], "score_nats": scores}
+        )
+
+
+def _profiles(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    structure = analysis.structure
+    named = [
+        (path, name, profile)
+        for name, measure in analysis.measures.items()
+        for path, profile in zip(structure.lineage.paths(), measure.profiles, strict=True)
+    ]
+    for path, name, profile in named + [(lag.path, "speed", lag.speed) for lag in analysis.lags]:
+        curve = {"pseudotime": thinned(profile.pseudotime), "value": thinned(profile.height)}
+        yield pd.DataFrame({"path": structure.path_name(path), "measure": name} | curve)
+
+
+def _network_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    for cluster, network in analysis.networks.items():
+        columns = {"gene": analysis.problem.genes[network.genes], "degree": network.degrees}
+        yield pd.DataFrame({"cluster": analysis.structure.names[cluster], **columns, "component": network.components})
+
+
+def _network_edges(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    if known := analysis.problem.interactions:
+        for cluster, network in analysis.networks.items():
+            (first, second), genes = network.edges.T, analysis.problem.genes
+            columns = {"gene_1": genes[first], "gene_2": genes[second], "score": known.scores[first, second]}
+            yield pd.DataFrame({"cluster": analysis.structure.names[cluster]} | columns)
+
+
+def _gene_lags(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    for path, lags in ((lag.path, lag.genes) for lag in analysis.lags):
+        columns = {"lag": lags.lag, "low": lags.interval[0], "high": lags.interval[1], "r": lags.r}
+        named = {"path": analysis.structure.path_name(path), "gene": analysis.problem.genes}
+        yield pd.DataFrame(named | columns | {"verdict": lags.verdict}).dropna()
+
+
+def _lag_curves(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    for lag in analysis.lags:
+        for name, (shifts, curve) in lag.curves().items():
+            columns = {"measure": name, "lag": thinned(shifts), "r": thinned(curve)}
+            yield pd.DataFrame({"path": analysis.structure.path_name(lag.path)} | columns)

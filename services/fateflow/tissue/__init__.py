@@ -1,0 +1,1 @@
+"""The numerics of mapping the modules of a fit onto tissue."""

@@ -1,1 +1,0 @@
-"""The files that the analysis reads."""
