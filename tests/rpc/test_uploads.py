@@ -8,7 +8,7 @@ import pytest
 
 from fateflow.errors import InputError
 from fateflow.fit import fit
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.io.signatures import load_signatures
 from fateflow.posterior.file import load_fit
 

@@ -1,20 +1,26 @@
 """The columns that users keep about their cells, read as labels or as times, and kept beside ours."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
 
 NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)?")
+# How R, pandas and spreadsheets write a missing value as text. 'None' is absent, since it names real treatments.
+BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "#N/A", "NA_character_")
+SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "batch", "batch_id", "library", "library_id", "orig.ident")
+MAX_SAMPLES = 500  # Each has an ambient level for every gene.
+RUNNING_NUMBER = re.compile(r"(?:(?:cell|obs|row)[-_ .]?)?(\d{1,9})(?:\.0|-\d+)?", re.IGNORECASE)
 
 
 def require_column(obs: pd.DataFrame, key: str, option: str, name: str) -> pd.Series:
     if key not in obs:
-        raise InputError(f"{option}: {name} has no column '{key}' (found: {', '.join(obs.columns) or 'none'}).")
+        raise InputError(f"{option}: {name} has no column '{key}' (found: {', '.join(map(str, obs)) or 'none'}).")
     return obs[key]
 
 
@@ -39,10 +45,58 @@ def split_options(options: Iterable[str], known: Container[str] = ()) -> list[st
     return [name for text in options for name in ([text] if text in known else map(str.strip, text.split(",")))]
 
 
+def is_blank(column: pd.Series) -> np.ndarray:
+    return (column.isna() | column.astype(str).str.strip().isin(BLANKS)).to_numpy()
+
+
 def as_labels(column: pd.Series) -> pd.Categorical:
+    """Categories of text. A blank is missing, however it is spelled."""
     labels = pd.Categorical(column.astype(float) if column.dtype == np.float16 else column).remove_unused_categories()
     # Whole numbers turn into floats beside a missing value, and '3.0' is not what their owner calls them.
-    return labels.rename_categories(pd.Series(labels.categories).convert_dtypes().astype(str).tolist())
+    texts = pd.Series(labels.categories).convert_dtypes().astype(str)
+    merged, names = pd.factorize(texts.mask(is_blank(texts)))
+    return pd.Categorical.from_codes(np.append(merged, -1)[labels.codes], pd.Index(names, dtype=object), labels.ordered)
+
+
+def are_running_numbers(names: Iterable[object]) -> bool:
+    """Whether names only number the rows of a table, which may since have been sorted, filtered or joined.
+
+    Large numbers with wide gaps between them are ids, such as Entrez's genes or BD Rhapsody's cells.
+    """
+    numbers = []
+    for name in names:
+        if not (found := RUNNING_NUMBER.fullmatch(str(name).strip())):
+            return False
+        numbers.append(int(found[1]))
+    return bool(numbers) and max(numbers) <= 20 * len(numbers)
+
+
+def sample_column(obs: pd.DataFrame, key: str | None, option: str, warn: Callable[[str], None]) -> str | None:
+    """The column that tells the samples apart: the `key` that `option` gave, or else the first usual one that does.
+
+    'none' asks for no column. The user hears of a usual column that would have split the cells further.
+    """
+    if key:
+        return None if key == "none" and key not in obs else key
+    found = {
+        name: as_labels(obs[name]) for usual in SAMPLE_COLUMNS for name in obs if column_key(name) == column_key(usual)
+    }
+    splitting = [name for name, labels in found.items() if len(labels.categories) > 1]
+    most = min(MAX_SAMPLES, len(obs) // 2)
+    sound = [name for name in splitting if len(found[name].categories) <= most and not found[name].isna().any()]
+    chosen = next(
+        (name for name in splitting if name in sound or name == "sample"), "sample" if "sample" in obs else None
+    )
+    groups = found[chosen].codes if chosen else np.zeros(len(obs))
+    if unused := [name for name in splitting if pd.Series(found[name]).groupby(groups).nunique().max() > 1]:
+        used = f"The samples are those of '{chosen}'" if chosen in splitting else "All cells count as one sample"
+        warn(f"{used}, and {listing(unused)} was not used. If it tells samples or batches apart, name it in {option}.")
+    return chosen
+
+
+def column_key(name: object) -> str:
+    """What is left of a column's name without its letter case and separators."""
+    return re.sub(r"[-_. ]", "", str(name).casefold())
 
 
 def as_times(column: pd.Series, where: str) -> np.ndarray:
@@ -50,8 +104,8 @@ def as_times(column: pd.Series, where: str) -> np.ndarray:
 
     `where` names the column at the start of a message.
     """
-    if column.isna().any():
-        raise InputError(f"{where} is empty for {column.isna().sum():,} cells. Fill it in, or drop them.")
+    if blank := is_blank(column).sum():
+        raise InputError(f"{where} is empty for {blank:,} cells. Fill it in, or drop them.")
     if column.nunique() < 2:
         raise InputError(f"{where} has one value, so it gives no order.")
     if pd.api.types.is_numeric_dtype(column):

@@ -11,8 +11,8 @@ from fateflow.core.columns import as_labels, require_column
 from fateflow.core.compact import CompactRows
 from fateflow.core.counts import LAYERS, Counts, chunks
 from fateflow.core.limits import MIN_CELLS
+from fateflow.core.matrices import as_raw_counts
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts
 
 MAX_BATCHES = 500  # Each has an ambient level for every gene.
 # Of the mean over genes. A gene that no empty droplet happened to show is rare there, not absent.

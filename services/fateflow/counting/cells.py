@@ -8,10 +8,11 @@ from anndata import AnnData
 from anndata.io import read_elem
 
 from fateflow.core.limits import MIN_GENES
+from fateflow.core.matrices import as_raw_counts
 from fateflow.counting.cellbender import SKIP_ADVICE, run_cellbender
 from fateflow.counting.settings import CellSettings
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.io.outputs import staged_output
 from fateflow.io.provenance import file_digest, write_summary
 from fateflow.io.starsolo import VELOCYTO_LAYERS, read_matrix

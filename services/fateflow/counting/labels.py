@@ -10,7 +10,7 @@ import pandas as pd
 from anndata.io import read_elem, write_elem
 
 from fateflow.errors import InputError
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.io.outputs import staged_output
 
 

@@ -7,7 +7,7 @@ import h5py
 from anndata.io import read_elem, sparse_dataset
 
 from fateflow.core.dataset import Dataset, checked_dataset
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 
 
 def read_dataset(path: Path, name: str, batch_key: str | None) -> Dataset:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.landscape.source import Source
 from fateflow.settings.uncertainty import UncertaintySettings
 

@@ -8,7 +8,7 @@ from anndata.io import read_elem
 
 from fateflow.core.signatures import Signatures
 from fateflow.errors import InputError
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 
 SIGNATURES_FILE = "signatures.h5ad"
 

@@ -7,8 +7,9 @@ from anndata.io import read_elem
 from scipy import sparse
 
 from fateflow.core.genes import with_ids_and_symbols
+from fateflow.core.matrices import as_raw_counts
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.rpc.job import Input
 from fateflow.tissue.slide import Slide, TissueImage
 

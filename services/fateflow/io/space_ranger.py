@@ -11,8 +11,9 @@ import pandas as pd
 from PIL import Image
 from scipy import sparse
 
+from fateflow.core.matrices import as_raw_counts
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.io.mtx import read_labels, read_mtx
 from fateflow.io.tables import open_text, read_rows
 from fateflow.rpc.job import Input

@@ -8,8 +8,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from fateflow.core.matrices import as_raw_counts
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts
 from fateflow.io.mtx import read_labels, read_mtx, require_file
 
 VELOCYTO_LAYERS = ("spliced", "unspliced", "ambiguous")

@@ -10,7 +10,7 @@ from anndata.io import read_elem
 from fateflow.core.columns import as_labels
 from fateflow.errors import InputError
 from fateflow.io.expression import ROWS_PER_BLOCK, read_embedding
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 
 
 @dataclass(frozen=True)

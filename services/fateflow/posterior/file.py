@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fateflow.errors import InputError
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.posterior import Posterior
 from fateflow.model.saved import SavedFit

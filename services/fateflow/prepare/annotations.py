@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fateflow.errors import InputError
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.io.tables import read_sheet
 from fateflow.prepare.clusters import CLUSTER_COLUMNS
 from fateflow.prepare.ledger import Ledger

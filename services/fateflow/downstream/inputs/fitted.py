@@ -14,7 +14,7 @@ from scipy import sparse
 
 from fateflow.core.columns import as_labels
 from fateflow.errors import InputError
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 
 REQUIRED = ("uns/fit", "uns/direction", "layers/Ms", "layers/velocity", "obsp/distances", "obs/time", "obsm/X_pca")
 CELLS_PER_READ = 2048

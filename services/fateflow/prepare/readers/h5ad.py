@@ -9,8 +9,9 @@ from anndata import AnnData
 from anndata.io import read_elem
 
 from fateflow.core.genes import with_ids_and_symbols
+from fateflow.core.matrices import as_raw_counts
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts, open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.prepare.readers.layers import choose_layers, whole_counts
 from fateflow.settings.prepare import PrepareSettings
 

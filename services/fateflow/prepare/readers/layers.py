@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fateflow.core.matrices import as_raw_counts
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.io.h5ad import as_raw_counts
 from fateflow.settings.prepare import PrepareSettings
 
 USUAL_NAMES = {"spliced": ("spliced", "mature"), "unspliced": ("unspliced", "nascent"), "ambiguous": ("ambiguous",)}

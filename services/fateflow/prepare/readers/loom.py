@@ -11,7 +11,7 @@ from scipy import sparse
 from fateflow.core.genes import ID_COLUMNS, SYMBOL_COLUMNS, with_ids_and_symbols
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.io.h5ad import open_hdf5
+from fateflow.io.hdf5 import open_hdf5
 from fateflow.prepare.readers.layers import choose_layers, whole_counts
 from fateflow.settings.prepare import PrepareSettings
 
