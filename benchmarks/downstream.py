@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import FATEFLOW, cost_of, markdown_table, real_data
 from fateflow.downstream.chapters.flow import Space
-from fateflow.downstream.graph import velocity_graph
 from fateflow.downstream.inputs.fitted import read_fitted
-from fateflow.downstream.model import Model
-from fateflow.downstream.subspace import headings_along
+from fateflow.flow.graph import velocity_graph
+from fateflow.flow.subspace import headings_along
+from fateflow.model.ensemble import Model
 from fateflow.posterior.file import load_fit
 
 MOST_GRAPH_RATIO, MOST_GB = 3, 2

@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 from scipy.spatial.distance import pdist
 
-from fateflow.downstream.plots.modules import STATE_COLOURS
+from fateflow.pl._modules import STATE_COLOURS
 from fateflow.pl.canvas import STAMPS, FigureFolder, new_figure, one_panel
 from fateflow.pl.colours import CATEGORICAL, VERMILION
 

@@ -3,7 +3,7 @@ import pytest
 
 from fateflow.downstream.inputs.fitted import read_fitted
 from fateflow.downstream.inputs.names import GeneNames
-from fateflow.downstream.model import Model
+from fateflow.model.ensemble import Model
 from fateflow.posterior.file import load_fit
 from fateflow.rpc.job import Input
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fateflow.downstream.inputs.lists import read_gene_list, read_gene_sets, read_orthologues
-from fateflow.downstream.inputs.motifs import log_affinities, read_jaspar, read_probound
 from fateflow.downstream.inputs.names import GeneNames
-from fateflow.downstream.inputs.promoters import read_promoters
 from fateflow.errors import InputError
+from fateflow.io.gene_lists import read_gene_list, read_gene_sets, read_orthologues
+from fateflow.io.motifs import log_affinities, read_jaspar, read_probound
+from fateflow.io.promoters import read_promoters
 
 JASPAR = ">MA1.1\tSOX9::Cat(var.2)\nA [ 9 0 1 ]\nC [ 1 0 2 ]\nG [ 0 10 3 ]\nT [ 0 0 4 ]\n"
 COMPLEMENT = str.maketrans("ACGT", "TGCA")

@@ -6,13 +6,13 @@ import pytest
 import scvelo
 import torch
 
-from fateflow.downstream import graph
 from fateflow.downstream.chapters.flow import Space
-from fateflow.downstream.model import GRID_STEP, MOST_ROWS
-from fateflow.downstream.modules import STATES, describe_modules, module_states
-from fateflow.downstream.subspace import headings_along, headings_of
+from fateflow.flow import graph
+from fateflow.flow.subspace import headings_along, headings_of
+from fateflow.model.ensemble import GRID_STEP, MOST_ROWS
 from fateflow.model.kinetics import exact
 from fateflow.model.kinetics.table import Grid, interpolate, plain_table
+from fateflow.modules.activity import STATES, describe_modules, module_states
 
 
 @pytest.fixture(scope="module")

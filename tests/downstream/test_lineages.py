@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from fateflow.downstream.fates import find_fates
-from fateflow.downstream.lineages import Lineages
-from fateflow.downstream.transitions import transition_table
+from fateflow.flow.fates import find_fates
+from fateflow.flow.lineages import Lineages
+from fateflow.flow.transitions import transition_table
 
 NAMES = ["stem", "left, early", "right"]
 

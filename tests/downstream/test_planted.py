@@ -6,8 +6,8 @@ import pytest
 import scvelo
 
 from analysed import DELAY, FORMULA, SCRIPT
-from fateflow.downstream.conditions import Measure, compare_conditions
 from fateflow.downstream.inputs.labels import Design
+from fateflow.modules.conditions import Measure, compare_conditions
 
 
 @pytest.fixture(scope="module")

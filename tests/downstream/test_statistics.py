@@ -7,14 +7,14 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans
 
-from fateflow.downstream.binding import promoter_binding
-from fateflow.downstream.conditions import Measure, compare_conditions
-from fateflow.downstream.flags import flag_modules
 from fateflow.downstream.inputs.labels import Design
-from fateflow.downstream.inputs.motifs import Mode, Motif
-from fateflow.downstream.modules import Modules
-from fateflow.downstream.overlap import enrichment, overlap_tests, with_q_values
-from fateflow.downstream.transitions import cbdir, confidence
+from fateflow.flow.transitions import cbdir, confidence
+from fateflow.io.motifs import Mode, Motif
+from fateflow.modules.activity import Modules
+from fateflow.modules.binding import promoter_binding
+from fateflow.modules.conditions import Measure, compare_conditions
+from fateflow.modules.flags import flag_modules
+from fateflow.modules.overlap import enrichment, overlap_tests, with_q_values
 
 GENES = np.array([f"g{index}" for index in range(400)])
 

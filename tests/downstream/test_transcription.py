@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from fateflow.downstream.lineages import Lineages
-from fateflow.downstream.transcription import transcription_rates
+from fateflow.flow.lineages import Lineages
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.kinetics.tree import ModuleTree
+from fateflow.modules.transcription import transcription_rates
 from fateflow.simulate.counts import MODULES, draw_kinetics
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from anndata.io import write_elem
 from scipy import sparse
 
-from fateflow.downstream.graph import VelocityGraph
+from fateflow.flow.graph import VelocityGraph
 
 ANALYSIS_FILE = "analysis.h5ad"
 LEFT_IN_THE_FIT = "velocity_sd"

@@ -7,17 +7,17 @@ import numpy as np
 from fateflow.core.columns import moved_columns
 from fateflow.core.neighbours import leiden_clusters, umap_layout
 from fateflow.downstream.chapters import checks, flow, modules, samples
-from fateflow.downstream.comparison import PUBLISHED_RESOLUTION, RESOLUTIONS
 from fateflow.downstream.export import ANALYSIS_FILE, write_analysis
 from fateflow.downstream.findings import Findings
 from fateflow.downstream.inputs.fitted import Fitted
 from fateflow.downstream.inputs.study import Study
-from fateflow.downstream.lineages import Lineages
-from fateflow.downstream.model import Model
-from fateflow.downstream.modules import describe_modules
 from fateflow.downstream.plots.scene import Scene
 from fateflow.errors import InputError
+from fateflow.flow.lineages import Lineages
+from fateflow.model.ensemble import Model
 from fateflow.model.posterior import DRAWS
+from fateflow.modules.activity import describe_modules
+from fateflow.modules.comparison import PUBLISHED_RESOLUTION, RESOLUTIONS
 from fateflow.pl.maps import CellMap
 from fateflow.posterior.file import SavedFit, load_fit
 from fateflow.rpc.job import Job

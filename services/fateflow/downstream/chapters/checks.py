@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from fateflow.downstream.comparison import leiden_agreement, loading_correlations
 from fateflow.downstream.findings import Findings
 from fateflow.downstream.inputs.study import Study
-from fateflow.downstream.model import Model
-from fateflow.downstream.modules import Modules
-from fateflow.downstream.mofa import mofa_factors
-from fateflow.downstream.plots import checks as plots
 from fateflow.downstream.plots.scene import Scene
+from fateflow.model.ensemble import Model
+from fateflow.modules.activity import Modules
+from fateflow.modules.comparison import leiden_agreement, loading_correlations
+from fateflow.modules.mofa import mofa_factors
+from fateflow.pl import _checks as plots
 from fateflow.posterior.file import SavedFit
 
 

@@ -8,16 +8,16 @@ import pandas as pd
 from scipy import sparse
 
 from fateflow.core.neighbours import nearest_neighbours
-from fateflow.downstream.fates import NoFatesError, find_fates
 from fateflow.downstream.findings import Findings
-from fateflow.downstream.graph import VelocityGraph, graph_arrows, reachable_cells, velocity_graph
 from fateflow.downstream.inputs.fitted import Fitted
 from fateflow.downstream.inputs.study import Study
-from fateflow.downstream.model import Model
-from fateflow.downstream.plots import flow as plots
 from fateflow.downstream.plots.scene import Scene
-from fateflow.downstream.subspace import headings_along, headings_of, landmark_cells, step_basis
-from fateflow.downstream.transitions import cbdir, transition_table
+from fateflow.flow.fates import NoFatesError, find_fates
+from fateflow.flow.graph import VelocityGraph, graph_arrows, reachable_cells, velocity_graph
+from fateflow.flow.subspace import headings_along, headings_of, landmark_cells, step_basis
+from fateflow.flow.transitions import cbdir, transition_table
+from fateflow.model.ensemble import Model
+from fateflow.pl import _flow as plots
 from fateflow.rpc.job import Job
 
 MOST_TIME_CV = 10.0  # The CV has no limit at time zero.

@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from fateflow.downstream.binding import promoter_binding
 from fateflow.downstream.chapters.flow import Space
 from fateflow.downstream.findings import Findings
-from fateflow.downstream.flags import CYCLE_GENES, flag_modules
-from fateflow.downstream.graph import separate_arrows
 from fateflow.downstream.inputs.study import Study
-from fateflow.downstream.model import Model
-from fateflow.downstream.modules import STATES, Modules
-from fateflow.downstream.overlap import enrichment, risk_overlap
-from fateflow.downstream.plots import modules as plots
 from fateflow.downstream.plots.scene import Scene
-from fateflow.downstream.transcription import transcription_rates
+from fateflow.flow.graph import separate_arrows
+from fateflow.model.ensemble import Model
+from fateflow.modules.activity import STATES, Modules
+from fateflow.modules.binding import promoter_binding
+from fateflow.modules.flags import CYCLE_GENES, flag_modules
+from fateflow.modules.overlap import enrichment, risk_overlap
+from fateflow.modules.transcription import transcription_rates
+from fateflow.pl import _modules as plots
 from fateflow.rpc.job import Job
 
 NAMED_GENES, NAMED_SETS = 10, 5

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fateflow.downstream.age import LEAST_CLUSTERS, time_against_age
-from fateflow.downstream.conditions import Measure, compare_conditions
 from fateflow.downstream.findings import Findings
 from fateflow.downstream.inputs.study import Study
-from fateflow.downstream.modules import Modules
-from fateflow.downstream.plots import samples as plots
 from fateflow.downstream.plots.scene import Scene
+from fateflow.flow.age import LEAST_CLUSTERS, time_against_age
+from fateflow.modules.activity import Modules
+from fateflow.modules.conditions import Measure, compare_conditions
+from fateflow.pl import _samples as plots
 
 
 def record_age(study: Study, leiden: np.ndarray, scene: Scene, findings: Findings) -> None:

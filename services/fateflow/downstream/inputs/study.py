@@ -10,11 +10,11 @@ import numpy as np
 
 from fateflow.downstream.inputs import labels
 from fateflow.downstream.inputs.fitted import Fitted, read_fitted
-from fateflow.downstream.inputs.lists import read_gene_list, read_gene_sets, read_orthologues
-from fateflow.downstream.inputs.motifs import Motif, read_jaspar, read_probound
 from fateflow.downstream.inputs.names import GeneNames
-from fateflow.downstream.inputs.promoters import read_promoters
 from fateflow.errors import InputError
+from fateflow.io.gene_lists import read_gene_list, read_gene_sets, read_orthologues
+from fateflow.io.motifs import Motif, read_jaspar, read_probound
+from fateflow.io.promoters import read_promoters
 from fateflow.rpc.job import Input, Job
 from fateflow.settings.downstream import DownstreamSettings
 from fateflow.settings.spelling import flag

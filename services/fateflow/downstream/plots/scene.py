@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from fateflow.downstream.lineages import Lineages
+from fateflow.flow.lineages import Lineages
 from fateflow.pl.canvas import saved_figure
 from fateflow.pl.colours import INK
 from fateflow.pl.maps import CellMap

@@ -14,7 +14,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import linalg, sparse
 
-from fateflow.downstream.lineages import Lineages
+from fateflow.flow.lineages import Lineages
 
 GROUPS = 200
 MACROSTATES = (4, 12)

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from fateflow.downstream.fates import Fates
 from fateflow.downstream.plots.scene import MOST_PANELS, TIME_LABEL, WIDE, Scene, panel_rows, panels
+from fateflow.flow.fates import Fates
 from fateflow.pl.canvas import shortened
 from fateflow.pl.colours import BLUE, FAINT, FROM_ZERO, INK, ORANGE, VERMILION, category_colours
 

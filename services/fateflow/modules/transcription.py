@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fateflow.downstream.lineages import Lineages
-from fateflow.downstream.model import Model
+from fateflow.flow.lineages import Lineages
+from fateflow.model.ensemble import Model
 from fateflow.model.kinetics.table import module_activity
 
 POINTS = 120

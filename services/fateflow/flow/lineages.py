@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fateflow.downstream.inputs.labels import numbered_repeats
-from fateflow.downstream.model import Model
+from fateflow.model.ensemble import Model
 
 LAST_SHARE = 0.25  # Of the cells on a lineage's last module: those that name it.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fateflow.downstream.subspace import Headings
+from fateflow.flow.subspace import Headings
 
 SHARPNESS = 10  # scVelo's scale of the softmax.
 MOST_LINKS = 20_000_000  # 12 bytes each.

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from fateflow.downstream.mofa import Factors
 from fateflow.downstream.plots.scene import TIME_LABEL, WIDE, Scene, time_bins
+from fateflow.modules.mofa import Factors
 from fateflow.pl.canvas import saved_figure, shortened
 from fateflow.pl.colours import BLUE, DIVERGING, FAINT, FROM_ZERO, ORANGE
 from fateflow.posterior.file import SavedFit

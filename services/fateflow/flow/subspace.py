@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fateflow.downstream.model import Timeline
+from fateflow.model.ensemble import Timeline
 
 MAIN_DIRECTIONS = 64
 RANDOM_DIRECTIONS = 64

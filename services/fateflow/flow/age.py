@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fateflow.downstream.lineages import Lineages
+from fateflow.flow.lineages import Lineages
 
 LEAST_CELLS = 5
 LEAST_CLUSTERS = 3

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fateflow.downstream.model import Model
-from fateflow.downstream.subspace import Headings, headings_along
+from fateflow.flow.subspace import Headings, headings_along
+from fateflow.model.ensemble import Model
 
 STATES = ("OFF", "Induction", "ON", "Repression")
 OFF_BELOW, ON_ABOVE = 0.05, 0.95  # Of normalised activation.

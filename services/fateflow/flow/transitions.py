@@ -6,7 +6,7 @@ import networkx
 import numpy as np
 import pandas as pd
 
-from fateflow.downstream.lineages import Lineages
+from fateflow.flow.lineages import Lineages
 
 LOW_CONFIDENCE = 0.25
 INTERVAL = (0.05, 0.95)

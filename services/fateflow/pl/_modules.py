@@ -10,8 +10,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fateflow.downstream.modules import STATES, Modules
 from fateflow.downstream.plots.scene import TIME_LABEL, WIDE, Scene, panel_rows, panels, time_bins
+from fateflow.modules.activity import STATES, Modules
 from fateflow.pl.canvas import shortened
 from fateflow.pl.colours import FROM_ZERO, INK, SEQUENTIAL, category_colours
 

@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from fateflow.downstream.conditions import Comparison
 from fateflow.downstream.plots.scene import TIME_LABEL, WIDE, Scene, panel_rows, panels
+from fateflow.modules.conditions import Comparison
 from fateflow.pl.canvas import shortened
 from fateflow.pl.colours import BLUE, category_colours
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.module_use import spare_modules
-from fateflow.downstream.modules import Modules
-from fateflow.downstream.overlap import LEAST_MARKERS, overlap_tests
+from fateflow.modules.activity import Modules
+from fateflow.modules.overlap import LEAST_MARKERS, overlap_tests
 
 SAME_MARKERS = 0.9  # Correlation of two modules' marker scores.
 SAME_SIGNATURE = 0.05  # The share of one signature that would have to move to give the other.

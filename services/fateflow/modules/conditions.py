@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from fateflow.downstream.inputs.labels import Design
-from fateflow.downstream.overlap import with_q_values
+from fateflow.modules.overlap import with_q_values
 
 LEVEL = 0.95
 LEAST_CELLS = 5  # Of a sample, for it to count.

@@ -1,0 +1,1 @@
+"""Where the cells go: the velocity graph, transitions and fates."""

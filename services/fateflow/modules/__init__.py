@@ -1,0 +1,1 @@
+"""What the modules are: their activity, markers, gene sets and promoters, and how conditions differ in them."""
