@@ -1,3 +1,7 @@
+import os
+import shlex
+import shutil
+
 import pytest
 
 from fateflow.counting.chemistry import CHEMISTRIES
@@ -25,3 +29,18 @@ def sample_of():
 def index(run):
     build_index(run.folder / "genome.fa", run.folder / "genes.gtf", run.folder / "index", IndexSettings(threads=1))
     return run.folder / "index"
+
+
+@pytest.fixture
+def wrap(tmp_path, monkeypatch):
+    """Put a shell script in front of a program. `real` runs the program with the script's arguments."""
+
+    def wrap(name, script):
+        folder = tmp_path / "wrappers"
+        folder.mkdir()
+        real = f'arguments=("$@"); real() {{ {shlex.quote(shutil.which(name))} "${{arguments[@]}}"; }}'
+        (folder / name).write_text(f"#!/bin/bash\n{real}\n{script}\n")
+        (folder / name).chmod(0o755)
+        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+    return wrap

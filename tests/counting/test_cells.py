@@ -4,7 +4,10 @@ import pytest
 from scipy import sparse
 
 from fateflow.counting.cellbender import judge_calls
-from fateflow.errors import InputError
+from fateflow.counting.cells import call_sample_cells
+from fateflow.counting.labels import label_cells
+from fateflow.counting.settings import CellSettings
+from fateflow.errors import CancelledError, InputError, OutOfMemoryError, StorageError
 from fateflow.io.starsolo import read_matrix
 from sequencing import summary_of
 
@@ -94,3 +97,31 @@ def test_cellbenders_result_is_judged(called, left, verdict):
             judge_calls(*result)
     else:
         assert bool(judge_calls(*result)) == (verdict == "warn")
+
+
+@pytest.mark.parametrize(
+    ("said", "status", "error", "message"),
+    [
+        ("Inference procedure stopped by keyboard interrupt... will save", 0, CancelledError, "was interrupted"),
+        ("OSError: [Errno 28] No space left on device", 1, StorageError, "could not write"),
+        ("Completed remove-background.", 0, StorageError, "result is not whole"),
+        ("CUDA error: out of memory\nCompile with TORCH_USE_CUDA_DSA", 1, OutOfMemoryError, "The GPU is full"),
+        ("DefaultCPUAllocator: can't allocate memory", 1, OutOfMemoryError, "Give this step more"),
+    ],
+)
+def test_cellbenders_status_is_not_taken_on_trust(droplets, tmp_path, monkeypatch, said, status, error, message):
+    (tmp_path / "python").write_text(f'#!/bin/sh\necho "{said}" >&2\necho cut >cellbender_filtered.h5\nexit {status}\n')
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    with pytest.raises(error, match=message):
+        call_sample_cells(droplets, tmp_path / "out", CellSettings(sample="s", device="cpu"))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_label_replaces_its_own_copy_and_no_other_file(droplets, tmp_path):
+    for day in (1, 2):
+        label_cells(droplets, f'{{"day": {day}}}', tmp_path / "s.h5ad")
+    assert set(anndata.read_h5ad(tmp_path / "s.h5ad").obs["day"]) == {2}
+    (tmp_path / "mine.h5ad").write_bytes(droplets.read_bytes())
+    with pytest.raises(InputError, match="did not write"):
+        label_cells(droplets, "{}", tmp_path / "mine.h5ad")

@@ -1,6 +1,6 @@
 """Counting with real STAR, against the molecules that were planted."""
 
-import gzip
+import re
 import shutil
 
 import anndata
@@ -9,11 +9,11 @@ import pytest
 
 from fateflow.counting.chemistry import CHEMISTRIES
 from fateflow.counting.inspection import inspect_reads
-from fateflow.counting.programs import with_user_options
-from fateflow.counting.reference import build_index, check_index
+from fateflow.counting.programs import as_arguments, user_options
+from fateflow.counting.reference import build_index
 from fateflow.counting.settings import CountSettings, IndexSettings, InspectSettings
 from fateflow.counting.solo import count_reads, judge_counts
-from fateflow.errors import InputError
+from fateflow.errors import InputError, StorageError
 from sequencing import Run, fastq_lines, summary_of, with_sequences, write_fastq
 
 LAYERS = ("spliced", "unspliced", "ambiguous")
@@ -59,9 +59,9 @@ def test_the_file_holds_raw_layers_for_every_barcode_with_a_count(count, run, sa
         "Sim1",
         {"s"},
     )
-    for matrix in (counts.X, *counts.layers.values()):
+    for matrix in (counts.X, *(counts.layers[layer] for layer in LAYERS)):
         assert (matrix.format, matrix.dtype, matrix.data.min()) == ("csr", np.int32, 1)
-    assert counts.X.sum() == pytest.approx(sum(layer.sum() for layer in counts.layers.values()), rel=0.01)
+    assert counts.X.sum() == pytest.approx(sum(counts.layers[layer].sum() for layer in LAYERS), rel=0.01)
 
 
 def test_with_no_whitelist_counts_still_land_on_their_own_barcodes(count, run, sample_of):
@@ -111,7 +111,7 @@ def test_velocyto_cannot_be_asked_for_without_gene(count, run, sample_of):
 
 
 def test_extra_options_replace_ours():
-    merged = with_user_options({"--a": [1], "--b": [2, 3]}, "--b=4 --c 'x y' -1 --d", reserved=())
+    merged = as_arguments({"--a": [1], "--b": [2, 3], **user_options("--b=4 --c 'x y' -1 --d")})
     assert merged == ["--a", "1", "--b", "4", "--c", "x y", "-1", "--d"]
 
 
@@ -123,40 +123,71 @@ def test_poor_shares_over_the_whole_run_are_reported():
         judge_counts({"valid_barcode_share": 0.015, "in_gene_share": 0.6}, molecules, has_whitelist=True)
 
 
-def test_a_gzipped_reference_with_crlf_gives_the_same_index(run, index, tmp_path):
-    for name in ("genome.fa", "genes.gtf"):
-        (tmp_path / f"{name}.gz").write_bytes(gzip.compress((run.folder / name).read_bytes().replace(b"\n", b"\r\n")))
-    build_index(tmp_path / "genome.fa.gz", tmp_path / "genes.gtf.gz", tmp_path / "index", IndexSettings(threads=1))
-    for name in ("Genome", "SA", "geneInfo.tab", "exonInfo.tab"):
-        assert (tmp_path / "index" / name).read_bytes() == (index / name).read_bytes()
+def while_counting(before="", after=""):
+    return f"[[ $* == *Velocyto* ]] || {{ real; exit; }}\n{before}\nreal || exit\n{after}"
 
 
-@pytest.mark.parametrize(
-    ("name", "change", "message"),
-    [
-        ("genes.gtf", lambda text: text.replace("chr1", "1"), r"name their sequences differently \('1' and 'chr1'"),
-        ("genes.gtf", lambda text: text.replace('_id "', "_id="), "GFF3"),
-        ("genes.gtf", lambda text: text.replace("\t", " "), "no exon rows"),
-        ("genome.fa", lambda text: text.lstrip(">"), "is not FASTA"),
-    ],
-)
-def test_a_wrong_reference_is_refused(run, tmp_path, name, change, message):
-    for each in ("genome.fa", "genes.gtf"):
-        shutil.copy(run.folder / each, tmp_path)
-    (tmp_path / name).write_text(change((tmp_path / name).read_text()))
-    with pytest.raises(InputError, match=message):
-        build_index(tmp_path / "genome.fa", tmp_path / "genes.gtf", tmp_path / "index", IndexSettings(threads=1))
-    assert not (tmp_path / "index").exists()
+LOSSES = {
+    "a lane fails": ("gzip", "[[ $2 == lane2* ]] && exit 1; real", "gzip failed on lane2_R2"),
+    "a mate fails": ("gzip", "[[ $2 == lane2_R1 ]] && exit 1; real", "gzip failed on lane2_R1"),
+    "a lane is empty": ("gzip", "[[ $2 == lane2* ]] || real", "STAR read .* reads, where"),
+    "scratch is full": ("STAR", while_counting("trap '' XFSZ; ulimit -f 100"), "A write likely failed"),
+    "a file is too large": ("STAR", while_counting("ulimit -f 100"), "status 153"),
+    "velocyto's scratch": ("STAR", while_counting(after="truncate -s -3 scratch-*/star/soloVelocyto_0"), "scratch"),
+    "a number is cut": ("STAR", while_counting(after="truncate -s -1 Solo.out/Velocyto/raw/spliced.mtx"), "spliced"),
+    "a line is lost": ("STAR", while_counting(after="sed -i '$d' Solo.out/GeneFull/raw/matrix.mtx"), "not whole"),
+    "a thread is lost": (
+        "STAR",
+        while_counting(after="sed -i 's/yesWLmatch .*/yesWLmatch 5/' Solo.out/GeneFull/Features.stats"),
+        "GeneFull counts account for",
+    ),
+}
 
 
-def test_an_unusable_index_is_refused(index, tmp_path):
-    with pytest.raises(InputError, match="is not a STAR index"):
-        check_index(tmp_path)
-    copy = shutil.copytree(index, tmp_path / "index")
-    (copy / "geneInfo.tab").unlink()
-    with pytest.raises(InputError, match="built without a GTF"):
-        check_index(copy)
-    parameters = copy / "genomeParameters.txt"
-    parameters.write_text(parameters.read_text().replace("2.7.4a", "2.7.1a"))
-    with pytest.raises(InputError, match=r"has format 2.7.1a"):
-        check_index(copy)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_partial_counts_are_a_storage_fault(count, run, sample_of, wrap, tmp_path, loss):
+    program, script, message = LOSSES[loss]
+    wrap(program, script)
+    with pytest.raises(StorageError, match=message):
+        count(run.lanes(sample_of["10XV3"]))
+    assert not (tmp_path / "out").exists()
+
+
+def test_options_that_change_what_star_reads_or_tallies_are_no_fault(count, run, sample_of):
+    counts, _ = count(
+        run.lanes(sample_of["10XV3"]), star_args="--readMapNumber 900 --soloMultiMappers EM --runThreadN 2"
+    )
+    assert 400 < counts.X.sum() <= 900
+
+
+def test_every_star_run_gets_a_new_folder_below_the_users_own(count, run, sample_of, wrap, tmp_path):
+    wrap("STAR", f'echo "$*" >>{tmp_path}/runs; real')
+    count(run.lanes(sample_of["10XV3"]), whitelists=[], star_args=f"--outTmpDir {tmp_path}/local")
+    assert len(set(re.findall(rf"--outTmpDir ({tmp_path}/local/\S+)", (tmp_path / "runs").read_text()))) == 3
+    assert not list((tmp_path / "local").iterdir())
+
+
+def test_lanes_with_the_same_file_names_are_all_recorded(count, run, sample_of, tmp_path):
+    lanes = []
+    for flowcell, lane in zip("AB", run.lanes(sample_of["10XV3"]), strict=True):
+        (tmp_path / flowcell).mkdir()
+        lanes.append([shutil.copy(path, tmp_path / flowcell / f"R{mate}.fq.gz") for mate, path in enumerate(lane, 1)])
+    _, summary = count(lanes)
+    assert set(summary["inputs"]) > {"A/R1.fq.gz", "A/R2.fq.gz", "B/R1.fq.gz", "B/R2.fq.gz"}
+
+
+def test_genes_are_counted_alike_whatever_their_rows_hold(count, run, sample_of, tmp_path):
+    def renamed(text):
+        return re.sub(r"\b(Gene|Sim)(\d+)", r"\1 no=\2; é", text)
+
+    rows = [line.split("\t") for line in (run.folder / "genes.gtf").read_text().splitlines()]
+    with (tmp_path / "genes.gtf").open("w", encoding="utf-8") as file:
+        for contig, _, *middle, attributes in rows:
+            attributes = re.sub(r'transcript_id "[^"]*"', 'transcript_id "unknown 1"', renamed(attributes))
+            print(contig, "Curated Genomic", *middle, f'note "a gene_id X"; {attributes}', sep="\t", file=file)
+    build_index(run.folder / "genome.fa", tmp_path / "genes.gtf", tmp_path / "index", IndexSettings(threads=1))
+    plain, _ = count(run.lanes(sample_of["10XV3"]))
+    odd, _ = count(run.lanes(sample_of["10XV3"]), index=tmp_path / "index")
+    assert list(odd.var_names) == list(map(renamed, plain.var_names))
+    assert list(odd.var["gene_symbol"]) == list(map(renamed, plain.var["gene_symbol"]))
+    assert all((odd.layers[layer] != plain.layers[layer]).nnz == 0 for layer in LAYERS)

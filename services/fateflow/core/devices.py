@@ -1,11 +1,35 @@
 """Where training runs."""
 
+import logging
+from collections.abc import Callable
+
 import torch
 
 from fateflow.errors import DeviceError
+from fateflow.settings.spelling import option
+
+logger = logging.getLogger(__name__)
 
 
-def choose_device(wanted: str) -> torch.device:
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise DeviceError("--device cuda: torch finds no GPU here. Use --device cpu, or run on a node with one.")
-    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+def choose_device(wanted: str, warn: Callable[[str], None] = logger.warning) -> torch.device:
+    """`wanted` is "cpu", "cuda" or "auto", which takes a GPU where one works."""
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not (fault := _gpu_fault()):
+        return torch.device("cuda")
+    if wanted == "cuda":
+        raise DeviceError(f"{fault} Set {option('device')} to cpu, or run where there is a GPU that works.")
+    warn(f"{fault} The CPU is used instead.")
+    return torch.device("cpu")
+
+
+def _gpu_fault() -> str | None:
+    if not torch.cuda.is_available():
+        build = f"needs a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
+        return f"torch finds no GPU here (it {build})."
+    try:  # torch reports a card for which it has no kernels, such as a V100, as available.
+        torch.ones(2, device="cuda").sum().item()
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        return f"torch for CUDA {torch.version.cuda} cannot run on the {torch.cuda.get_device_name()} ({reason})."
+    return None

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,9 +17,10 @@ from anndata import AnnData
 from scipy import sparse
 
 from fateflow.core.threads import thread_environment
-from fateflow.counting.programs import Options, scratch_folder, was_killed, with_user_options
+from fateflow.counting.programs import Options, as_arguments, lost_work, scratch_folder, user_options, was_killed
 from fateflow.counting.settings import CellSettings
-from fateflow.errors import FateflowError, InputError, OutOfMemoryError
+from fateflow.errors import CancelledError, FateflowError, InputError, OutOfMemoryError
+from fateflow.io.safe_hdf5 import write_h5ad
 from fateflow.qc.droplets import ERROR_BARCODE_TOTAL
 
 logger = logging.getLogger(__name__)
@@ -35,6 +37,12 @@ RESERVED = ("--input", "--output", "--cuda")
 KEPT_FILES = ("cellbender.log", "cellbender.pdf", "cellbender_metrics.csv", "cellbender_report.html")
 MIN_EMPTIES = 100  # CellBender's priors index the hundredth-smallest droplet.
 MAX_EMPTIES_ANALYSED = 20_000  # Its own limit.
+# What its messages give away. It goes on, and ends with status 0, after an interrupted training or a failed save.
+SIGNS = {
+    "memory": re.compile("out of memory|MemoryError|CUBLAS_STATUS_ALLOC_FAILED|can't allocate memory"),
+    "disk": re.compile("No space left|File too large|quota exceeded"),
+    "interrupt": re.compile("stopped by keyboard interrupt"),
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ def run_cellbender(counts: sparse.csr_matrix, likely_cell: np.ndarray, folder: P
         **_priors(totals, likely_cell, settings.expected_cells),
         **PRESETS[settings.cellbender_preset],
     }
-    arguments = with_user_options(options, settings.cellbender_args, RESERVED)
+    arguments = as_arguments({**options, **user_options(settings.cellbender_args, RESERVED)})
     from fateflow.core.devices import choose_device  # It imports torch, which takes seconds.
 
     device = "cpu" if settings.device == "cpu" else choose_device(settings.device).type
@@ -68,7 +76,7 @@ def run_cellbender(counts: sparse.csr_matrix, likely_cell: np.ndarray, folder: P
         logger.warning("CellBender is running on the CPU, where a real sample takes hours. %s", SKIP_ADVICE)
     with scratch_folder(folder) as scratch:
         # Barcodes and genes are named by position, so that nothing in the user's names can trouble it.
-        AnnData(counts).write_h5ad(scratch / "raw.h5ad")
+        write_h5ad(AnnData(counts), scratch / "raw.h5ad")
         _execute(arguments, scratch, settings)
         rows, cleaned = _read_cells(scratch / "cellbender_filtered.h5")
         for name in KEPT_FILES:
@@ -123,29 +131,40 @@ def _execute(arguments: list[str], scratch: Path, settings: CellSettings) -> Non
     threads = thread_environment(settings.threads)
     environment = os.environ | threads | {"PATH": with_report if settings.cellbender_preset == "standard" else "."}
     command = [sys.executable, "-m", "cellbender.base_cli", "remove-background", *arguments]
-    reason = "no message"
+    reason, signs = "no message", {}
     with subprocess.Popen(command, cwd=scratch, env=environment, stderr=subprocess.PIPE, errors="replace") as program:
         try:
             for line in program.stderr or ():  # Its progress, and at the end the reason if it fails.
                 sys.stderr.write(line)
                 reason = line.strip() or reason
+                signs |= {name: reason for name, pattern in SIGNS.items() if pattern.search(line)}
         except BaseException:
             program.kill()
             raise
+    if "interrupt" in signs:
+        raise CancelledError("CellBender's training was interrupted. Run it again.")
+    if "disk" in signs:
+        raise lost_work(f"CellBender could not write ({signs['disk']})")
     if not program.returncode and (scratch / "cellbender_filtered.h5").exists():
         return
-    if was_killed(program.returncode) or "out of memory" in reason or "MemoryError" in reason:
-        raise OutOfMemoryError(f"CellBender ran out of memory ({reason}). Give this step more.")
+    if was_killed(program.returncode) or "memory" in signs:
+        advice = "The GPU is full: use a larger one." if "CU" in signs.get("memory", "") else "Give this step more."
+        raise OutOfMemoryError(f"CellBender ran out of memory ({signs.get('memory', reason)}). {advice}")
     raise FateflowError(f"CellBender wrote no cells (status {program.returncode}: {reason}). {SKIP_ADVICE}")
 
 
 def _read_cells(path: Path) -> tuple[np.ndarray, sparse.csr_matrix]:
     """The called barcodes' positions, rising, and their counts. The file has them by falling total."""
-    with h5py.File(path) as file:
-        group = file["matrix"]
-        rows = pd.to_numeric(group["barcodes"][:].astype(str))
-        parts = group["data"][:].astype(np.int32), group["indices"][:], group["indptr"][:]
-        cleaned = sparse.csc_matrix(parts, shape=group["shape"][:]).T.tocsr()
+    try:
+        with h5py.File(path) as file:
+            group = file["matrix"]
+            rows = pd.to_numeric(group["barcodes"][:].astype(str))
+            parts = group["data"][:].astype(np.int32), group["indices"][:], group["indptr"][:]
+            by_gene = sparse.csc_matrix(parts, shape=group["shape"][:])
+        by_gene.check_format()
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        raise lost_work(f"CellBender's result is not whole ({error})") from None
+    cleaned = by_gene.T.tocsr()
     order = np.argsort(rows)
     cleaned = cleaned[order]
     cleaned.eliminate_zeros()

@@ -1,20 +1,25 @@
 """From every barcode of a sample to its cells, with the ambient RNA of each layer measured in the rest."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from anndata.io import read_elem
 
 from fateflow.core.limits import MIN_GENES
-from fateflow.core.matrices import as_raw_counts
+from fateflow.core.matrices import as_raw_counts, layers_of
+from fateflow.core.messages import listing
+from fateflow.core.metadata import writable_table
 from fateflow.counting.cellbender import SKIP_ADVICE, run_cellbender
 from fateflow.counting.settings import CellSettings
 from fateflow.errors import InputError
-from fateflow.io.hdf5 import open_hdf5
-from fateflow.io.outputs import staged_output
+from fateflow.io.containers import is_zarr
+from fateflow.io.h5ad import open_anndata
+from fateflow.io.outputs import step_output
+from fateflow.io.paths import files_in
 from fateflow.io.provenance import file_digest, write_summary
+from fateflow.io.safe_hdf5 import write_h5ad
 from fateflow.io.starsolo import VELOCYTO_LAYERS, read_matrix
 from fateflow.qc.droplets import ambient_profile, call_cells, has_empty_droplets
 
@@ -27,8 +32,10 @@ def call_sample_cells(path: Path, out: Path, settings: CellSettings) -> None:
 
     The layers stay raw, since the fit models their ambient RNA itself. X is cleaned where CellBender runs.
     """
-    with staged_output(out, protect=[path]) as folder:
-        raw = _read_droplets(path)
+    files = [path / name for name in files_in(path)] if path.is_dir() else [path]
+    with step_output(out, "call-cells", files) as folder:
+        notes: list[str] = []
+        raw = _read_droplets(path, notes.append)
         _require_genes_to_fit(raw)
         totals = raw.X.sum(axis=1).A1
         has_empties = has_empty_droplets(totals)
@@ -39,13 +46,14 @@ def call_sample_cells(path: Path, out: Path, settings: CellSettings) -> None:
                 f"droplets. {SKIP_ADVICE}"
             )
         is_cell = call_cells(totals, settings.expected_cells)
-        notes = [] if has_empties else ["No empty droplets were found, so the ambient RNA was not measured."]
+        notes += [] if has_empties else ["No empty droplets were found, so the ambient RNA was not measured."]
         results: dict[str, Any] = {"method": "total counts"}
         if settings.skip_cellbender:
             cells = raw[is_cell].copy()
         else:
             calls = run_cellbender(raw.X, is_cell, folder, settings)
-            is_cell, notes = calls.is_cell, calls.warnings
+            is_cell = calls.is_cell
+            notes += calls.warnings
             cells = raw[is_cell].copy()
             cells.X = calls.cleaned
             removed = 1 - calls.cleaned.sum() / totals[is_cell].sum()
@@ -55,33 +63,34 @@ def call_sample_cells(path: Path, out: Path, settings: CellSettings) -> None:
             for layer in set(FITTED_LAYERS) & set(raw.layers):
                 cells.var[f"ambient_{layer}"] = ambient_profile(raw.layers[layer], totals, is_cell)
             cells.var = cells.var.sort_index(axis=1)
-        cells.write_h5ad(folder / "cells.h5ad", compression="gzip", compression_opts=1)
-        files = sorted(each for each in path.iterdir() if each.is_file()) if path.is_dir() else [path]
+        write_h5ad(cells, folder / "cells.h5ad", compression="gzip", compression_opts=1)
         write_summary(
             folder,
             step="call-cells",
             settings=settings,
-            inputs={each.name: file_digest(each) for each in files},
+            inputs={each: file_digest(each) for each in files},
             libraries=["anndata"] + ([] if settings.skip_cellbender else ["cellbender", "torch"]),
             warnings=notes,
             results=results | _describe(cells, totals, is_cell),
         )
 
 
-def _read_droplets(path: Path) -> AnnData:
-    if path.is_dir():
+def _read_droplets(path: Path, warn: Callable[[str], None]) -> AnnData:
+    if path.is_dir() and not is_zarr(path):
         raw = read_matrix(path)
     else:
-        with open_hdf5(path, "an h5ad with total counts in X") as file:
+        with open_anndata(path) as file:
+            if file.X is None:
+                raise InputError(f"{path.name} has no X. Cells are called from each barcode's total counts, in X.")
             layers = {
-                name: read_elem(file["layers"][name]) for name in VELOCYTO_LAYERS if name in file.get("layers", ())
+                name: as_raw_counts(file.layers[name], name, path.name)
+                for name in file.layers
+                if name in (*VELOCYTO_LAYERS, "spanning")
             }
-            raw = AnnData(
-                as_raw_counts(read_elem(file["X"]), "X", path.name),
-                obs=read_elem(file["obs"]),
-                var=read_elem(file["var"]),
-                layers={name: as_raw_counts(layer, name, path.name) for name, layer in layers.items()},
-            )
+            if others := sorted(file.layers.keys() - layers.keys()):
+                warn(f"The layers {listing(others)} of {path.name} are left out.")
+            obs, var = writable_table(file.obs, warn), writable_table(file.var, warn)
+            raw = AnnData(as_raw_counts(file.X, "X", path.name), obs=obs, var=var, layers=layers)
     if not raw.X.nnz:
         raise InputError(f"{path.name} holds no counts. Give the raw matrix of a run that worked.")
     return raw
@@ -100,7 +109,7 @@ def _require_genes_to_fit(raw: AnnData) -> None:
 
 
 def _describe(cells: AnnData, totals: np.ndarray, is_cell: np.ndarray) -> dict[str, Any]:
-    molecules = {name: int(layer.sum()) for name, layer in cells.layers.items()}
+    molecules = {name: int(cells.layers[name].sum()) for name in layers_of(cells)}
     ranked = np.sort(totals[totals > 0])[::-1]
     ranks = np.unique(np.geomspace(1, len(ranked), RANK_CURVE_POINTS).round().astype(int))
     return {

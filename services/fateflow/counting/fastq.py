@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from fateflow.counting.files import open_input
 from fateflow.errors import InputError
+from fateflow.io.tables import open_bytes
 
 SAMPLED_READS = 50_000
 BLOCK_BYTES = 1 << 20
@@ -21,10 +21,10 @@ class Fastq:
     read_names: list[bytes]  # of the first reads, and of the last
 
 
-def scan_fastq(path: Path) -> Fastq:
-    with open_input(path, "rb") as file:
+def scan_fastq(path: Path, name: str) -> Fastq:
+    with open_bytes(path, name) as file:
         head = list(islice(file, 4 * SAMPLED_READS))
-        _check_start(head, path)
+        _check_start(head, name)
         block = tail = b"".join(head)
         digest, lines = hashlib.sha256(), 0
         while block:
@@ -36,10 +36,10 @@ def scan_fastq(path: Path) -> Fastq:
     lines += 1 - tail.count(b"\n", len(text))  # The last line counts once, however many line ends follow it.
     last = [line.rstrip() for line in text.rsplit(b"\n", 4)[-4:]]
     if lines % 4 or len(last[1]) != len(last[3]):
-        raise InputError(f"{path.name} is truncated: it ends within read {(lines + 3) // 4:,}. Copy it again.")
+        raise InputError(f"{name} is truncated: it ends within read {(lines + 3) // 4:,}. Copy it again.")
     head = head[:lines]
     names = [line.split(maxsplit=1)[0] for line in (*head[::4], last[0])]
-    return Fastq(path.name, lines // 4, digest.hexdigest(), [line.rstrip() for line in head[1::4]], names)
+    return Fastq(name, lines // 4, digest.hexdigest(), [line.rstrip() for line in head[1::4]], names)
 
 
 def check_mates(first: Fastq, second: Fastq) -> None:
@@ -60,14 +60,14 @@ def check_mates(first: Fastq, second: Fastq) -> None:
         )
 
 
-def _check_start(lines: list[bytes], path: Path) -> None:
+def _check_start(lines: list[bytes], name: str) -> None:
     if not any(line.strip() for line in lines):
-        raise InputError(f"{path.name} is empty. Copy it again, or remove its row.")
+        raise InputError(f"{name} is empty. Copy it again, or remove its row.")
     for number, line in enumerate(lines):
         start = (b"@", b"", b"+", b"")[number % 4]
         if not line.startswith(start) and any(rest.strip() for rest in lines[number:]):
             raise InputError(
-                f"{path.name} is not FASTQ: line {number + 1} does not start with {start.decode()}. "
+                f"{name} is not FASTQ: line {number + 1} does not start with {start.decode()}. "
                 "If it is gzipped, its name must end in .gz."
             )
 

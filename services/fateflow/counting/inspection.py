@@ -11,7 +11,8 @@ from fateflow.counting.fastq import Fastq, check_mates, scan_fastq
 from fateflow.counting.settings import InspectSettings
 from fateflow.counting.whitelist import listed_shares, read_whitelist, write_whitelist
 from fateflow.errors import InputError
-from fateflow.io.outputs import staged_output
+from fateflow.io.outputs import step_output
+from fateflow.io.paths import distinct_names, require_regular_file
 from fateflow.io.provenance import file_digest, write_summary
 
 WHITELIST_FILE = "whitelist.txt"
@@ -33,9 +34,13 @@ def inspect_reads(
     lanes: Sequence[tuple[Path, Path]], whitelists: Sequence[Path], out: Path, settings: InspectSettings
 ) -> None:
     """Check one sample's (read 1, read 2) files. `out` gets the chemistries that fit, and the whitelist that does."""
-    with staged_output(out, protect=whitelists) as folder:
+    paths = [path for lane in lanes for path in lane]
+    for path in (*paths, *whitelists):
+        require_regular_file(path)
+    names = distinct_names(paths)
+    with step_output(out, "inspect-reads", [*paths, *whitelists]) as folder:
         with ThreadPoolExecutor(settings.threads) as pool:
-            files = list(pool.map(scan_fastq, [path for lane in lanes for path in lane]))
+            files = list(pool.map(scan_fastq, paths, [names[str(path)] for path in paths]))
         _refuse_copies(files)
         pairs = list(zip(files[::2], files[1::2], strict=True))
         for pair in pairs:
@@ -43,11 +48,11 @@ def inspect_reads(
         best = _best_whitelist(whitelists, files)
         chemistries = _possible_chemistries(pairs, best, settings.protocol)
         match = _accepted_whitelist(best, chemistries[0], pairs)
-        inputs = {fastq.name: fastq.digest for fastq in files}
+        inputs = {path: fastq.digest for path, fastq in zip(paths, files, strict=True)}
         notes = []
         if match:
             write_whitelist(read_whitelist(match.path), folder / WHITELIST_FILE)
-            inputs[match.path.name] = file_digest(match.path)
+            inputs[match.path] = file_digest(match.path)
             named = [each for each in chemistries if each.whitelist and each.whitelist in match.path.name]
             chemistries = named or chemistries
         elif chemistries[0].whitelist:

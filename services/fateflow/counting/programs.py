@@ -1,4 +1,4 @@
-"""Running STAR and CellBender. Each runs in a scratch folder, on files with plain names, and with no shell of ours."""
+"""Running STAR and CellBender. Each runs in a scratch folder, on files with plain names."""
 
 import re
 import shlex
@@ -17,7 +17,15 @@ Options = Mapping[str, Sequence[object]]
 MIN_STAR_VERSION = (2, 7, 10, "b")  # Earlier ones can crash in Velocyto.
 STAR_BAD_INPUT = (102, 104, 105)  # Parameters, input files and the index, in STAR's ErrorWarning.h.
 STAR_NO_MEMORY = 108
-STAR_CANNOT_WRITE = (109, 110)
+STAR_CANNOT_WRITE = (109, 110, -signal.SIGXFSZ, 128 + signal.SIGXFSZ)
+FULL_DISK_BYTES = 1 << 20
+
+# STAR ignores the status of the command that feeds it. gzip's 2 is a warning, and 141 means that STAR stopped reading.
+UNPACK = ("sh", "unpack.sh")
+UNPACK_FAILED = "gzip failed on"
+UNPACK_SCRIPT = f"""gzip -cdf "$1"  # -f passes plain text through.
+case $? in 0 | 2 | 141) ;; *) echo "{UNPACK_FAILED} $1." >&2 ;; esac
+"""
 
 
 @contextmanager
@@ -27,15 +35,15 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         yield Path(name)
 
 
-def with_user_options(ours: Options, text: str, reserved: Sequence[str]) -> list[str]:
-    """Our options as arguments, with those in the user's `text` added or put in their place."""
-    options = {name: [str(value) for value in values] for name, values in ours.items()}
+def user_options(text: str, reserved: Sequence[str] = ()) -> dict[str, list[str]]:
+    """The values of each option in the user's `text`."""
     try:
         words = shlex.split(text)
     except ValueError as error:
         raise InputError(f"Cannot read the extra options {text!r}: {error}.") from None
     if words and not words[0].startswith("--"):
         raise InputError(f"The extra options {text!r} must start with an option's name.")
+    options = {}
     for word in words:
         if word.startswith("--"):
             name, *values = word.split("=", 1)
@@ -44,7 +52,11 @@ def with_user_options(ours: Options, text: str, reserved: Sequence[str]) -> list
             options[name] = values
         else:
             values.append(word)
-    return [word for name, values in options.items() for word in (name, *values)]
+    return options
+
+
+def as_arguments(options: Options) -> list[str]:
+    return [str(word) for name, values in options.items() for word in (name, *values)]
 
 
 def star_version() -> str:
@@ -57,17 +69,44 @@ def star_version() -> str:
     return version
 
 
-def run_star(arguments: Sequence[str], folder: Path) -> None:
-    done = subprocess.run(["STAR", *arguments], cwd=folder, stderr=subprocess.PIPE, errors="replace", check=False)
+def run_star(options: Options, folder: Path) -> None:
+    """STAR's own scratch goes into a new folder, below `--outTmpDir` if that is among the options."""
+    parent = folder.joinpath(*map(str, options.get("--outTmpDir", ())))
+    parent.mkdir(parents=True, exist_ok=True)
+    (folder / UNPACK[-1]).write_text(UNPACK_SCRIPT)
+    with scratch_folder(parent) as place:
+        # Relative where it can be, since STAR hands this path to a shell.
+        own = (place.relative_to(folder) if place.is_relative_to(folder) else place) / "star"
+        command = ["STAR", *as_arguments({**options, "--outTmpDir": [own], "--outTmpKeep": ["All"]})]
+        done = subprocess.run(command, cwd=folder, stderr=subprocess.PIPE, errors="replace", check=False)
+        lines = (line for line in done.stderr.splitlines() if line and "FATAL ERROR, exiting" not in line)
+        reason = " ".join(lines)[-800:]
+        if UNPACK_FAILED in done.stderr:
+            raise StorageError(f"STAR did not get all the reads. {reason} Check the files' disk, and run again.")
+        # STARsolo does not notice a failed write to these, and then counts nothing from that file.
+        if not done.returncode and not all(map(ends_whole, place.glob("star/solo*"))):
+            raise lost_work("STAR's scratch files were cut short")
+        if done.returncode and min(shutil.disk_usage(each).free for each in (folder, place)) < FULL_DISK_BYTES:
+            raise lost_work(f"STAR stopped with status {done.returncode}, on a full disk")
     if not done.returncode:
         return
-    reason = " ".join(line for line in done.stderr.splitlines() if line and "FATAL ERROR, exiting" not in line)[-800:]
     message = f"STAR stopped with status {done.returncode}. {reason}"
     if was_killed(done.returncode) or done.returncode == STAR_NO_MEMORY or re.search("bad_alloc|GenerateRAM", reason):
         raise OutOfMemoryError(f"{message} It likely ran out of memory: a mammalian genome needs 32 GB.")
     if done.returncode in STAR_CANNOT_WRITE:
         raise StorageError(message)
     raise (InputError if done.returncode in STAR_BAD_INPUT else FateflowError)(message)
+
+
+def ends_whole(path: Path) -> bool:
+    """Whether a text file is empty, or ends with a whole line."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        return file.read() in (b"", b"\n")
+
+
+def lost_work(found: str) -> StorageError:
+    return StorageError(f"{found}. A write likely failed: check the disk's free space and quota, and run again.")
 
 
 def was_killed(status: int) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 from fateflow.counting.chemistry import protocol_named
 from fateflow.counting.settings import SheetSettings
 from fateflow.errors import InputError
-from fateflow.io.outputs import staged_output
+from fateflow.io.outputs import step_output
 from fateflow.io.provenance import file_digest, write_summary
 from fateflow.io.tables import read_sheet
 
@@ -49,13 +49,13 @@ class Sample:
 
 def check_samplesheet(path: Path, out: Path, settings: SheetSettings) -> None:
     """Write the sheet's samples, and notes on the rows left out, to `out/summary.json`."""
-    with staged_output(out, protect=[path]) as folder:
+    with step_output(out, "check-samplesheet", [path]) as folder:
         samples, notes = read_samplesheet(path, settings.protocol)
         write_summary(
             folder,
             step="check-samplesheet",
             settings=settings,
-            inputs={path.name: file_digest(path)},
+            inputs={path: file_digest(path)},
             libraries=[],
             warnings=notes,
             results={"samples": [asdict(sample) for sample in samples]},

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.io.outputs import staged_output
+from fateflow.io.outputs import file_output
 
 Summaries = Mapping[str, Mapping[str, Any]]  # By sample.
 
@@ -48,9 +48,13 @@ def write_sections(summaries: Sequence[Path], refusals: Sequence[Path], out: Pat
         for sample, summary in step.items()
         for warning in summary["warnings"]
     ]
-    with staged_output(out) as folder:
+    with file_output(out, "multiqc-sections", "fateflow_*_mqc.json", _is_section, [*summaries, *refusals]) as folder:
         for section in _sections(steps["count"], steps["call-cells"], notes):
             (folder / f"{section['id']}_mqc.json").write_text(json.dumps(section), encoding="utf-8")
+
+
+def _is_section(path: Path) -> bool:
+    return path.read_bytes().startswith(b'{"id": "fateflow_')
 
 
 def _sections(counted: Summaries, called: Summaries, notes: Sequence[str]) -> Iterator[dict[str, Any]]:

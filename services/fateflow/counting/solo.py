@@ -17,13 +17,16 @@ from scipy import sparse
 
 from fateflow.counting.chemistry import AUTO, CHEMISTRIES, Chemistry, Strand
 from fateflow.counting.inspection import MIN_LISTED_SHARE, WHITELIST_FILE
-from fateflow.counting.programs import Options, run_star, scratch_folder, star_version, with_user_options
-from fateflow.counting.reference import check_index
+from fateflow.counting.programs import UNPACK, Options, run_star, scratch_folder, star_version, user_options
 from fateflow.counting.settings import CountSettings
+from fateflow.counting.solo_checks import reading_results, require_all_counted, require_all_read
+from fateflow.counting.star_index import check_index, restore_names
 from fateflow.counting.whitelist import without_misreads, write_whitelist
 from fateflow.errors import InputError
-from fateflow.io.outputs import staged_output
+from fateflow.io.outputs import step_output
+from fateflow.io.paths import require_regular_file
 from fateflow.io.provenance import SUMMARY_FILE, write_summary
+from fateflow.io.safe_hdf5 import write_h5ad
 from fateflow.io.starsolo import VELOCYTO_LAYERS, read_matrix, read_velocyto
 
 STRAND_READS = 200_000
@@ -50,29 +53,38 @@ def count_reads(
     if not (inspection / SUMMARY_FILE).is_file():
         raise InputError(f"{inspection} has no {SUMMARY_FILE}. Give the --out of 'fateflow inspect-reads'.")
     found = json.loads((inspection / SUMMARY_FILE).read_text(encoding="utf-8"))
-    with staged_output(out) as folder, scratch_folder(folder) as scratch:
+    given = user_options(settings.star_args, RESERVED)
+    paths = [path for lane in lanes for path in lane]
+    for path in paths:
+        require_regular_file(path)
+    reads = _reads_to_map(found["reads"], given)
+    with step_output(out, "count", paths) as folder, scratch_folder(folder) as scratch:
         barcode_reads, cdna_reads = _link_inputs(lanes, index, scratch)
         mapping: Options = {
             "--runThreadN": [settings.threads],
             "--genomeDir": ["index"],
-            "--readFilesCommand": ["gzip", "-cdf"],  # -f passes plain text through.
+            "--readFilesCommand": UNPACK,
             "--outSAMtype": ["None"],
             "--outSJtype": ["None"],  # We need no junctions, and deep runs overflow their buffer.
+            "--outTmpDir": given.get("--outTmpDir", ()),
         }
-        strands = _reads_by_strand({**mapping, "--readFilesIn": [cdna_reads]}, scratch)
+        strands = _reads_by_strand({**mapping, "--readFilesIn": [cdna_reads]}, found["reads"], scratch)
         chemistries = _on_measured_strand([CHEMISTRIES[name] for name in found["chemistries"]], strands)
-        solo = {**mapping, "--readFilesIn": [cdna_reads, barcode_reads], **_solo_options(chemistries[0])}
+        solo = {**mapping, "--readFilesIn": [cdna_reads, barcode_reads], **_solo_options(chemistries[0]), **given}
         if found["whitelist"]:
             (scratch / WHITELIST_FILE).symlink_to((inspection / WHITELIST_FILE).resolve())
         else:
-            write_whitelist(_observed_barcodes(solo, settings.star_args, scratch), scratch / WHITELIST_FILE)
-        run_star(with_user_options(solo, settings.star_args, RESERVED), scratch)
+            write_whitelist(_observed_barcodes(solo, reads, scratch), scratch / WHITELIST_FILE)
+        run_star(solo, scratch)
 
-        metrics = _read_metrics(scratch / "Solo.out/GeneFull/Summary.csv")
-        counts = _read_counts(scratch / "Solo.out", settings.sample)
+        require_all_counted(scratch, reads)
+        with reading_results():
+            metrics = _read_metrics(scratch / "Solo.out/GeneFull/Summary.csv")
+            counts = _read_counts(scratch / "Solo.out", settings.sample)
+        counts.var = restore_names(counts.var, index)
         molecules = {layer: int(counts.layers[layer].sum()) for layer in VELOCYTO_LAYERS}
         notes = judge_counts(metrics, molecules, has_whitelist=bool(found["whitelist"]))
-        counts.write_h5ad(folder / "counts.h5ad", compression="gzip", compression_opts=1)
+        write_h5ad(counts, folder / "counts.h5ad", compression="gzip", compression_opts=1)
         shutil.move(scratch / "Log.final.out", folder)
         write_summary(
             folder,
@@ -109,6 +121,11 @@ def judge_counts(metrics: Mapping[str, float], molecules: Mapping[str, int], *, 
     return notes
 
 
+def _reads_to_map(reads: int, given: Mapping[str, Sequence[str]]) -> int:
+    limit = "".join(given.get("--readMapNumber", ()))
+    return min(reads, int(limit)) if limit.isdecimal() else reads
+
+
 def _link_inputs(lanes: Sequence[tuple[Path, Path]], index: Path, scratch: Path) -> list[str]:
     """STAR splits names at commas and hands them to a shell, so it gets links. Returns its list for each mate."""
     (scratch / "index").symlink_to(index.resolve())
@@ -121,7 +138,7 @@ def _link_inputs(lanes: Sequence[tuple[Path, Path]], index: Path, scratch: Path)
     return lists
 
 
-def _reads_by_strand(mapping: Options, scratch: Path) -> dict[Strand, int]:
+def _reads_by_strand(mapping: Options, reads: int, scratch: Path) -> dict[Strand, int]:
     """How many of the first reads lie in an exon, for each strand that the library could have."""
     options = {
         **mapping,
@@ -129,10 +146,12 @@ def _reads_by_strand(mapping: Options, scratch: Path) -> dict[Strand, int]:
         "--quantMode": ["GeneCounts"],
         "--outFileNamePrefix": ["strand/"],
     }
-    run_star(with_user_options(options, "", ()), scratch)
-    # The first four rows hold the reads that were not assigned to a gene.
-    genes = pd.read_csv(scratch / "strand/ReadsPerGene.out.tab", sep="\t", header=None, skiprows=4)
-    return {"Forward": int(genes[2].sum()), "Reverse": int(genes[3].sum())}
+    run_star(options, scratch)
+    require_all_read(scratch / "strand", min(reads, STRAND_READS))
+    with reading_results():
+        # The first four rows hold the reads that were not assigned to a gene.
+        genes = pd.read_csv(scratch / "strand/ReadsPerGene.out.tab", sep="\t", header=None, skiprows=4)
+        return {"Forward": int(genes[2].sum()), "Reverse": int(genes[3].sum())}
 
 
 def _on_measured_strand(chemistries: Sequence[Chemistry], reads: Mapping[Strand, int]) -> list[Chemistry]:
@@ -176,7 +195,7 @@ def _solo_options(chemistry: Chemistry) -> Options:
     }
 
 
-def _observed_barcodes(solo: Options, star_args: str, scratch: Path) -> list[str]:
+def _observed_barcodes(solo: Options, reads: int, scratch: Path) -> list[str]:
     """A whitelist from a first pass. Without one, STAR puts Velocyto's counts on the wrong barcodes."""
     features = ["Gene", "GeneFull"]
     options = {
@@ -186,10 +205,12 @@ def _observed_barcodes(solo: Options, star_args: str, scratch: Path) -> list[str
         "--soloFeatures": features,
         "--outFileNamePrefix": ["first/"],
     }
-    run_star(with_user_options(options, star_args, RESERVED), scratch)
+    run_star(options, scratch)
+    require_all_counted(scratch / "first", reads)
     totals: Counter[str] = Counter()
     for feature in features:
-        counts = read_matrix(scratch / "first/Solo.out" / feature / "raw")
+        with reading_results():
+            counts = read_matrix(scratch / "first/Solo.out" / feature / "raw")
         totals |= Counter(dict(zip(counts.obs_names, counts.X.sum(axis=1).A1.tolist(), strict=True)))
     return without_misreads(totals)
 

@@ -5,17 +5,19 @@ when its own code or tools change, and not when another step's do.
 """
 
 import ast
+import functools
 import hashlib
 import os
 from collections.abc import Iterator
 from importlib import metadata
+from importlib.util import resolve_name
 from pathlib import Path
 
 from fateflow.counting.programs import star_version
 from fateflow.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
-SOURCE_SUFFIXES = (".py", ".css", ".js")
+SOURCE_SUFFIXES = (".py", ".html", ".css", ".js")
 # For each step: its module or package, and the tools that shape its numbers.
 STEPS = {
     "simulate": ("simulate", ["numpy"]),
@@ -28,11 +30,11 @@ STEPS = {
     "label": ("counting/labels.py", []),
     "multiqc": ("counting/sections.py", ["multiqc"]),
     "prepare": ("prepare", ["igraph", "scikit-learn"]),
-    "fit": ("fit", ["pyro-ppl", "torch"]),
-    "downstream": ("downstream", ["biopython", "cellrank", "matplotlib", "torch"]),
+    "fit": ("fit", ["igraph", "numba", "pyro-ppl", "scikit-learn", "torch"]),
+    "downstream": ("downstream", ["biopython", "igraph", "matplotlib", "scipy", "torch"]),
     "check-slides": ("spatial/sheet.py", []),
     "spatial": ("spatial", ["cell2location", "pyro-ppl", "torch"]),
-    "report": ("report", []),
+    "report": ("report", ["jinja2"]),
     "uncertainty": ("uncertainty", ["numba", "scipy"]),
 }
 
@@ -74,14 +76,25 @@ def _source_files(entry: Path) -> set[Path]:
 
 
 def _imported_files(path: Path) -> Iterator[Path]:
+    for name in _imported_names(path):
+        if name.startswith(f"{PACKAGE.name}."):
+            module = PACKAGE.joinpath(*name.split(".")[1:])
+            yield from filter(Path.is_file, (module.with_suffix(".py"), module / "__init__.py"))
+            # A name that its package loads lazily, such as pl.streamlines.
+            if (stub := module.with_name("__init__.pyi")).is_file():
+                homes = (each.split(".") for each in _imported_names(stub))
+                lazy = (PACKAGE.joinpath(*home[1:-1]).with_suffix(".py") for home in homes if home[-1] == module.name)
+                yield from filter(Path.is_file, lazy)
+
+
+@functools.cache
+def _imported_names(path: Path) -> list[str]:
+    names = []
+    package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-        else:
-            continue
-        for name in names:
-            if name.startswith(f"{PACKAGE.name}."):
-                module = PACKAGE.joinpath(*name.split(".")[1:])
-                yield from filter(Path.is_file, (module.with_suffix(".py"), module / "__init__.py"))
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return names

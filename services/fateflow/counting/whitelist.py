@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fateflow.counting.files import open_input
 from fateflow.errors import InputError
+from fateflow.io.tables import open_text
 
 BASES = "ACGT"
 BARCODE = re.compile(r"[ACGT]{8,}(?![A-Za-z])")  # What follows is a -1 suffix, or a translation list's second column.
@@ -14,7 +14,7 @@ MISREAD_RATIO = 10
 
 
 def read_whitelist(path: Path) -> Iterator[str]:
-    with open_input(path, "rt") as file:
+    with open_text(path, path.name) as file:
         for number, line in enumerate(file, start=1):
             if match := BARCODE.match(line):
                 yield match[0]
