@@ -122,12 +122,12 @@ def test_a_file_cut_anywhere_is_refused(lanes, tmp_path, monkeypatch, name):
     monkeypatch.setattr(fastq, "BLOCK_BYTES", 1000)
     lines = fastq_lines(lanes[0][1])
     whole = write_fastq(tmp_path / name, lines).read_bytes()
-    first = fastq.scan_fastq(lanes[0][0])
+    first = fastq.scan_fastq(lanes[0][0], "R1.fq.gz")
     between_records = sum(len(line) + 1 for line in lines[:40])
     for size in [between_records, len(whole) - 2, *np.random.default_rng(0).integers(500, len(whole) - 2, 40)]:
         (tmp_path / name).write_bytes(whole[:size])
         with pytest.raises(InputError, match=f"{name} is (likely )?truncated"):
-            fastq.check_mates(first, fastq.scan_fastq(tmp_path / name))
+            fastq.check_mates(first, fastq.scan_fastq(tmp_path / name, name))
 
 
 @pytest.mark.parametrize("sampled", [10, 50_000])
@@ -138,7 +138,7 @@ def test_line_ends_do_not_change_the_number_of_reads(lanes, tmp_path, monkeypatc
     monkeypatch.setattr(fastq, "SAMPLED_READS", sampled)
     text = gzip.decompress(lanes[0][1].read_bytes())
     (tmp_path / "R2.fq").write_bytes(change(text))
-    changed, clean = fastq.scan_fastq(tmp_path / "R2.fq"), fastq.scan_fastq(lanes[0][1])
+    changed, clean = fastq.scan_fastq(tmp_path / "R2.fq", "R2.fq"), fastq.scan_fastq(lanes[0][1], "R2.fq.gz")
     assert changed.reads == clean.reads == text.count(b"\n+\n")
     assert (changed.read_names, changed.sequences) == (clean.read_names, clean.sequences)
 

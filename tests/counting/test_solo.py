@@ -183,7 +183,7 @@ def test_genes_are_counted_alike_whatever_their_rows_hold(count, run, sample_of,
     rows = [line.split("\t") for line in (run.folder / "genes.gtf").read_text().splitlines()]
     with (tmp_path / "genes.gtf").open("w", encoding="utf-8") as file:
         for contig, _, *middle, attributes in rows:
-            attributes = re.sub(r'transcript_id "[^"]*"', 'transcript_id "unknown 1"', renamed(attributes))
+            attributes = renamed(re.sub(r'transcript_id "Gene\d+', 'transcript_id "unknown ', attributes))
             print(contig, "Curated Genomic", *middle, f'note "a gene_id X"; {attributes}', sep="\t", file=file)
     build_index(run.folder / "genome.fa", tmp_path / "genes.gtf", tmp_path / "index", IndexSettings(threads=1))
     plain, _ = count(run.lanes(sample_of["10XV3"]))

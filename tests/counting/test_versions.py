@@ -5,25 +5,52 @@ import pytest
 from fateflow.counting import versions
 
 
-@pytest.mark.parametrize(
-    ("edited", "rerun"),
-    [
-        ("fit/command.py", {"fit"}),
-        ("settings/prepare.py", {"prepare"}),
-        ("report/page.css", {"report"}),
-        ("downstream/plots/flow.py", {"downstream"}),
-        ("counting/solo.py", {"count"}),
-        ("counting/fastq.py", {"inspect-reads", "count"}),
-        ("qc/droplets.py", {"call-cells", "cellbender", "prepare"}),
-    ],
-)
-def test_an_edit_changes_the_version_of_the_steps_that_import_it_and_no_other(tmp_path, monkeypatch, edited, rerun):
-    copy = shutil.copytree(versions.PACKAGE, tmp_path / "fateflow", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(versions, "PACKAGE", copy)
-    before = {step: versions.step_versions(step) for step in versions.STEPS}
-    with (copy / edited).open("a") as file:
+EDITS = {
+    "fit/command.py": {"fit"},
+    "settings/prepare.py": {"prepare"},
+    "report/**/page.css": {"report"},
+    "pl/_flow.py": {"downstream"},
+    "flow/fates.py": {"downstream"},
+    "landscape/surface.py": {"uncertainty"},
+    "counting/solo.py": {"count"},
+    "counting/fastq.py": {"inspect-reads", "count"},
+    "counting/reference.py": {"index"},
+    "qc/droplets.py": {"call-cells", "cellbender", "prepare"},
+    "tl/_velocity.py": set(),
+}
+
+
+@pytest.fixture(scope="module")
+def copy(tmp_path_factory):
+    package = tmp_path_factory.mktemp("copy") / "fateflow"
+    shutil.copytree(versions.PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(versions, "PACKAGE", package)
+        yield package
+
+
+def changed_by_editing(path):
+    before = {step: versions.step_versions(step, served=True) for step in versions.STEPS}
+    with path.open("a") as file:
         file.write("EDITED = True\n")
-    assert {step for step in versions.STEPS if versions.step_versions(step) != before[step]} == rerun
+    return {step for step in versions.STEPS if versions.step_versions(step, served=True) != before[step]}
+
+
+@pytest.mark.parametrize("edited", EDITS)
+def test_an_edit_changes_the_version_of_the_steps_that_import_it_and_no_other(copy, edited):
+    (path,) = copy.glob(edited)
+    assert changed_by_editing(path) == EDITS[edited]
+
+
+def test_templates_and_lazy_names_are_followed(copy):
+    (copy / "report/new.html").touch()
+    (copy / "report/new.py").write_text("from fateflow.tl import velocity\n")
+    try:
+        assert (
+            changed_by_editing(copy / "report/new.html") == changed_by_editing(copy / "tl/_velocity.py") == {"report"}
+        )
+    finally:
+        (copy / "report/new.py").unlink()
 
 
 @pytest.mark.parametrize(("reported", "message"), [(None, "STAR is not on PATH"), ("2.7.10a", "Install 2.7.10b")])

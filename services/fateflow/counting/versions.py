@@ -32,7 +32,7 @@ STEPS = {
     "prepare": ("prepare", ["igraph", "scikit-learn"]),
     "fit": ("fit", ["igraph", "numba", "pyro-ppl", "scikit-learn", "torch"]),
     "downstream": ("downstream", ["biopython", "igraph", "matplotlib", "scipy", "torch"]),
-    "check-slides": ("spatial/sheet.py", []),
+    "check-slides": ("spatial/command.py", []),
     "spatial": ("spatial", ["cell2location", "pyro-ppl", "torch"]),
     "report": ("report", ["jinja2"]),
     "uncertainty": ("uncertainty", ["numba", "scipy"]),
