@@ -1,6 +1,7 @@
 """The `fateflow` command. Each step registers its own subcommands, and imports its numerics only when it runs."""
 
 import argparse
+import importlib
 import logging
 import os
 import signal
@@ -9,17 +10,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fateflow.core.startup import collect_garbage_rarely, writable_caches
-from fateflow.counting import command as counting
-from fateflow.downstream import command as downstream
 from fateflow.errors import CancelledError, FateflowError, InputError, OutOfMemoryError, StorageError
-from fateflow.fit import command as fit
-from fateflow.io.provenance import code_version
-from fateflow.prepare import command as prepare
-from fateflow.report import command as report
-from fateflow.rpc import command as serve
-from fateflow.simulate import command as simulate
-from fateflow.spatial import command as spatial
-from fateflow.uncertainty import command as uncertainty
+
+STEPS = ("prepare", "fit", "downstream", "uncertainty", "spatial", "report", "simulate")
+PACKAGES = (*STEPS, "rpc", "counting")  # Each has a module `command`.
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,12 +21,20 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See '{self.prog} --help'.")
 
 
-def build_parser() -> argparse.ArgumentParser:
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from fateflow.io.provenance import code_version
+
+        print(code_version())
+        parser.exit()
+
+
+def build_parser(packages: Sequence[str] = PACKAGES) -> argparse.ArgumentParser:
     parser = _Parser(prog="fateflow", description="From single-cell reads to Bayesian RNA velocity.")
-    parser.add_argument("--version", action="version", version=code_version())
+    parser.add_argument("--version", action=_Version, nargs=0, help="Print the release and a digest of its source.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for step in (prepare, fit, downstream, uncertainty, spatial, report, simulate, serve, counting):
-        step.register(commands)
+    for package in packages:
+        importlib.import_module(f"fateflow.{package}.command").register(commands)
     return parser
 
 
@@ -44,7 +46,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A scheduler stops a task with SIGTERM. Unwinding ends its child processes and removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        options = build_parser().parse_args(arguments)
+        words = sys.argv[1:] if arguments is None else list(arguments)
+        # A command that is named after its package needs no other.
+        own = [word for word in words[:1] if word in STEPS]
+        options = build_parser(own or PACKAGES).parse_args(words)
         with writable_caches():
             options.run(options)
     except FateflowError as error:

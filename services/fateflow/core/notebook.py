@@ -7,48 +7,29 @@ from pathlib import Path
 
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
+from fateflow.core.bars import Bars
 from fateflow.core.progress import Listener
 from fateflow.core.startup import writable_caches
 from fateflow.errors import InputError
 from fateflow.settings.spelling import options_as_keywords
 
-SECONDS_BEFORE_A_BAR = 1.0
 
-
-class _Bars:
+class _Listener(Bars):
     def __init__(self, shown: bool) -> None:
-        self.shown, self.stage = shown, ""
-        self.bar: tqdm | None = None
+        super().__init__(shown=shown, passing=True)
         self.warnings: list[str] = []
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        if self.bar is None or stage != self.stage:
-            self.close()
-            self.stage = stage
-            self.bar = tqdm(desc=stage, total=total, disable=not self.shown, leave=False, delay=SECONDS_BEFORE_A_BAR)
-        self.bar.total = total
-        self.bar.update(done - self.bar.n)
 
     def warn(self, text: str) -> None:
         self.warnings.append(text)
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
 
 
 @contextmanager
 def notebook_call(threads: int | None = None, progress: bool = True) -> Iterator[Listener]:
     """The body of a public function, in a `with` block. Its messages name keywords and not flags."""
-    bars = _Bars(progress)
-    try:
-        with options_as_keywords(), writable_caches(), threadpool_limits(threads):
-            yield bars
-    finally:
-        bars.close()
-    for text in bars.warnings:
+    with _Listener(progress) as listener, options_as_keywords(), writable_caches(), threadpool_limits(threads):
+        yield listener
+    for text in listener.warnings:
         warnings.warn(text, stacklevel=4)  # Past contextlib and the function, to its caller.
 
 

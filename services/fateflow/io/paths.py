@@ -49,6 +49,8 @@ def distinct_names(paths: Iterable[PathLike]) -> dict[str, str]:
 
 def without_folders(text: str, names: Mapping[str, str] | None = None) -> str:
     """`text` with each path of `names` replaced by its name, and any other absolute path by its last part."""
+    if "/" not in text:
+        return text
     known = {path: name for path, name in (names or {}).items() if "/" in path}
     # Their folders are known to be paths, even where they hold spaces.
     above = {str(parent): parent for path in known for parent in PurePath(path).parents if parent.is_absolute()}

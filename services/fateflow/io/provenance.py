@@ -13,6 +13,7 @@ from fateflow.settings.base import Settings
 
 SUMMARY_FILE = "summary.json"
 SUMMARY_FORMAT_VERSION = 1
+HANDED_ON = (".h5ad", ".h5")  # Results that later steps read. By their digests a report tells what belongs together.
 
 
 def file_digest(path: Path) -> str:
@@ -39,20 +40,24 @@ def write_summary(
     libraries: Iterable[str],
     warnings: Iterable[str],
     results: Mapping[str, Any],
+    digests: Mapping[str, str] | None = None,
 ) -> None:
     """Write a step's `summary.json`, after all its other results, which it lists.
 
     `inputs` maps each input's path to its digest, and `results` go at the top level. The inputs, warnings and
-    settings are recorded without their folders.
+    settings are recorded without their folders. `digests` are known ones, of results that may have left `folder`.
     """
     names = distinct_names(inputs)
     # A program's scratch folder may still be there.
     files = [name for name in files_in(folder) if not name.startswith((".", "scratch-"))]
+    known = digests or {}
+    files = sorted({*files, *known})
     summary = {
         "format_version": SUMMARY_FORMAT_VERSION,
         "step": step,
         **results,
-        "files": results.get("files", files),
+        "files": files,
+        "outputs": {name: known.get(name) or file_digest(folder / name) for name in files if name.endswith(HANDED_ON)},
         "warnings": scrubbed(list(warnings), names),
         "settings": scrubbed(settings.model_dump(mode="json"), names),
         "inputs": {names[str(path)]: digest for path, digest in inputs.items()},

@@ -1,4 +1,4 @@
-"""Who may call a server: TLS, and a token on every call but the health check."""
+"""Who may call a server: those who have its token or, with none, its owner. The health check is open to all."""
 
 import hmac
 import ssl
@@ -13,9 +13,8 @@ from fateflow.errors import AccessError, InputError
 from fateflow.rpc.address import is_local, is_socket
 from fateflow.rpc.credentials import TOKEN, TOKEN_FILE, Credentials, read_pem, read_token
 from fateflow.rpc.log import log_event
+from fateflow.rpc.owner import HEALTH_CHECK, SOCKET_TABLES, OwnerCheck
 from fateflow.rpc.status import failures_as_status
-
-HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,15 @@ class Access:
             )
         elif self.credentials.token and not self.tls:
             raise InputError("A token never travels over plain TCP. Give --tls-cert and --tls-key with --token-file.")
+        elif not self.credentials.token and not SOCKET_TABLES[0].exists():
+            raise InputError(
+                "This system does not tell which user calls over TCP. Listen on unix:PATH, or use a token."
+            )
 
-    def interceptors(self) -> list[grpc.ServerInterceptor]:
-        return [_TokenCheck(self.credentials.token)] if self.credentials.token else []
+    def interceptors(self, address: str) -> list[grpc.ServerInterceptor]:
+        if self.credentials.token:
+            return [_TokenCheck(self.credentials.token)]
+        return [] if is_socket(address) else [OwnerCheck()]  # A socket's file has permissions of its own.
 
 
 def _tls(certificate: Path, key: Path) -> grpc.ServerCredentials:

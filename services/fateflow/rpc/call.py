@@ -1,21 +1,22 @@
 """One job as its client sees it: upload, run and download, begun again if the connection is lost."""
 
 import logging
+import random
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import grpc
 
-from fateflow.errors import FateflowError, InputError, TooLargeError, UnavailableError, VersionError
+from fateflow.core.bars import Bars
+from fateflow.errors import BusyError, FateflowError, InputError, TooLargeError, UnavailableError, VersionError
 from fateflow.io.paths import distinct_names
 from fateflow.io.provenance import code_version, file_digest
 from fateflow.rpc.connection import Connection, connect
 from fateflow.rpc.credentials import Credentials
 from fateflow.rpc.limits import GB
-from fateflow.rpc.progress import ProgressDisplay
 from fateflow.rpc.service import Service
 from fateflow.rpc.store import Store, write_verified
 from fateflow.settings.base import ComputeSettings
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 RECONNECT_SECONDS = 300.0  # Long enough for a container or its machine to restart.
 MOST_RECONNECTIONS = 10  # A job that brings its server down is not sent for ever.
+BUSY_SECONDS = 900.0  # Then the scheduler has its turn. It retries at once, so the waiting is done here.
+LONGEST_PAUSE_SECONDS = 30.0
 
 
 class Call:
@@ -40,6 +43,7 @@ class Call:
 
     def make_remotely(self, address: str, credentials: Credentials) -> None:
         caller, losses, deadline = secrets.token_hex(8), 0, 0.0
+        pauses = _pauses_while_busy(address)
         while True:
             reached = False
             try:
@@ -47,6 +51,10 @@ class Call:
                     self._require_match(address, connection.info())
                     reached = True
                     return self.make(connection)
+            except BusyError:
+                if (pause := next(pauses, None)) is None:
+                    raise
+                time.sleep(pause)
             except UnavailableError:
                 if reached:
                     losses, deadline = losses + 1, time.monotonic() + RECONNECT_SECONDS
@@ -62,13 +70,13 @@ class Call:
             connection.put(digest, self.paths[digest])
         job_id, said_before = "", set(self._said)
         try:
-            with ProgressDisplay() as display:
+            with Bars() as bars:
                 for event in connection.run(self.service, self.request):
                     job_id = event.job_id or job_id
                     if event.HasField("progress"):
-                        display.show(event.progress)
+                        bars.progress(event.progress.stage, event.progress.done, event.progress.total)
                     elif event.HasField("notice") and event.notice.text not in said_before:
-                        display.close()
+                        bars.close()
                         self._say(event.notice)
                     elif event.HasField("result"):
                         self._download(connection, own_store, event.result)
@@ -109,6 +117,15 @@ class Call:
                 (self.staging / result.name).hardlink_to(own_store.find(result.sha256))
                 return
         write_verified(connection.get(result.sha256), result.sha256, self.staging / result.name)
+
+
+def _pauses_while_busy(address: str) -> Iterator[float]:
+    """Seconds, which double. Chance spreads them, so that clients who were refused together do not return together."""
+    logger.warning("%s is busy. Asking again for %.0f minutes.", address, BUSY_SECONDS / 60)
+    deadline, pause = time.monotonic() + BUSY_SECONDS, 1.0
+    while time.monotonic() < deadline:
+        yield pause * random.SystemRandom().uniform(0.5, 1)
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
 
 def _describe(path: Path, name: str) -> File:

@@ -1,15 +1,17 @@
 """The commands `fateflow serve` and `fateflow health`, and the options that the services' commands share."""
 
 import argparse
+import os
 import signal
 import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from fateflow.errors import InputError, UnavailableError
 from fateflow.io.provenance import code_version
-from fateflow.rpc.address import is_local
+from fateflow.rpc.address import is_local, is_socket
 from fateflow.rpc.credentials import CA_FILE, TOKEN, TOKEN_FILE, Credentials
 from fateflow.rpc.limits import Limits
 from fateflow.rpc.log import log_as_json, log_event
@@ -35,7 +37,8 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--listen",
         metavar="ADDRESS",
         default="127.0.0.1:50051",
-        help="HOST:PORT or unix:PATH. Off loopback it needs TLS and a token. Default: %(default)s.",
+        help="HOST:PORT or unix:PATH. With no token it serves only you. Off loopback it needs TLS and a token. "
+        "Default: %(default)s.",
     )
     parser.add_argument(
         "--store", metavar="DIR", type=Path, help="Folder for uploads, checkpoints and results. Unset: a temporary one."
@@ -75,6 +78,7 @@ def _serve(options: argparse.Namespace) -> None:
     for peer in options.peer:
         is_local(peer)  # Refuses a malformed address.
     log_as_json()
+    usual_mask = os.umask(0o077)  # No one else may read the store, even in an open folder, or use the socket.
     with ExitStack() as stack:
         folder = options.store or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fateflow-")))
         try:
@@ -84,6 +88,8 @@ def _serve(options: argparse.Namespace) -> None:
         address = stack.enter_context(
             serving(service, store, options.listen, limits=limits, access=access, peers=options.peer)
         )
+        if access.credentials.token and is_socket(address):
+            Path(urlsplit(address).path).chmod(0o777 & ~usual_mask)
         with suppress(SystemExit, KeyboardInterrupt):  # SIGTERM and Ctrl-C, which are how a server is meant to end.
             log_event("serving", service=service.name, address=address, version=code_version(), **limits.model_dump())
             while True:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fateflow.io.provenance import write_summary
+from fateflow.io.provenance import file_digest, write_summary
 from fateflow.rpc.store import Store
 from fateflow.settings.base import Settings
 from fateflow.v1.files_pb2 import File
@@ -29,7 +29,7 @@ class Job:
     send: Callable[[JobEvent], None]
     checkpoint: Path  # A file that outlives the job, and that the same request finds again.
     warnings: list[str] = field(default_factory=list)
-    published: list[str] = field(default_factory=list)
+    digests: dict[str, str] = field(default_factory=dict)  # Of the finished results, by name.
 
     def repeated_input(self, name: str) -> list[Input]:
         return [file for role, file in self.inputs.items() if role.startswith(f"{name}.")]
@@ -43,7 +43,7 @@ class Job:
 
     def summarise(self, step: str, settings: Settings, libraries: Iterable[str], results: Mapping[str, Any]) -> None:
         """Write `summary.json`, after all the other results, which it lists."""
-        files = sorted({*self.published, *(path.name for path in self.folder.iterdir())})
+        self.digests |= {path.name: file_digest(path) for path in self.folder.iterdir()}
         inputs = {file.name: file.digest for file in self.inputs.values()}
         write_summary(
             self.folder,
@@ -52,11 +52,13 @@ class Job:
             inputs=inputs,
             libraries=libraries,
             warnings=self.warnings,
-            results={**results, "files": files},
+            results=results,
+            digests=self.digests,
         )
 
     def publish(self) -> None:
         """Hand over every file now in the folder. They outlive a later failure of the job."""
         for path in sorted(self.folder.iterdir()):
-            self.published.append(path.name)
-            self.send(JobEvent(result=File(name=path.name, sha256=self.store.take(path))))
+            digest = self.digests[path.name] = self.digests.get(path.name) or file_digest(path)
+            path.replace(self.store.path(digest))
+            self.send(JobEvent(result=File(name=path.name, sha256=digest)))

@@ -29,8 +29,10 @@ class Order:
         if most_threads and settings.thread_count > most_threads:
             settings = settings.model_copy(update={"threads": most_threads})
         # Another caller may attach to this job, and must not learn where the first one keeps its files.
-        names = distinct_names(file.name for file in inputs.values())
-        return cls(service, settings, {role: File(name=names[f.name], sha256=f.sha256) for role, f in inputs.items()})
+        paths = {role: _own_path(role, inputs) for role in inputs}
+        names = distinct_names(paths.values())
+        named = {role: File(name=names[paths[role]], sha256=file.sha256) for role, file in inputs.items()}
+        return cls(service, settings, named)
 
     @property
     def digests(self) -> list[str]:
@@ -43,3 +45,10 @@ class Order:
         inputs = {role: (file.name, file.sha256) for role, file in self.inputs.items()}
         identity = json.dumps([code_version(), self.service.name, settings, inputs], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def _own_path(role: str, inputs: dict[str, File]) -> str:
+    """A caller may leave a file unnamed, or give two files one name."""
+    own = inputs[role]
+    is_shared = any(file.name == own.name and file.sha256 != own.sha256 for file in inputs.values())
+    return f"{role}/{own.name}" if own.name and is_shared else own.name or role

@@ -92,9 +92,7 @@ def _relay(lines: Iterable[str], printed: Callable[[str], None]) -> None:
 
 def _write_instructions(order: Order, store: Store, folder: Path) -> Path:
     (folder / "work").mkdir()
-    inputs = {
-        role: (str(store.find(file.sha256)), file.name or role, file.sha256) for role, file in order.inputs.items()
-    }
+    inputs = {role: (str(store.find(file.sha256)), file.name, file.sha256) for role, file in order.inputs.items()}
     instructions = {
         "service": order.service.name,
         "settings": order.settings.model_dump(mode="json", exclude_unset=True),

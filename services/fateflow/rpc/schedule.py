@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fateflow.errors import BusyError, CancelledError, FateflowError, NotFoundError, UnavailableError
+from fateflow.io.paths import without_folders
 from fateflow.rpc.log import log_event
 from fateflow.rpc.order import Order
 from fateflow.rpc.records import load_record, save_record
@@ -173,7 +174,8 @@ class Schedule:
             failure = as_failure(error)
         except Exception as error:  # The listeners must not wait for ever.
             logger.exception("The server failed to run a job.")
-            failure = FateflowError(f"The server failed with {error!r}. This is a fault in fateflow: please report it.")
+            cause = without_folders(repr(error))
+            failure = FateflowError(f"The server failed with {cause}. This is a fault in fateflow: please report it.")
         with self._changed:
             entry.failure, entry.ended = failure and (entry.failure or failure), True
             del self._entries[entry.job_id]

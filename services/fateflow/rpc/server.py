@@ -17,6 +17,7 @@ from fateflow.rpc.credentials import Credentials
 from fateflow.rpc.gpus import visible_gpus
 from fateflow.rpc.limits import Limits
 from fateflow.rpc.order import Order
+from fateflow.rpc.owner import OwnerCheck
 from fateflow.rpc.schedule import Listener, Schedule
 from fateflow.rpc.service import Service
 from fateflow.rpc.space import Space
@@ -53,7 +54,8 @@ def serving(
     with ThreadPoolExecutor(CALLS_AT_ONCE) as threads:
         # By default gRPC shares a port with any other server that asks for it.
         options = [("grpc.so_reuseport", 0), *([] if is_socket(address) else KEEPALIVE)]
-        server = grpc.server(threads, None, access.interceptors(), options, CALLS_AT_ONCE)
+        checks = access.interceptors(address)
+        server = grpc.server(threads, None, checks, options, CALLS_AT_ONCE)
         run = grpc.unary_stream_rpc_method_handler(
             jobs.Run, service.request_type.FromString, service.response_type.SerializeToString
         )
@@ -67,6 +69,9 @@ def serving(
             port = server.add_secure_port(address, access.tls) if access.tls else server.add_insecure_port(address)
         except RuntimeError:
             raise InputError(f"Cannot listen on {address}. It is in use, or not allowed: choose another.") from None
+        for check in checks:
+            if isinstance(check, OwnerCheck):
+                check.port = port
         server.start()
         try:
             yield address if is_socket(address) else f"{address.rpartition(':')[0]}:{port}"

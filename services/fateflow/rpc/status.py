@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import grpc
 
 from fateflow import errors
+from fateflow.io.paths import without_folders
 from fateflow.rpc.credentials import CA_FILE, TOKEN
 
 STATUSES = {
@@ -31,7 +32,9 @@ NOT_TLS = "WRONG_VERSION_NUMBER"
 
 def as_failure(error: errors.FateflowError | OSError) -> errors.FateflowError:
     if isinstance(error, OSError):
-        return errors.StorageError(f"The server could not use its disk: {error.strerror or error}.")
+        return errors.StorageError(
+            f"The server could not use its disk: {error.strerror or without_folders(str(error))}."
+        )
     return error
 
 

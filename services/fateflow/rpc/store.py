@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fateflow.errors import InputError, NotFoundError, StorageError
-from fateflow.io.provenance import file_digest
 
 CHUNK_BYTES = 2**20  # Well under gRPC's limit of 4 MiB a message.
 DIGEST = re.compile("[0-9a-f]{64}")
@@ -37,12 +36,6 @@ class Store:
         if not self.has(digest):
             raise NotFoundError(f"The server does not hold the file {digest}. Upload it and call again.")
         return self.path(digest)
-
-    def take(self, path: Path) -> str:
-        """Move in a file from the store's own disk, and return its digest."""
-        digest = file_digest(path)
-        path.replace(self.path(digest))
-        return digest
 
     def entries(self, name: str = "") -> list[Path]:
         """What is kept under a digest or a job's id, or else everything. Files that are not ours are left out."""

@@ -1,9 +1,9 @@
 """The process of one job. Its arguments are a file of instructions, and a pipe for one JSON event a line."""
 
-import errno
 import json
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -13,11 +13,15 @@ from pathlib import Path
 from google.protobuf import json_format
 
 from fateflow.core.startup import collect_garbage_rarely, writable_caches
-from fateflow.errors import FateflowError, OutOfMemoryError, StorageError
+from fateflow.errors import FULL_DISK, FateflowError, OutOfMemoryError, StorageError
+from fateflow.io.paths import without_folders
 from fateflow.rpc.job import Input, Job
 from fateflow.rpc.service import service_named
 from fateflow.rpc.store import Store
 from fateflow.v1.jobs_pb2 import JobEvent, Notice
+
+# As torch, CUDA, cuBLAS, cuSOLVER and cuDNN word it. Only the first has a type of its own.
+FULL_GPU = re.compile(r"CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CU[A-Z]+_(STATUS_)?ALLOC(ATION)?_FAILED")
 
 
 class _NoticeHandler(logging.Handler):
@@ -36,7 +40,12 @@ def main() -> int:
     os.set_inheritable(pipe, False)
     events = os.fdopen(pipe, "w", buffering=1, encoding="utf-8")
 
+    # Messages go to the caller, who knows the inputs by name, and has no business with the server's folders.
+    names = {path: name for path, name, _ in order["inputs"].values()}
+
     def send(event: JobEvent) -> None:
+        if event.HasField("notice"):
+            event.notice.text = without_folders(event.notice.text, names)
         print(json_format.MessageToJson(event, indent=None), file=events)
 
     logger = logging.getLogger("fateflow")
@@ -52,7 +61,7 @@ def main() -> int:
         job.publish()
     except Exception as error:
         failure = _as_failure(error, service.name)
-        print(json.dumps({"failure": str(failure)}), file=events)
+        print(json.dumps({"failure": without_folders(str(failure), names)}), file=events)
         return failure.exit_code
     return 0
 
@@ -65,11 +74,16 @@ def _as_failure(error: Exception, service: str) -> FateflowError:
         return FateflowError(
             f"The package '{error.name}' is not installed. Install fateflow with its extra [{service}]."
         )
-    # torch has a type of its own for a full GPU, and only a message for full main memory.
-    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or "can't allocate" in str(error):
-        return OutOfMemoryError(f"The job ran out of memory. Give it more. ({error})")
-    if isinstance(error, OSError) or os.strerror(errno.ENOSPC) in str(error):  # h5py may raise a RuntimeError.
-        return StorageError(f"The job could not write its results: {error}")
+    cause = str(error).partition("\n")[0]
+    if type(error).__name__ == "OutOfMemoryError" or FULL_GPU.search(str(error)):
+        return OutOfMemoryError(
+            "The GPU's own memory is full, and more main memory will not help. "
+            f"Use a card that is larger or not shared, or --device cpu. ({cause})"
+        )
+    if isinstance(error, MemoryError) or "can't allocate" in str(error):  # The latter is torch's RuntimeError.
+        return OutOfMemoryError(f"The job ran out of memory. Give it more. ({cause})")
+    if isinstance(error, OSError) or any(os.strerror(number) in str(error) for number in FULL_DISK):
+        return StorageError(f"The job could not write its results: {cause}")
     logging.getLogger().error("The job crashed.", exc_info=error)
     return FateflowError(f"The job crashed with {error!r}. This is a fault in fateflow: please report it.")
 

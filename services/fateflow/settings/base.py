@@ -24,7 +24,7 @@ def available_cores() -> int:
 class Settings(BaseModel):
     """The options of one command."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @field_validator("*", mode="before")
     @classmethod
