@@ -29,7 +29,7 @@ STEP_FILES = {
     "spatial": (
         "spatial.h5ad",
         *_named(".csv", "abundance abundance_intervals spots genes"),
-        *_figures("abundance_* time_* training"),
+        *_figures("slide[0-9]*_abundance slide[0-9]*_time training"),
     ),
     "simulate": (
         *("counts.h5ad", "genome.fa", "genes.gtf", "tfs.txt", "gene_sets.gmt", "risk_genes.txt", "motifs.jaspar"),

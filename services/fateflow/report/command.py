@@ -5,12 +5,13 @@ import logging
 import os
 from pathlib import Path
 
-from fateflow.io.outputs import staged_output
+from fateflow.io.outputs import file_output
 
 logger = logging.getLogger(__name__)
 
 REPORT_FILE = "report.html"
 DEFAULT_TITLE = "fateflow report"
+OUR_POLICY = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-"  # In every release.
 
 
 def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str], title: str = DEFAULT_TITLE) -> Path:
@@ -18,13 +19,20 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str], title:
 
     Each of `folders` is the output of one step, or holds such folders, as the pipeline's `--outdir` does.
     """
+    from fateflow.report.belonging import require_one_run
     from fateflow.report.page import render_page
     from fateflow.report.results import read_results
 
-    results = read_results([Path(folder) for folder in folders])
-    with staged_output(Path(out)) as staging:
+    with file_output(Path(out), "report", REPORT_FILE, _is_our_page) as staging:
+        results = read_results([Path(folder) for folder in folders])
+        require_one_run(results)
         (staging / REPORT_FILE).write_text(render_page(results, title), encoding="utf-8")
     return Path(out) / REPORT_FILE
+
+
+def _is_our_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return OUR_POLICY in file.read(1024)
 
 
 def register(commands: argparse._SubParsersAction) -> None:

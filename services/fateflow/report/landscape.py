@@ -1,28 +1,18 @@
 """The uncertainty landscape as a surface that the reader can turn. `landscape.js` draws it."""
 
 import json
-from importlib import resources
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
 from fateflow.errors import InputError
 from fateflow.report.results import Step
 
-CANVAS = Markup(
-    '<figure><canvas role="img" tabindex="0" aria-label="{caption}" data-landscape="{scene}"></canvas>'
-    "<figcaption>{caption}</figcaption></figure>"
-)
 LETTERS_PER_NAME = 20
 
 
-def landscape_script() -> str:
-    return resources.files("fateflow.report").joinpath("landscape.js").read_text(encoding="utf-8")
-
-
-def turnable_surface(step: Step, measure: str, caption: str) -> Markup:
-    """The scene lies in a unit cube. Extrapolated nodes have no height, so no hill stands where no cell is."""
+def landscape_scene(step: Step, measure: str) -> str:
+    """As JSON, in a unit cube. Extrapolated nodes have no height, so no hill stands where no cell is."""
     path, summary = step.folder / "landscape.csv", step.summary
     try:
         nodes = pd.read_csv(path).groupby("measure").get_group(measure)
@@ -45,4 +35,4 @@ def turnable_surface(step: Step, measure: str, caption: str) -> Markup:
         ],
         "edges": [[names.index(edge["from"]), names.index(edge["to"])] for edge in summary["edges"]],
     }
-    return CANVAS.format(caption=caption, scene=json.dumps(scene, separators=(",", ":")))
+    return json.dumps(scene, separators=(",", ":"))

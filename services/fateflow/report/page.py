@@ -1,51 +1,70 @@
-"""The page around the sections."""
+"""Filling in the templates. They escape all text.
+
+A section's template sees each step's summary under the step's name, or None. It sets `title`, and may set `methods`
+(its sentences of the methods paragraph), `references` (with blank lines between them) and `script` (a file of ours).
+A section with no text is left out.
+"""
 
 import base64
 import hashlib
+import re
 from importlib import resources
+from typing import Any
 
+import jinja2
 from markupsafe import Markup
 
-from fateflow.report.blocks import joined
-from fateflow.report.results import Results
-from fateflow.report.sections import conditions, direction, flow, methods, modules, quality, spatial, uncertainty
+from fateflow.errors import InputError
+from fateflow.report.formats import FILTERS
+from fateflow.report.images import packed_image
+from fateflow.report.landscape import landscape_scene
+from fateflow.report.results import STEPS, Results
 
-# In the page's order. Each `section(results)` gives a Section, or None where it has nothing to say.
-SECTIONS = (direction, flow, modules, conditions, uncertainty, spatial, quality)
-
-# The policy holds the page to what it is: no script runs but ours, and nothing is fetched.
-PAGE = Markup("""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{script_digest}'">
-<link rel="icon" href="data:,">
-<title>{title}</title>
-<style>{style}</style>
-</head>
-<body>
-<header><h1>{title}</h1><nav aria-label="Sections">{links}</nav></header>
-<main>{sections}</main>
-{script}
-</body>
-</html>
-""")
-LINK = Markup('<a href="#{0}">{1}</a>')
-SECTION = Markup('<section id="{0}"><h2>{1}</h2>{2}</section>')
+SECTIONS = ("direction", "flow", "modules", "conditions", "uncertainty", "spatial", "quality", "methods")
+SIGNIFICANT = 0.05  # False discovery rate.
 
 
 def render_page(results: Results, title: str) -> str:
-    sections = [section for source in SECTIONS if (section := source.section(results))]
-    sections.append(methods.section(results, sections))
-    parts = [(each.title.lower().replace(" ", "-"), each.title, joined(each.blocks)) for each in sections]
-    script = "".join(each.script for each in sections)
-    return PAGE.format(
-        script=Markup(f"<script>{script}</script>" if script else ""),
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        title=title,
-        style=Markup(resources.files("fateflow.report").joinpath("page.css").read_text(encoding="utf-8")),
-        links=joined(LINK.format(*part) for part in parts),
-        sections=joined(SECTION.format(*part) for part in parts),
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("fateflow.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        extensions=["jinja2.ext.do"],
     )
+    templates.filters.update(FILTERS)
+    templates.globals.update(
+        {name: results[name].summary if name in results else None for name in STEPS},
+        summaries={name: step.summary for name, step in results.items()},
+        packed_image=lambda step, name: packed_image(results[step], name),
+        landscape_scene=lambda measure: landscape_scene(results["uncertainty"], measure),
+        SIGNIFICANT=SIGNIFICANT,
+    )
+    sections: list[dict[str, Any]] = []
+    for name in SECTIONS:
+        try:
+            filled = templates.get_template(f"{name}.html").make_module({"sections": sections})
+        except jinja2.UndefinedError as error:
+            raise InputError(
+                f"A summary.json lacks what the section '{name}' shows ({error}). Run its step again."
+            ) from None
+        if body := _unwrapped(filled):
+            section = {key: getattr(filled, key, "") for key in ("title", "methods", "references", "script")}
+            references = [_unwrapped(Markup(each)) for each in re.split(r"\n\s*\n", section["references"])]
+            sections.append(section | {"body": body, "references": list(filter(None, references))})
+    script = "".join(_packaged(each["script"]) for each in sections if each["script"])
+    return templates.get_template("page.html").render(
+        title=title,
+        sections=sections,
+        style=Markup(_packaged("page.css")),
+        script=Markup(script),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _unwrapped(filled: object) -> Markup:
+    """Without the templates' line breaks, so that a sentence can be found in the file."""
+    return Markup(re.sub(r"[ \t]*\n[ \t\n]*", " ", Markup.escape(filled)).strip())
+
+
+def _packaged(name: str) -> str:
+    return resources.files("fateflow.report").joinpath(name).read_text(encoding="utf-8")

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.io.provenance import SUMMARY_FILE, SUMMARY_FORMAT_VERSION, file_digest
+from fateflow.io.paths import distinct_names, scrubbed
+from fateflow.io.provenance import SUMMARY_FILE, SUMMARY_FORMAT_VERSION
 
 STEPS = ("prepare", "fit", "downstream", "uncertainty", "spatial")
 
@@ -37,10 +38,6 @@ def read_results(folders: Sequence[Path]) -> Results:
                     f"{first.folder} and {step.folder} both hold results of '{step.summary['step']}'. "
                     "Name the folders of one run."
                 )
-    if "downstream" in results:
-        _require_its_fit(results["downstream"], results.get("fit"))
-    if "spatial" in results and "fit" in results:
-        _require_made_from(results["spatial"], results["fit"], "signatures.h5ad")
     return {name: results[name] for name in STEPS if name in results}
 
 
@@ -51,16 +48,11 @@ def _read_step(path: Path) -> Step:
         raise InputError(f"{path} is not a step's summary ({error}). Run that step again.") from None
     if summary.get("step") in STEPS and summary.get("format_version", 0) > SUMMARY_FORMAT_VERSION:
         raise InputError(f"{path} comes from a newer fateflow. Upgrade to read it.")
+    if summary.get("step") in STEPS:
+        if not isinstance(summary.get("inputs"), dict):
+            raise InputError(f"{path} is not a step's summary: it lists no inputs. Run that step again.")
+        # Release 0.1.0 recorded whole paths, and the page is meant for mailing.
+        names = distinct_names(summary["inputs"])
+        summary["inputs"] = {names[given]: digest for given, digest in summary["inputs"].items()}
+        summary |= {key: scrubbed(summary[key], names) for key in ("warnings", "settings", "skipped") if key in summary}
     return Step(path.parent, summary)
-
-
-def _require_its_fit(downstream: Step, fit: Step | None) -> None:
-    """Arrows under the verdict of another fit, or under none, would mislead."""
-    if fit is None:
-        raise InputError(f"{downstream.folder} needs the verdict of its fit. Give the fit's folder too.")
-    _require_made_from(downstream, fit, "posterior.h5")
-
-
-def _require_made_from(step: Step, fit: Step, name: str) -> None:
-    if (fit.folder / name).is_file() and file_digest(fit.folder / name) not in step.summary["inputs"].values():
-        raise InputError(f"{step.folder} was not made from the fit in {fit.folder}. Run {step.summary['step']} again.")

@@ -1,0 +1,31 @@
+"""A step's figure, packed to lie inside the page. Its size follows its pixels, not the number of cells."""
+
+import base64
+import io
+from typing import NamedTuple
+
+from PIL import Image
+
+from fateflow.errors import InputError
+from fateflow.report.results import Step
+
+MOST_PIXELS_WIDE = 1500
+WEBP_QUALITY = 82
+
+
+class Packed(NamedTuple):
+    width: int
+    height: int
+    address: str
+
+
+def packed_image(step: Step, name: str) -> Packed:
+    path, packed = step.folder / f"{name}.png", io.BytesIO()
+    try:
+        with Image.open(path) as file:
+            image = file.convert("RGB")
+    except OSError:
+        raise InputError(f"{path} is missing or damaged. Run {step.summary['step']} again.") from None
+    image.thumbnail((MOST_PIXELS_WIDE, 8 * MOST_PIXELS_WIDE), Image.Resampling.LANCZOS)
+    image.save(packed, "WEBP", quality=WEBP_QUALITY, method=2)
+    return Packed(*image.size, f"data:image/webp;base64,{base64.b64encode(packed.getvalue()).decode()}")

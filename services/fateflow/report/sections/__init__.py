@@ -1,1 +1,0 @@
-"""The sections of the report, one a file. `page.py` sets their order."""
