@@ -14,6 +14,8 @@ import grpc
 import psutil
 import pytest
 
+from fateflow.io.provenance import write_summary
+from fateflow.settings.base import Settings
 from fateflow.v1 import files_pb2, files_pb2_grpc, fit_pb2, fit_pb2_grpc, jobs_pb2_grpc
 
 FATEFLOW = Path(sys.executable).with_name("fateflow")
@@ -43,6 +45,18 @@ def status_of(call):
 
 def digest_of(content):
     return hashlib.sha256(content).hexdigest()
+
+
+def earlier_results(out, step, name):
+    """A folder in which `step` once wrote the file `name`. Returns all that it holds."""
+    out.mkdir()
+    (out / name).write_text("earlier")
+    write_summary(out, step=step, settings=Settings(), inputs={}, libraries=[], warnings=[], results={})
+    return contents_of(out)
+
+
+def contents_of(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
 
 
 class Command:

@@ -16,7 +16,7 @@ from fateflow.io.provenance import file_digest
 from fateflow.rpc.store import Store
 from fateflow.uncertainty import uncertainty
 from fateflow.v1 import files_pb2
-from servers import STAND_IN, digest_of, eventually, is_gone, status_of
+from servers import STAND_IN, contents_of, digest_of, earlier_results, eventually, is_gone, status_of
 
 pytestmark = pytest.mark.deploy
 
@@ -75,12 +75,11 @@ def assert_sound(server):
 
 
 def test_a_killed_job_spares_earlier_results_and_runs_again(site, server, plate, expected, tmp_path):
-    (out := tmp_path / "out").mkdir()
-    (out / "cells.csv").write_text("earlier")
+    earlier = earlier_results(out := tmp_path / "out", "uncertainty", "cells.csv")
     client = send(site, server, plate, out)
     frozen_job(server).kill()
     assert "memory" in client.ends(137)
-    assert [path.read_text() for path in out.iterdir()] == ["earlier"]
+    assert contents_of(out) == earlier
     send(site, server, plate, out).ends()
     assert tables_in(out) == expected
     assert_sound(server)
@@ -182,39 +181,31 @@ def test_a_server_survives_a_full_disk(site, small_disk, plate, expected, tmp_pa
 
 def test_a_client_with_a_full_disk_spares_earlier_results(site, small_disk):
     server, out = site.serve("fit", **STAND_IN), small_disk / "out"
-    out.mkdir()
-    (out / "posterior.h5").write_text("earlier")
+    earlier = earlier_results(out, "fit", "posterior.h5")
     fill(small_disk, leaving=20_000)
     arguments = "fit", site.script(padding=10**6), "--out", out, "--server", server.address
     assert "No space left" in site.start(*arguments).ends(74)
-    assert [path.read_text() for path in out.iterdir()] == ["earlier"]
+    assert contents_of(out) == earlier
     (small_disk / "filler").unlink()
     site.start(*arguments).ends()
     assert (out / "posterior.h5").stat().st_size > 10**6
     assert len(server.events("job_started")) == 1
 
 
-def test_twenty_clients_get_their_own_result_or_are_told_busy(site, server, expected, tmp_path):
-    """Two send each of ten plates. The server has room for two jobs, and is held up until all have asked."""
-    plates = [write_plate(tmp_path / f"plate{batch}.csv", f"batch{batch}") for batch in range(10)]
+def test_more_clients_than_there_is_room_for_each_get_their_own_result(site, server, expected, tmp_path):
+    """Two send each of four plates. The server has room for two jobs, and is held up until all have asked."""
+    plates = [write_plate(tmp_path / f"plate{batch}.csv", f"batch{batch}") for batch in range(4)]
     clients = [send(site, server, plates[0], tmp_path / "out0")]
     worker = frozen_job(server)
-    clients += [send(site, server, plates[number % 10], tmp_path / f"out{number}") for number in range(1, 20)]
-    eventually(lambda: sum(len(server.events(name)) for name in ("job_queued", "job_attached", "busy")) == 20)
+    clients += [send(site, server, plates[number % 4], tmp_path / f"out{number}") for number in range(1, 8)]
+    eventually(lambda: sum("is busy" in client.said for client in clients) == 4)
     worker.resume()
-    codes = [client.process.wait(300) for client in clients]
-    assert sorted(codes) == [0] * 4 + [75] * 16
-    for number, (client, code) in enumerate(zip(clients, codes, strict=True)):
-        out, own = tmp_path / f"out{number}", plates[number % 10]
-        if code:
-            assert "busy" in client.said
-            assert not out.exists()
-        else:
-            assert tables_in(out) == {
-                name: text.replace("batch0", f"batch{number % 10}") for name, text in expected.items()
-            }
-            assert json.loads((out / "summary.json").read_text())["inputs"] == {str(own): file_digest(own)}
-    assert len(server.events("job_started")) == 2
+    for number, client in enumerate(clients):
+        client.ends()
+        out, own = tmp_path / f"out{number}", plates[number % 4]
+        assert tables_in(out) == {name: text.replace("batch0", f"batch{number % 4}") for name, text in expected.items()}
+        assert json.loads((out / "summary.json").read_text())["inputs"] == {own.name: file_digest(own)}
+    assert len(server.events("job_started")) == 4
     assert_sound(server)
 
 

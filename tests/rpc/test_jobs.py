@@ -72,7 +72,8 @@ def test_a_job_outlives_its_caller_and_runs_once(server, gate):
     assert not (server.store / "checkpoints" / own).exists()
 
 
-def test_a_full_queue_is_busy_and_a_cancelled_job_resumes(server, site, gate, tmp_path):
+def test_a_full_queue_is_busy_and_a_cancelled_job_resumes(server, site, gate, tmp_path, monkeypatch):
+    monkeypatch.setattr(call, "BUSY_SECONDS", 0)
     running = until_half_way(first := server.fit({"gate": str(gate)}))
     waiting = server.fit({"gate": str(gate)}, seed=1)
     waiting_id = next(waiting).event.job_id
@@ -86,6 +87,17 @@ def test_a_full_queue_is_busy_and_a_cancelled_job_resumes(server, site, gate, tm
     assert waiting_id not in [event["job"] for event in server.events("job_started")]
     gate.touch()
     assert summary_of(server, server.fit({"gate": str(gate)}))["resumed"]
+
+
+def test_a_client_waits_until_a_full_queue_has_drained(server, site, gate, tmp_path):
+    streams = [server.fit({"gate": str(gate)}, seed=seed) for seed in (0, 1)]
+    for stream in streams:
+        next(stream)
+    client = site.start("fit", site.script(late=True), "--out", tmp_path / "out", "--server", server.address)
+    client.says("is busy")
+    gate.touch()
+    client.ends()
+    assert json.loads((tmp_path / "out" / "summary.json").read_text())["script"] == {"late": True}
 
 
 @pytest.mark.parametrize("both", [False, True])
@@ -203,6 +215,7 @@ def test_the_docs_give_each_failure_its_status_and_exit_code():
 
 def test_a_thin_client_needs_no_extra(site):
     extras = ["torch", "pyro", "numba", "sklearn", "matplotlib", "PIL", "igraph", "networkx", "openpyxl", "markupsafe"]
-    modules = ["cli", "rpc.client", "signatures", "spatial.layout", *(f"{name}.service" for name in SERVICES)]
+    modules = ["cli", "rpc.client", "io.signatures", "io.slide_files", *(f"{name}.service" for name in SERVICES)]
     code = f"import sys; sys.modules.update(dict.fromkeys({extras})); import fateflow.{', fateflow.'.join(modules)}"
+    code += "; fateflow.cli.build_parser()"
     site.start("-c", code, program=[sys.executable]).ends()

@@ -13,7 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from fateflow.io.provenance import code_version, file_digest
 from fateflow.simulate.counts import simulate_counts
 from fateflow.v1 import files_pb2, fit_pb2, fit_pb2_grpc, jobs_pb2
-from servers import FATEFLOW, eventually, is_gone, status_of
+from servers import FATEFLOW, earlier_results, eventually, is_gone, status_of
 
 
 @pytest.fixture(scope="module")
@@ -115,17 +115,16 @@ def test_a_server_never_shares_a_port_or_a_store(server, fateflow):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_command_takes_its_job_along_and_spares_earlier_results(site, counts, tmp_path, stop):
-    (out := tmp_path / "out").mkdir()
-    (out / "summary.json").write_text("earlier")
+    earlier = earlier_results(out := tmp_path / "out", "fit", "cells.csv")
     command = site.start("fit", counts, "--out", out, "--seeds", 50)
     (worker,) = eventually(command.children)
     eventually(lambda: worker.cpu_times().user > 0.2)
     command.process.send_signal(stop)
     command.ends(-stop if stop == signal.SIGKILL else 128 + stop)
     eventually(lambda: is_gone(worker))
-    assert (out / "summary.json").read_text() == "earlier"
+    assert {name: (out / name).read_text() for name in earlier} == earlier
     if stop != signal.SIGKILL:
-        assert [path.name for path in out.iterdir()] == ["summary.json"]
+        assert {path.name for path in out.iterdir()} == set(earlier)
 
 
 def test_a_fit_that_is_killed_while_summarising_keeps_its_posterior(tmp_path):

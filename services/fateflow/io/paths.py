@@ -57,7 +57,8 @@ def without_folders(text: str, names: Mapping[str, str] | None = None) -> str:
     known = {path: parent.name for path, parent in above.items() if parent.name} | known
     if known:
         paths = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-        text = re.sub(rf"(?<![\w/.-])(?:{paths})(?![\w-])", lambda found: known[found[0]], text)
+        pattern = rf"""(?<![\w/.-])({paths})(?![\w-])(?:/([^\s/'"]+))*"""
+        text = re.sub(pattern, lambda found: found[2] or known[found[1]], text)
     return _FOLDERS.sub("", text)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fateflow.io.paths import without_folders
 from fateflow.io.provenance import file_digest, write_summary
 from fateflow.rpc.store import Store
 from fateflow.settings.base import Settings
@@ -38,7 +39,7 @@ class Job:
         self.send(JobEvent(progress=Progress(stage=stage, done=done, total=total)))
 
     def warn(self, text: str) -> None:
-        self.warnings.append(text)
+        self.warnings.append(without_folders(text, {str(file.path): file.name for file in self.inputs.values()}))
         logger.warning(text)
 
     def summarise(self, step: str, settings: Settings, libraries: Iterable[str], results: Mapping[str, Any]) -> None:

@@ -28,7 +28,8 @@ if _version_not_supported:
 class JobServiceStub:
     """What every server offers beside its own Run call. It also answers grpc.health.v1.Health.
     A server with a token wants the metadata "authorization: Bearer TOKEN" on every call but Health.Check.
-    UNAUTHENTICATED: the token is missing or wrong.
+    One with no token serves only the user who started it.
+    UNAUTHENTICATED: the token is missing or wrong, or the caller is another user.
     """
 
     def __init__(self, channel):
@@ -52,7 +53,8 @@ class JobServiceStub:
 class JobServiceServicer:
     """What every server offers beside its own Run call. It also answers grpc.health.v1.Health.
     A server with a token wants the metadata "authorization: Bearer TOKEN" on every call but Health.Check.
-    UNAUTHENTICATED: the token is missing or wrong.
+    One with no token serves only the user who started it.
+    UNAUTHENTICATED: the token is missing or wrong, or the caller is another user.
     """
 
     def Info(self, request, context):
@@ -94,7 +96,8 @@ def add_JobServiceServicer_to_server(servicer, server):
 class JobService:
     """What every server offers beside its own Run call. It also answers grpc.health.v1.Health.
     A server with a token wants the metadata "authorization: Bearer TOKEN" on every call but Health.Check.
-    UNAUTHENTICATED: the token is missing or wrong.
+    One with no token serves only the user who started it.
+    UNAUTHENTICATED: the token is missing or wrong, or the caller is another user.
     """
 
     @staticmethod
