@@ -1,5 +1,6 @@
 """Making a process quick to start, wherever it runs."""
 
+import atexit
 import gc
 import os
 import stat
@@ -14,6 +15,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def collect_garbage_rarely() -> None:
     """The numerics make a million lasting objects on import. Searching them every 700 takes a quarter of the time."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Or they are searched several times more as Python ends.
 
 
 @contextmanager
