@@ -10,7 +10,7 @@ import count_files as files
 from count_files import planted_counts, write_h5ad
 from fateflow.errors import InputError
 from fateflow.prepare.readers import Source
-from fateflow.prepare.readers.layers import round_counts
+from fateflow.qc.layers import round_counts
 from fateflow.settings.prepare import PrepareSettings
 
 

@@ -13,20 +13,20 @@ from threadpoolctl import threadpool_limits
 
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
+from fateflow.io.annotations import Annotations, read_annotations
 from fateflow.io.outputs import refuse_to_replace, staged_output
 from fateflow.io.paths import PathLike
 from fateflow.io.provenance import file_digest, write_summary
 from fateflow.io.safe_csv import write_table
-from fateflow.prepare.annotations import Annotations, read_annotations
-from fateflow.prepare.clusters import as_clusters, find_cluster_column, in_chosen_clusters
-from fateflow.prepare.genes import display_names, mark_named_genes
-from fateflow.prepare.ledger import Ledger
-from fateflow.prepare.matching import join_annotations
-from fateflow.prepare.matrices import cut_down, gene_sums
-from fateflow.prepare.merge import merge_libraries
 from fateflow.prepare.readers import Source
-from fateflow.prepare.samples import load_library
-from fateflow.prepare.summary import AsRead, require_enough, summarise
+from fateflow.qc.clusters import as_clusters, find_cluster_column, in_chosen_clusters
+from fateflow.qc.drop_log import Ledger
+from fateflow.qc.genes import display_names, mark_named_genes
+from fateflow.qc.matching import join_annotations
+from fateflow.qc.merge import merge_libraries
+from fateflow.qc.samples import load_library
+from fateflow.qc.subset import cut_down, gene_sums
+from fateflow.qc.summary import AsRead, require_enough, summarise
 from fateflow.settings.prepare import PrepareSettings
 
 logger = logging.getLogger(__name__)
@@ -70,8 +70,8 @@ def prepare(
         require_enough(cells, as_read, settings.min_shared_counts, ledger)
 
         # Imported only now, so that bad input is refused before scikit-learn and igraph load.
-        from fateflow.prepare.cleaning import clean_and_embed
-        from fateflow.prepare.markers import find_markers
+        from fateflow.qc.cleaning import clean_and_embed
+        from fateflow.qc.markers import find_markers
 
         with threadpool_limits(settings.thread_count):
             cells = clean_and_embed(cells, key is not None, as_read, settings, ledger)

@@ -12,7 +12,7 @@ from fateflow.core.genes import with_ids_and_symbols
 from fateflow.core.matrices import as_raw_counts
 from fateflow.errors import InputError
 from fateflow.io.hdf5 import open_hdf5
-from fateflow.prepare.readers.layers import choose_layers, whole_counts
+from fateflow.qc.layers import choose_layers, whole_counts
 from fateflow.settings.prepare import PrepareSettings
 
 

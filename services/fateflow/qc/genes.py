@@ -9,7 +9,7 @@ from anndata.utils import make_index_unique
 from fateflow.core.columns import split_options
 from fateflow.core.genes import without_version
 from fateflow.core.messages import listing
-from fateflow.prepare.ledger import Ledger
+from fateflow.qc.drop_log import Ledger
 
 
 def mark_named_genes(var: pd.DataFrame, options: Iterable[str], ledger: Ledger) -> np.ndarray:

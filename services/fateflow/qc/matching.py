@@ -14,10 +14,10 @@ from anndata import AnnData
 
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.prepare.annotations import Annotations
-from fateflow.prepare.barcodes import split_names
-from fateflow.prepare.ledger import Ledger
-from fateflow.prepare.matrices import cut_down
+from fateflow.io.annotations import Annotations
+from fateflow.qc.barcodes import split_names
+from fateflow.qc.drop_log import Ledger
+from fateflow.qc.subset import cut_down
 
 logger = logging.getLogger(__name__)
 

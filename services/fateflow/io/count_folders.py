@@ -12,7 +12,7 @@ from fateflow.core.genes import with_ids_and_symbols
 from fateflow.errors import InputError
 from fateflow.io.mtx import find_file, read_labels, read_mtx, require_file
 from fateflow.io.starsolo import read_velocyto
-from fateflow.prepare.readers.layers import round_counts
+from fateflow.qc.layers import round_counts
 from fateflow.settings.prepare import PrepareSettings
 
 

@@ -8,9 +8,9 @@ from anndata import AnnData
 from fateflow.core.limits import MIN_CELLS, MIN_GENES, NUCLEAR_UNSPLICED_SHARE, THIN_UNSPLICED_SHARE, shared_counts
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.prepare.ledger import Ledger
-from fateflow.prepare.matrices import cell_sums
-from fateflow.prepare.samples import LAYERS, describe_totals
+from fateflow.qc.drop_log import Ledger
+from fateflow.qc.samples import LAYERS, describe_totals
+from fateflow.qc.subset import cell_sums
 
 AsRead = dict[str, dict[str, Any]]
 

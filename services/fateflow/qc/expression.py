@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from fateflow.prepare.matrices import cell_sums
+from fateflow.qc.subset import cell_sums
 
 COMPONENTS = 30
 VARIABLE_GENES = 2000

@@ -7,8 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours, umap_layout
-from fateflow.prepare.expression import Projection
-from fateflow.prepare.matrices import cell_sums
+from fateflow.qc.expression import Projection
+from fateflow.qc.subset import cell_sums
 from fateflow.settings.prepare import PrepareSettings
 
 logger = logging.getLogger(__name__)

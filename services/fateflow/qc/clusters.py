@@ -9,7 +9,7 @@ import pandas as pd
 from fateflow.core.columns import split_options
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.prepare.ledger import Ledger
+from fateflow.qc.drop_log import Ledger
 
 CLUSTER_COLUMNS = ("clusters", "cluster", "cell_type", "celltype", "seurat_clusters", "leiden", "louvain")
 UNLABELLED = "unlabelled"

@@ -12,11 +12,11 @@ from anndata import AnnData
 
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
+from fateflow.io.count_folders import read_alevin_fry, read_kb_lamanno, read_kb_nac, read_starsolo
+from fateflow.io.loom import read_loom
 from fateflow.io.mtx import find_file
 from fateflow.io.provenance import file_digest
-from fateflow.prepare.readers.folders import read_alevin_fry, read_kb_lamanno, read_kb_nac, read_starsolo
 from fateflow.prepare.readers.h5ad import read_h5ad
-from fateflow.prepare.readers.loom import read_loom
 from fateflow.settings.prepare import PrepareSettings
 
 Reader = Callable[[Path, PrepareSettings], AnnData]

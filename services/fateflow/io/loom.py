@@ -12,7 +12,7 @@ from fateflow.core.genes import ID_COLUMNS, SYMBOL_COLUMNS, with_ids_and_symbols
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
 from fateflow.io.hdf5 import open_hdf5
-from fateflow.prepare.readers.layers import choose_layers, whole_counts
+from fateflow.qc.layers import choose_layers, whole_counts
 from fateflow.settings.prepare import PrepareSettings
 
 CELL_ATTRIBUTES = ("cellid", "obs_names", "barcode", "cell_id")

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from fateflow.core.neighbours import nearest_neighbours
-from fateflow.prepare.expression import Projection
-from fateflow.prepare.matrices import cell_sums
+from fateflow.qc.expression import Projection
+from fateflow.qc.subset import cell_sums
 
 MIN_CELLS = 100
 SUMS_PER_CELL = 2

@@ -9,9 +9,9 @@ import pandas as pd
 from fateflow.errors import InputError
 from fateflow.io.hdf5 import open_hdf5
 from fateflow.io.tables import read_sheet
-from fateflow.prepare.clusters import CLUSTER_COLUMNS
-from fateflow.prepare.ledger import Ledger
 from fateflow.prepare.readers.h5ad import read_cells
+from fateflow.qc.clusters import CLUSTER_COLUMNS
+from fateflow.qc.drop_log import Ledger
 from fateflow.settings.prepare import PrepareSettings
 
 BARCODE_COLUMNS = ("barcode", "barcodes", "cell", "cells", "cell_id", "cellid", "cell_barcode", "cell_name", "index")

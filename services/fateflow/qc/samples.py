@@ -11,12 +11,12 @@ from anndata import AnnData
 from fateflow.core.columns import with_columns
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.prepare.barcodes import split_names
-from fateflow.prepare.clusters import find_cluster_column
-from fateflow.prepare.ledger import Ledger
-from fateflow.prepare.matrices import cell_sums, cut_down
 from fateflow.prepare.readers import Source
+from fateflow.qc.barcodes import split_names
+from fateflow.qc.clusters import find_cluster_column
+from fateflow.qc.drop_log import Ledger
 from fateflow.qc.droplets import ambient_profile, call_cells
+from fateflow.qc.subset import cell_sums, cut_down
 from fateflow.settings.prepare import PrepareSettings
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from anndata import AnnData
 from scipy import stats
 
 from fateflow.core.columns import with_columns
-from fateflow.prepare.ledger import Ledger
-from fateflow.prepare.matrices import cell_sums
+from fateflow.qc.drop_log import Ledger
+from fateflow.qc.subset import cell_sums
 from fateflow.settings.prepare import PrepareSettings
 
 MITOCHONDRIAL_SYMBOL = r"(?i)mt[-:]"

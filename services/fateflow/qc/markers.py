@@ -5,8 +5,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy import stats
 
-from fateflow.prepare.expression import logged_sums
-from fateflow.prepare.matrices import cell_sums
+from fateflow.qc.expression import logged_sums
+from fateflow.qc.subset import cell_sums
 
 MARKERS_PER_CLUSTER = 50
 COLUMNS = ["cluster", "rank", "gene", "gene_id", "score", "log2_fold_change", "share_in_cluster", "share_elsewhere"]

@@ -11,8 +11,8 @@ from scipy import sparse
 from fateflow.core.genes import without_version
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.prepare.ledger import Ledger
-from fateflow.prepare.samples import LAYERS, Library
+from fateflow.qc.drop_log import Ledger
+from fateflow.qc.samples import LAYERS, Library
 
 MIN_GENE_OVERLAP = 0.5  # Of the shorter list.
 

@@ -7,13 +7,13 @@ from anndata import AnnData
 
 from fateflow.core.columns import with_columns
 from fateflow.core.genes import without_version
-from fateflow.prepare.clusters import in_chosen_clusters
-from fateflow.prepare.doublets import DOUBLET_SCORE, MIN_CELLS, doublet_scores
-from fateflow.prepare.embedding import add_embeddings
-from fateflow.prepare.ledger import Ledger
-from fateflow.prepare.matrices import cut_down
-from fateflow.prepare.quality import add_quality_measures, passes_quality
-from fateflow.prepare.summary import AsRead, require_enough
+from fateflow.qc.clusters import in_chosen_clusters
+from fateflow.qc.doublets import DOUBLET_SCORE, MIN_CELLS, doublet_scores
+from fateflow.qc.drop_log import Ledger
+from fateflow.qc.embedding import add_embeddings
+from fateflow.qc.quality import add_quality_measures, passes_quality
+from fateflow.qc.subset import cut_down
+from fateflow.qc.summary import AsRead, require_enough
 from fateflow.settings.prepare import PrepareSettings
 
 logger = logging.getLogger(__name__)
