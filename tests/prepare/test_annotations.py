@@ -116,13 +116,13 @@ def test_tables_as_people_save_them(run, tmp_path, samples, form):
     np.testing.assert_array_equal(cells.obs["G2_M"], [np.nan, *row[1:] / 4])
 
 
-def test_doubtful_numbers_stay_text_and_blank_labels_are_named(run, tmp_path, samples):
+def test_doubtful_numbers_stay_text_and_blank_labels_are_counted(run, tmp_path, samples):
     paths, truth = samples
     columns = {"reads": ["1,234"] * 120, "well": ["007"] * 120, "clusters": ["", *truth["truth"][1:]]}
     result = run(paths, annotations=write_csv(tmp_path, named(truth, "{name}_{barcode}"), **columns))
     assert result.cells.obs[["reads", "well"]].iloc[0].tolist() == ["1,234", "007"]
     assert "line 2: the mark in '1,234'" in result.warnings
-    assert result.summary["clusters"]["unlabelled"]["cells"] == 1
+    assert result.summary["cells_without_cluster"] == 1
     german = write_csv(tmp_path, named(truth, "{name}_{barcode}"), reads=["1.234"] * 120, share=["0,5"] * 120)
     assert run(paths, annotations=german).cells.obs[["reads", "share"]].iloc[0].tolist() == ["1.234", 0.5]
 

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from count_files import planted_counts, write_h5ad
 from fateflow.errors import InputError
 from fateflow.qc.doublets import DOUBLET_SCORE, doublet_scores
-from fateflow.qc.expression import logged_sums
+from fateflow.qc.markers import logged_sums
 
 
 def scale_cells(counts, rows, factor, genes=slice(None)):
@@ -189,7 +189,7 @@ def test_columns_of_the_user_with_our_names_are_kept(run, tmp_path):
 
 
 def test_logged_sums_do_not_depend_on_the_chunks(monkeypatch):
-    monkeypatch.setattr("fateflow.qc.expression.CELLS_PER_CHUNK", 7)
+    monkeypatch.setattr("fateflow.qc.markers.CELLS_PER_CHUNK", 7)
     counts, groups = np.random.default_rng(0).poisson(1, (30, 200)), np.arange(30, dtype=np.int8) % 3
     logged = np.log1p(50 * counts / counts.sum(1, keepdims=True))
     expected = [[part[groups == group].sum(0) for group in range(3)] for part in (counts > 0, logged, logged**2)]

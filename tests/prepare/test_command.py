@@ -28,7 +28,7 @@ def test_the_command_matches_the_function_and_text_stays_text(fateflow, tmp_path
     assert set(written.obs["sample"]) == {name}
     assert (out / "dropped_cells.csv").read_text().splitlines()[1].startswith(f"'{name},{counts.obs_names[0]},few_")
     matrix = folder / "Solo.out/Velocyto/raw/spliced.mtx"
-    assert json.loads((out / "summary.json").read_text())["inputs"][str(matrix)] == file_digest(matrix)
+    assert json.loads((out / "summary.json").read_text())["inputs"][matrix.name] == file_digest(matrix)
 
 
 def test_thin_input_exits_with_2_and_writes_nothing(fateflow, tmp_path):

@@ -8,8 +8,10 @@ from scipy import sparse
 
 import count_files as files
 from count_files import planted_counts, write_h5ad
+from fateflow.core.progress import Quiet
 from fateflow.errors import InputError
-from fateflow.prepare.readers import Source
+from fateflow.io.count_sources import Source
+from fateflow.qc.drop_log import DropLog
 from fateflow.qc.layers import round_counts
 from fateflow.settings.prepare import PrepareSettings
 
@@ -49,7 +51,7 @@ def test_every_format_gives_the_same_result_in_any_order(run, tmp_path, kind):
     expected = run(write_h5ad(counts, tmp_path / "plain.h5ad"), sample_name="s1").cells
     rng = np.random.default_rng(1)
     shuffled = counts[rng.permutation(counts.n_obs)][:, rng.permutation(counts.n_vars)].copy()
-    cells = run(WRITERS[kind](shuffled, tmp_path)).cells
+    cells = run(WRITERS[kind](shuffled, tmp_path), ambiguous="drop").cells
 
     assert list(cells.obs_names) == list(shuffled.obs_names)
     cells = cells[counts.obs_names][:, counts.var["gene_symbol"].to_numpy(str)]
@@ -64,7 +66,7 @@ def test_every_format_gives_the_same_result_in_any_order(run, tmp_path, kind):
 
 def test_kb_layers_keep_a_barcode_that_only_one_lists(tmp_path):
     counts = planted_counts(cells=40, genes=6, depth=0.05)
-    read = Source.locate(files.write_kb_lamanno(counts, tmp_path)).read(PrepareSettings())
+    read = Source.locate(files.write_kb_lamanno(counts, tmp_path)).read("kb", PrepareSettings(), DropLog(Quiet()))
     for layer in ("spliced", "unspliced"):
         assert read.layers[layer].sum() == counts.layers[layer].sum()
         np.testing.assert_array_equal(read.layers[layer].toarray(), counts[read.obs_names].layers[layer].toarray())

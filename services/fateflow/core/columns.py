@@ -1,7 +1,7 @@
 """The columns that users keep about their cells, read as labels or as times, and kept beside ours."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)?")
 BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "#N/A", "NA_character_")
 SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "batch", "batch_id", "library", "library_id", "orig.ident")
 MAX_SAMPLES = 500  # Each has an ambient level for every gene.
-RUNNING_NUMBER = re.compile(r"(?:(?:cell|obs|row)[-_ .]?)?(\d{1,9})(?:\.0|-\d+)?", re.IGNORECASE)
+RUNNING_NUMBER = re.compile(r"(\d{1,9})(?:\.0|-\d+)?")  # anndata adds a suffix where joined tables repeat one.
 
 
 def require_column(obs: pd.DataFrame, key: str, option: str, name: str) -> pd.Series:
@@ -68,7 +68,7 @@ def are_running_numbers(names: Iterable[object]) -> bool:
         if not (found := RUNNING_NUMBER.fullmatch(str(name).strip())):
             return False
         numbers.append(int(found[1]))
-    return bool(numbers) and max(numbers) <= 20 * len(numbers)
+    return bool(numbers) and max(numbers) <= 10 * len(numbers)
 
 
 def sample_column(obs: pd.DataFrame, key: str | None, option: str, warn: Callable[[str], None]) -> str | None:
@@ -78,9 +78,7 @@ def sample_column(obs: pd.DataFrame, key: str | None, option: str, warn: Callabl
     """
     if key:
         return None if key == "none" and key not in obs else key
-    found = {
-        name: as_labels(obs[name]) for usual in SAMPLE_COLUMNS for name in obs if column_key(name) == column_key(usual)
-    }
+    found = {name: as_labels(obs[name]) for name in columns_named(obs, SAMPLE_COLUMNS)}
     splitting = [name for name, labels in found.items() if len(labels.categories) > 1]
     most = min(MAX_SAMPLES, len(obs) // 2)
     sound = [name for name in splitting if len(found[name].categories) <= most and not found[name].isna().any()]
@@ -88,10 +86,21 @@ def sample_column(obs: pd.DataFrame, key: str | None, option: str, warn: Callabl
         (name for name in splitting if name in sound or name == "sample"), "sample" if "sample" in obs else None
     )
     groups = found[chosen].codes if chosen else np.zeros(len(obs))
-    if unused := [name for name in splitting if pd.Series(found[name]).groupby(groups).nunique().max() > 1]:
+    if unused := [name for name in splitting if splits_further(obs[name], groups)]:
         used = f"The samples are those of '{chosen}'" if chosen in splitting else "All cells count as one sample"
         warn(f"{used}, and {listing(unused)} was not used. If it tells samples or batches apart, name it in {option}.")
     return chosen
+
+
+def splits_further(column: pd.Series, groups: Any) -> bool:
+    """Whether some group of cells has more than one label in `column`."""
+    return bool(pd.Series(as_labels(column)).groupby(np.asarray(groups)).nunique().max() > 1)
+
+
+def columns_named(table: pd.DataFrame, usual: Sequence[str]) -> list[str]:
+    """The columns with one of the `usual` names, in their order. Another spelling comes after the exact one."""
+    spellings = sorted(table, key=lambda name: name not in usual)
+    return list(dict.fromkeys(name for each in usual for name in spellings if column_key(name) == column_key(each)))
 
 
 def column_key(name: object) -> str:

@@ -11,6 +11,7 @@ from scipy import sparse
 from fateflow.errors import InputError
 
 CELLS_PER_READ = 2048
+DENSE_VALUES_PER_READ = 2**24
 
 
 def layers_of(adata: AnnData) -> list[str]:
@@ -51,7 +52,9 @@ def whole_csr(matrix: Any) -> sparse.csr_matrix:
     """All rows, without ever holding a dense copy of them."""
     if getattr(matrix, "format", None) in ("csr", "csc", "coo"):
         return as_csr(matrix if sparse.issparse(matrix) else matrix[:])
-    return sparse.vstack(list(csr_chunks(matrix)), format="csr")
+    # A multiple of 64, which is the chunk of a loom, so that none is unpacked twice.
+    cells = 64 * max(1, DENSE_VALUES_PER_READ // (64 * max(matrix.shape[1], 1)))
+    return sparse.vstack(list(csr_chunks(matrix, cells)), format="csr")
 
 
 def as_raw_counts(matrix: Any, layer: str, name: str) -> sparse.csr_matrix:

@@ -1,6 +1,8 @@
 """Nearest neighbours, and clusters and a layout of their graph."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import igraph
 import numpy as np
@@ -39,12 +41,21 @@ def neighbour_graph(indices: np.ndarray, *, directed: bool) -> igraph.Graph:
     return igraph.Graph(n=len(indices), edges=np.column_stack([sources, indices.ravel()]), directed=directed)
 
 
+@contextmanager
+def seeded_igraph(seed: int) -> Iterator[None]:
+    """igraph has one generator for the process, and no way to ask for it. Afterwards it has its default again."""
+    igraph.set_random_number_generator(random.Random(seed))
+    try:
+        yield
+    finally:
+        igraph.set_random_number_generator(random)
+
+
 def leiden_clusters(indices: np.ndarray, resolution: float, seed: int) -> np.ndarray:
     """(points,) labels from 0, largest cluster first (Traag et al. 2019, Scientific Reports 9:5233)."""
-    igraph.set_random_number_generator(random.Random(seed))
-    found = neighbour_graph(indices, directed=False).community_leiden(
-        "modularity", resolution=resolution, n_iterations=3
-    )
+    with seeded_igraph(seed):
+        graph = neighbour_graph(indices, directed=False)
+        found = graph.community_leiden("modularity", resolution=resolution, n_iterations=3)
     labels = np.array(found.membership)
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
@@ -52,11 +63,11 @@ def leiden_clusters(indices: np.ndarray, resolution: float, seed: int) -> np.nda
 def umap_layout(points: np.ndarray, neighbours: np.ndarray, distances: np.ndarray, seed: int) -> np.ndarray:
     """(cells, 2) UMAP (McInnes et al. 2018), started from the first two components. igraph's needs no compiling."""
     graph = neighbour_graph(neighbours, directed=True)
-    igraph.set_random_number_generator(random.Random(seed))
-    layout = graph.layout_umap(
-        weights=igraph.umap_compute_weights(graph, distances.ravel().tolist()),
-        seed=(UMAP_START_SPREAD * points[:, :2] / (points[:, 0].std() or 1)).tolist(),
-        min_dist=UMAP_MIN_DISTANCE,
-        epochs=UMAP_EPOCHS,
-    )
+    with seeded_igraph(seed):
+        layout = graph.layout_umap(
+            weights=igraph.umap_compute_weights(graph, distances.ravel().tolist()),
+            seed=(UMAP_START_SPREAD * points[:, :2] / (points[:, 0].std() or 1)).tolist(),
+            min_dist=UMAP_MIN_DISTANCE,
+            epochs=UMAP_EPOCHS,
+        )
     return np.array(layout.coords, dtype=np.float32)

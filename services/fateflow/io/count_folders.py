@@ -1,4 +1,4 @@
-"""Reading the folders of Matrix Market files that STARsolo, alevin-fry and kb-python write."""
+"""Reading the folders of Matrix Market files that STARsolo, dnbc4tools, alevin-fry and kb-python write."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,21 +8,19 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from fateflow.core.genes import with_ids_and_symbols
 from fateflow.errors import InputError
 from fateflow.io.mtx import find_file, read_labels, read_mtx, require_file
 from fateflow.io.starsolo import read_velocyto
 from fateflow.qc.layers import round_counts
-from fateflow.settings.prepare import PrepareSettings
 
 
-def read_starsolo(folder: Path, settings: PrepareSettings) -> AnnData:
-    counts = read_velocyto(folder)
-    counts.var = with_ids_and_symbols(counts.var)
-    return counts
+def read_starsolo(folder: Path, seed: int) -> AnnData:
+    """dnbc4tools has the same layout, with `spanning` in place of `ambiguous`."""
+    others = [name for name in ("ambiguous", "spanning") if find_file(folder, f"{name}.mtx")]
+    return read_velocyto(folder, ["spliced", "unspliced", *others])
 
 
-def read_alevin_fry(folder: Path, settings: PrepareSettings) -> AnnData:
+def read_alevin_fry(folder: Path, seed: int) -> AnnData:
     """USA mode: the columns are every gene's spliced counts, then the unspliced (`-U`), then the ambiguous (`-A`)."""
     barcodes, columns = _names(folder, "quants_mat_rows.txt"), _names(folder, "quants_mat_cols.txt")
     ids = columns[: len(columns) // 3]
@@ -40,20 +38,20 @@ def read_alevin_fry(folder: Path, settings: PrepareSettings) -> AnnData:
     if path := find_file(folder.resolve().parent, "gene_id_to_name.tsv"):  # simpleaf writes it.
         table = read_labels(path)
         symbols = ids.map(dict(zip(table[0], table.iloc[:, -1], strict=True)))
-    return _assemble(folder, barcodes, ids, symbols, layers, settings)
+    return _assemble(folder, barcodes, ids, symbols, layers, seed)
 
 
-def read_kb_nac(folder: Path, settings: PrepareSettings) -> AnnData:
+def read_kb_nac(folder: Path, seed: int) -> AnnData:
     barcodes = _names(folder, "cells_x_genes.barcodes.txt")
     ids, symbols = _kb_genes(folder, "cells_x_genes")
     layers = {
-        layer: read_mtx(require_file(folder, f"cells_x_genes.{name}.mtx"), (len(barcodes), len(ids)))
-        for layer, name in {"spliced": "mature", "unspliced": "nascent", "ambiguous": "ambiguous"}.items()
+        layer: read_mtx(require_file(folder, f"cells_x_genes.{layer}.mtx"), (len(barcodes), len(ids)))
+        for layer in ("mature", "nascent", "ambiguous")
     }
-    return _assemble(folder, barcodes, ids, symbols, layers, settings)
+    return _assemble(folder, barcodes, ids, symbols, layers, seed)
 
 
-def read_kb_lamanno(folder: Path, settings: PrepareSettings) -> AnnData:
+def read_kb_lamanno(folder: Path, seed: int) -> AnnData:
     """Each layer lists only the barcodes that have a count in it."""
     ids, symbols = _kb_genes(folder, "spliced")
     if not ids.equals(_names(folder, "unspliced.genes.txt")):
@@ -65,7 +63,7 @@ def read_kb_lamanno(folder: Path, settings: PrepareSettings) -> AnnData:
         matrix = read_mtx(require_file(folder, f"{layer}.mtx"), (len(own), len(ids)))
         rows = barcodes.get_indexer(own)[matrix.row]
         layers[layer] = sparse.coo_matrix((matrix.data, (rows, matrix.col)), shape=(len(barcodes), len(ids)))
-    return _assemble(folder, barcodes, ids, symbols, layers, settings)
+    return _assemble(folder, barcodes, ids, symbols, layers, seed)
 
 
 def _names(folder: Path, file: str) -> pd.Index:
@@ -86,10 +84,10 @@ def _assemble(
     ids: pd.Index,
     symbols: pd.Index,
     layers: Mapping[str, sparse.spmatrix],
-    settings: PrepareSettings,
+    seed: int,
 ) -> AnnData:
     return AnnData(
         obs=pd.DataFrame(index=barcodes),
-        var=with_ids_and_symbols(pd.DataFrame({"gene_symbol": np.asarray(symbols)}, index=ids)),
-        layers={layer: round_counts(matrix, layer, str(folder), settings.seed) for layer, matrix in layers.items()},
+        var=pd.DataFrame({"gene_symbol": np.asarray(symbols)}, index=ids),
+        layers={layer: round_counts(matrix, layer, str(folder), seed) for layer, matrix in layers.items()},
     )

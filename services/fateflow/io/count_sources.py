@@ -1,10 +1,7 @@
-"""Reading counts in any supported format to one layout.
+"""Finding the counts in what the user names, and reading them in any supported format."""
 
-Every reader gives cells x genes under the cells' own names, with the int32 CSR layers `spliced`, `unspliced` and
-perhaps `ambiguous`, and with `var["gene_id"]` and `var["gene_symbol"]`, which are equal where only one is known.
-"""
-
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,18 +9,21 @@ from anndata import AnnData
 
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
+from fateflow.io.containers import ANNDATA_SUFFIXES, is_zarr
 from fateflow.io.count_folders import read_alevin_fry, read_kb_lamanno, read_kb_nac, read_starsolo
-from fateflow.io.loom import read_loom
+from fateflow.io.h5ad import open_anndata
+from fateflow.io.loom import open_loom
 from fateflow.io.mtx import find_file
+from fateflow.io.paths import files_in
 from fateflow.io.provenance import file_digest
-from fateflow.prepare.readers.h5ad import read_h5ad
+from fateflow.qc.drop_log import DropLog
+from fateflow.qc.layers import read_counts
 from fateflow.settings.prepare import PrepareSettings
 
-Reader = Callable[[Path, PrepareSettings], AnnData]
+FolderReader = Callable[[Path, int], AnnData]  # It takes the seed of the rounding.
 
-FILE_READERS: dict[str, Reader] = {".h5ad": read_h5ad, ".loom": read_loom}
 # By the file that gives each layout away. kb-python's older layout has a spliced.mtx too, so it comes first.
-FOLDER_READERS: dict[str, Reader] = {
+FOLDER_READERS: dict[str, FolderReader] = {
     "quants_mat.mtx": read_alevin_fry,
     "cells_x_genes.nascent.mtx": read_kb_nac,
     "spliced.genes.txt": read_kb_lamanno,
@@ -33,13 +33,24 @@ FOLDER_READERS: dict[str, Reader] = {
 # rich in introns only.
 SUBFOLDERS = (
     ".",
-    *(f"{parent}{kind}" for parent in ("", "Velocyto/", "*Solo.out/Velocyto/") for kind in ("raw", "filtered")),
-    "alevin",
-    "af_quant/alevin",
+    *(
+        f"{parent}{prefix}{kind}"
+        for parent in ("", "Velocyto/", "*Solo.out/Velocyto/")
+        for kind in ("raw", "filtered")
+        for prefix in ("", "velocyto_")  # nf-core/scrnaseq renames them so.
+    ),
+    *(f"{parent}alevin" for parent in ("", "af_quant/", "simpleaf_quant/af_quant/")),
+    *(f"{parent}RNAvelocity_matrix" for parent in ("", "attachment/", "output/attachment/")),
     "counts_unfiltered",
     "counts_filtered",
 )
 TOOL_FOLDERS = {part.lstrip("*") for subfolder in SUBFOLDERS for part in subfolder.split("/")}
+CURES = {
+    ".rds": "It is an R object: save it with zellkonverter::writeH5AD or sceasy::convertFormat. ",
+    ".h5seurat": 'It is an h5Seurat: SeuratDisk::Convert(FILE, dest = "h5ad") makes an h5ad of it. ',
+    ".h5": "Cell Ranger's matrices hold no unspliced counts. ",
+    **dict.fromkeys((".gz", ".zip", ".tar", ".tgz"), "If it is an archive, unpack it. "),
+}
 
 
 @dataclass(frozen=True)
@@ -48,18 +59,18 @@ class Source:
 
     given: Path
     path: Path
-    reader: Reader
+    folder_reader: FolderReader | None = None
 
     @classmethod
     def locate(cls, given: Path) -> "Source":
         if not given.exists():
             raise InputError(f"{given} does not exist. Check the path.")
-        if given.is_file() and given.suffix.lower() in FILE_READERS:
-            return cls(given, given, FILE_READERS[given.suffix.lower()])
+        if is_zarr(given) or (given.is_file() and given.suffix.lower() in (*ANNDATA_SUFFIXES, ".loom")):
+            return cls(given, given)
         if not given.is_dir():
             raise InputError(
-                f"{given} is not an .h5ad or .loom file. Give one of those with spliced and unspliced counts, "
-                "or the whole folder that STARsolo, alevin-fry or kb-python wrote."
+                f"{given} is not an .h5ad, .h5mu or .loom file. {CURES.get(given.suffix.lower(), '')}Give one of those "
+                "with spliced and unspliced counts, or the whole folder that STARsolo, alevin-fry or kb-python wrote."
             )
         for pattern in SUBFOLDERS:
             folders = [given] if pattern == "." else sorted(given.glob(pattern))
@@ -77,15 +88,29 @@ class Source:
     @property
     def sample_name(self) -> str:
         """The file's name, or that of the nearest folder which the tool did not name."""
-        if self.path.is_file():
-            return self.path.stem
+        if not self.folder_reader:
+            return self.path.stem or "sample"
         folder = self.given if self.given.name not in {*TOOL_FOLDERS, "", ".."} else self.given.resolve()
         name = next((part for part in reversed(folder.parts[1:]) if part not in TOOL_FOLDERS), folder.name or "sample")
-        return name.removesuffix("Solo.out").rstrip("._") or name
+        return name.removesuffix("Solo.out").removesuffix(".count").rstrip("._") or name
 
-    def read(self, settings: PrepareSettings) -> AnnData:
-        return self.reader(self.path, settings)
+    def read(self, name: str, settings: PrepareSettings, log: DropLog) -> AnnData:
+        """In the layout of `read_counts`. `name` is what results may call it."""
+        if self.folder_reader:
+            unnamed = settings.model_copy(update={"spliced_layer": None, "unspliced_layer": None})
+            return read_counts(self.folder_reader(self.path, settings.seed), name, unnamed, log)
+        with (open_loom if self.path.suffix.lower() == ".loom" else open_anndata)(self.path, name) as stored:
+            return read_counts(stored, name, settings, log)
 
-    def digests(self) -> dict[str, str]:
-        files = [self.path] if self.path.is_file() else sorted(filter(Path.is_file, self.path.iterdir()))
-        return {str(path): file_digest(path) for path in files}
+
+def digests_of(inputs: Iterable[Path]) -> dict[Path, str]:
+    """The digest of each file. A zarr store has thousands, so it gets one digest of their names and digests."""
+    digests = {}
+    for path in inputs:
+        if is_zarr(path):
+            parts = "".join(f"{file_digest(path / name)}  {name}\n" for name in files_in(path))
+            digests[path] = hashlib.sha256(parts.encode()).hexdigest()
+        else:
+            files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+            digests |= {file: file_digest(file) for file in files}
+    return digests

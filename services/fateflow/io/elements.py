@@ -14,8 +14,6 @@ import pandas as pd
 from anndata.io import read_elem
 from scipy import sparse
 
-from fateflow.core.matrices import whole_csr
-
 R_MISSING_INTEGER = -(2**31)
 # An array can declare any size and store nothing. gzip packs at most 1,032 bytes into one.
 MOST_COMPRESSION = 2000
@@ -38,12 +36,20 @@ class StoredMatrix:
     """A matrix that stays in its file. A slice of rows is an array if it is stored dense, and otherwise CSR."""
 
     def __init__(
-        self, node: Any, shape: tuple[int, int] | None, reading: Callable[[], AbstractContextManager[None]]
+        self,
+        node: Any,
+        shape: tuple[int, int] | None,
+        reading: Callable[[], AbstractContextManager[None]],
+        *,
+        transposed: bool = False,
     ) -> None:
-        """`shape` is what the names of its cells and genes make. `reading` turns failures into messages."""
-        self._node, self._reading = node, reading
+        """`shape` is what the names of its cells and genes make. `reading` turns failures into messages.
+
+        A `transposed` one is stored dense, with a row for each gene.
+        """
+        self._node, self._reading, self._transposed = node, reading, transposed
         if is_array(node):
-            self.format, declared, self.dtype = "dense", node.shape, node.dtype
+            self.format, declared, self.dtype = "dense", node.shape[:: -1 if transposed else 1], node.dtype
         else:
             self.format = _attribute(node, "encoding-type", "h5sparse_format")[:3]
             declared, self.dtype = node.attrs.get("shape", node.attrs.get("h5sparse_shape")), node["data"].dtype
@@ -61,13 +67,10 @@ class StoredMatrix:
         start, stop, _ = rows.indices(len(self))
         with self._reading():
             if self.format == "dense":
-                return _native(self._node[start:stop])
+                return _native(self._node[:, start:stop].T if self._transposed else self._node[start:stop])
             if self.format == "csr":
                 return self._compressed(start, stop, self.shape[1])
             return self._by_row if stop - start == len(self) else self._by_row[start:stop]
-
-    def csr(self) -> sparse.csr_matrix:
-        return whole_csr(self)
 
     @cached_property
     def _by_row(self) -> sparse.csr_matrix:
@@ -152,6 +155,8 @@ def _read_column(node: Any, levels: Any) -> Any:
     values = _decoded(node[:])
     if isinstance(node, h5py.Dataset) and set(truths := h5py.check_enum_dtype(node.dtype) or ()) >= {"TRUE", "NA"}:
         return pd.arrays.BooleanArray(values == truths["TRUE"], values == truths["NA"])  # R's logical, from hdf5r.
+    if levels is not None and "categories" not in node.attrs and values.max(initial=0) == len(levels):
+        values = values.astype(np.int64) - 1  # Early releases of SeuratDisk kept R's codes, which start at 1.
     return _as_column(values, levels, levels is not None and bool(levels.attrs.get("ordered", False)))
 
 

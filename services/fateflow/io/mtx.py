@@ -14,6 +14,8 @@ from scipy import sparse
 
 from fateflow.errors import InputError
 
+MOST_GZIP_COMPRESSION = 1032
+
 
 def find_file(folder: Path, *names: str) -> Path | None:
     """The first of `names` that `folder` holds, plain or gzipped."""
@@ -38,13 +40,16 @@ def read_mtx(path: Path, shape: tuple[int, int], name: str | None = None) -> spa
     """Read a matrix, whose lists of labels have the lengths `shape`."""
     name = name or str(path)
     with _reading(path, name) as file:
-        matrix = sparse.coo_matrix(scipy.io.mmread(file))
-    if matrix.shape != shape:
+        rows, columns, entries, *_ = scipy.io.mminfo(file)  # The header alone, which decides what is allocated.
+    if (rows, columns) != shape:
         raise InputError(
-            f"{name} is {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the lists of barcodes and genes beside it "
+            f"{name} is {rows:,} x {columns:,}, but the lists of barcodes and genes beside it "
             f"make {shape[0]:,} x {shape[1]:,}. A file is truncated or from another run: copy the folder again."
         )
-    return matrix
+    with _reading(path, name) as file:
+        if entries > path.stat().st_size * (MOST_GZIP_COMPRESSION if name.endswith(".gz") else 1):
+            raise ValueError(f"it declares {entries:,} entries, and is too small to hold them")
+        return sparse.coo_matrix(scipy.io.mmread(file))
 
 
 @contextmanager

@@ -15,9 +15,9 @@ from fateflow.io.mtx import read_labels, read_mtx, require_file
 VELOCYTO_LAYERS = ("spliced", "unspliced", "ambiguous")
 
 
-def read_velocyto(folder: Path) -> AnnData:
-    """Read `Velocyto/raw` or `Velocyto/filtered` as barcodes x gene ids, with the three layers and no X."""
-    obs, var, layers = _read_folder(folder, VELOCYTO_LAYERS)
+def read_velocyto(folder: Path, names: Iterable[str] = VELOCYTO_LAYERS) -> AnnData:
+    """Read `Velocyto/raw` or `Velocyto/filtered` as barcodes x gene ids, with these layers and no X."""
+    obs, var, layers = _read_folder(folder, names)
     return AnnData(obs=obs, var=var, layers=layers)
 
 

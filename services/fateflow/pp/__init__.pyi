@@ -1,0 +1,9 @@
+from ._cells import annotate as annotate
+from ._cells import call_cells as call_cells
+from ._cells import doublets as doublets
+from ._cells import filter_cells as filter_cells
+from ._prepare import merge as merge
+from ._prepare import prepare as prepare
+from ._structure import cluster as cluster
+from ._structure import embed as embed
+from ._structure import markers as markers

@@ -14,7 +14,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         metavar="COUNTS",
         nargs="+",
         type=Path,
-        help="An h5ad, a loom, or a folder written by STARsolo, alevin-fry or kb-python.",
+        help="An h5ad, h5mu, zarr store or loom, or a folder from STARsolo, alevin-fry, kb-python or dnbc4tools.",
     )
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="Folder for the results.")
     parser.add_argument(

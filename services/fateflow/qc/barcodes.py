@@ -5,12 +5,25 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from fateflow.core.columns import are_running_numbers, columns_named, is_blank
+
+BARCODE_COLUMNS = ("barcode", "barcodes", "cell", "cells", "cell_id", "cell_barcode", "cell_name", "obs_names", "index")
+
 # velocyto writes s1:BARCODEx, Cell Ranger BARCODE-1, Seurat s1_BARCODE-1 or BARCODE-1_2, and R turns - into a dot.
 CELL_NAME = re.compile(
     r"(?:(?P<prefix>.*?)[-_.:#| ]+)?"
     r"(?P<barcode>[ACGTN]{8,}(?:[-_+][ACGTN]{6,})*)x?"
     r"(?:[-_.:#| ]+(?P<suffix>.*))?"
 )
+
+
+def cell_names(obs: pd.DataFrame) -> pd.Index:
+    """The index, or a column of barcodes if the index only numbers the rows."""
+    if are_running_numbers(obs.index):
+        for name in columns_named(obs, BARCODE_COLUMNS):
+            if not (is_blank(obs[name]).any() or are_running_numbers(obs[name])):
+                return pd.Index(obs[name].to_numpy(str))
+    return obs.index
 
 
 def split_names(names: Iterable[str]) -> pd.DataFrame:

@@ -1,32 +1,31 @@
-"""Gene names: the key on which samples are merged, the genes that the user named, and the names on display."""
+"""The genes that the user named, and the names on display."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 
-import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from fateflow.core.columns import split_options
-from fateflow.core.genes import without_version
+from fateflow.core.columns import with_columns
+from fateflow.core.genes import GeneNames
 from fateflow.core.messages import listing
-from fateflow.qc.drop_log import Ledger
+
+SEPARATORS = re.compile(r"""[\s,;|"'\[\]]+""")  # Lists are pasted from spreadsheets, papers, R and Python.
 
 
-def mark_named_genes(var: pd.DataFrame, options: Iterable[str], ledger: Ledger) -> np.ndarray:
-    """Which genes the user named, by symbol or id. Letter case decides only where it has to."""
-    wanted = pd.Series(list(filter(None, split_options(options))), dtype=str)
-    names = np.column_stack([var["gene_symbol"], without_version(var["gene_id"])]).astype(str)
-    lowered = np.char.lower(names)
-    marked, absent = np.zeros(len(var), dtype=bool), []
-    for typed, name in zip(wanted, without_version(wanted), strict=True):
-        exact = (names == name).any(axis=1)
-        matches = exact if exact.any() else (lowered == name.lower()).any(axis=1)
-        marked |= matches
-        if not matches.any():
-            absent.append(typed)
-    if absent:
-        ledger.warn(f"These genes to keep are absent, or have no counts in the cells kept: {listing(absent, 1000)}.")
-    return marked
+def mark_named_genes(var: pd.DataFrame, options: Iterable[str], warn: Callable[[str], None]) -> pd.DataFrame:
+    """`var` with `keep`: the genes that the options name by symbol or id, and those that were marked before."""
+    options = list(options)
+    marked = pd.Series(False, var.index)
+    if "keep" in var and pd.api.types.is_bool_dtype(var["keep"]):
+        var, marked = var.drop(columns="keep"), var["keep"].fillna(False).astype(bool)
+    if options:
+        genes = GeneNames(var)
+        names = [name for text in options for name in ([text] if genes.find(text) else SEPARATORS.split(text)) if name]
+        marked = marked | genes.mark(names)
+        if absent := genes.absent(names):
+            warn(f"These genes to keep are absent, or have no counts in the cells kept: {listing(absent, 1000)}.")
+    return with_columns(var, keep=marked.to_numpy())
 
 
 def display_names(var: pd.DataFrame) -> pd.Index:

@@ -11,22 +11,25 @@ from scipy import sparse
 from fateflow.core.genes import without_version
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.qc.drop_log import Ledger
-from fateflow.qc.samples import LAYERS, Library
+from fateflow.qc.drop_log import DropLog
+from fateflow.qc.layers import LAYERS
+from fateflow.qc.samples import Library
+from fateflow.settings.spelling import option
 
 MIN_GENE_OVERLAP = 0.5  # Of the shorter list.
 
 
-def merge_libraries(libraries: Sequence[Library], ledger: Ledger) -> AnnData:
+def merge_libraries(libraries: Sequence[Library], log: DropLog) -> AnnData:
     """The cells of every input, under unique names, on the genes that all inputs list.
 
     A gene that an input does not list was not measured there. Zeros in its place would look like biology.
     """
     _check_sample_names(libraries)
-    merged = libraries[0].cells if len(libraries) == 1 else _concatenate(libraries, ledger)
+    merged = libraries[0].cells if len(libraries) == 1 else _concatenate(libraries, log)
     if len(libraries) > 1 or merged.obs_names.has_duplicates:
         merged.obs_names = make_index_unique(pd.Index(merged.obs["sample"] + "_" + merged.obs["barcode"]))
-    merged.uns.clear()
+    was_called = any("cell_calling" in library.cells.uns for library in libraries)
+    merged.uns = {"cell_calling": True} if was_called else {}  # It says that X may hold cleaned totals.
     return merged
 
 
@@ -37,12 +40,12 @@ def _check_sample_names(libraries: Sequence[Library]) -> None:
             if sample in seen:
                 raise InputError(
                     f"{seen[sample]} and {library.name} both hold a sample called '{sample}'. "
-                    "Give each input once, and name them with one --sample-name for each."
+                    f"Give each input once, and name them with one {option('sample_name')} for each."
                 )
             seen[sample] = library.name
 
 
-def _concatenate(libraries: Sequence[Library], ledger: Ledger) -> AnnData:
+def _concatenate(libraries: Sequence[Library], log: DropLog) -> AnnData:
     parts = [library.cells for library in libraries]
     keys = _gene_keys(libraries)
     shared = keys[0]
@@ -58,17 +61,21 @@ def _concatenate(libraries: Sequence[Library], ledger: Ledger) -> AnnData:
     genes = genes.iloc[np.argsort((genes["gene_id"] == genes["gene_symbol"]).to_numpy(), kind="stable")]
     genes = genes[~genes.index.duplicated()]  # Of each gene's rows, the first that knows both its id and its symbol.
     if len(genes) > len(shared):
-        ledger.drop_genes(genes.drop(shared), "not_in_every_input")
-        ledger.warn(f"{len(genes) - len(shared):,} of {len(genes):,} genes are not in every input, and were dropped.")
+        log.drop_genes(genes.drop(shared), "not_in_every_input")
+        log.warn(f"{len(genes) - len(shared):,} of {len(genes):,} genes are not in every input, and were dropped.")
     if any(part.obsm for part in parts):
-        ledger.warn("The inputs' own embeddings were not kept, as each has its own axes. Give one in --annotations.")
+        log.warn("The inputs' own embeddings were not kept, as each has its own axes. Give one in the annotations.")
 
     columns = [(part, own.get_indexer(shared)) for part, own in zip(parts, keys, strict=True)]
+    var = genes.loc[shared]
+    marks = [(part.var["keep"], order) for part, order in columns if "keep" in part.var]
+    if marks := [keep.to_numpy(bool, na_value=False)[order] for keep, order in marks if keep.dtype.kind == "b"]:
+        var = var.assign(keep=np.any(marks, axis=0))
     obs = pd.concat([part.obs for part in parts], ignore_index=True)
     return AnnData(
         sparse.vstack([part.X[:, order] for part, order in columns], format="csr"),
         obs=obs.set_axis(obs.index.astype(str)),
-        var=genes.loc[shared],
+        var=var,
         layers={
             layer: sparse.vstack([part.layers[layer][:, order] for part, order in columns], format="csr")
             for layer in LAYERS

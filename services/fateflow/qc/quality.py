@@ -6,47 +6,55 @@ from anndata import AnnData
 from scipy import stats
 
 from fateflow.core.columns import with_columns
-from fateflow.qc.drop_log import Ledger
-from fateflow.qc.subset import cell_sums
+from fateflow.core.matrices import cell_sums
+from fateflow.qc.drop_log import DropLog
+from fateflow.qc.layers import LAYERS
 from fateflow.settings.prepare import PrepareSettings
 
-MITOCHONDRIAL_SYMBOL = r"(?i)mt[-:]"
+MITOCHONDRIAL_SYMBOL = r"(?i)mt[-:._]"
+MEASURES = ("total_counts", "n_genes", "mito_share")
 OUTLIER_DEVIATIONS = 3
 # An outlier is not always poor. A cell stays if it has these amounts, or this share of what the typical cell has.
 ENOUGH_COUNTS, ENOUGH_GENES, ENOUGH_SHARE = 500, 200, 0.1
 HARMLESS_MITO_SHARE = 0.15
-MIN_CELLS_FOR_OWN_LIMITS = 10
 
 
-def add_quality_measures(cells: AnnData) -> None:
-    """Write `total_counts`, `n_genes` and `mito_share` to `obs`, from the totals in X."""
+def good_cells(cells: AnnData, settings: PrepareSettings, log: DropLog, *, annotated: bool) -> np.ndarray:
+    """Mark the cells within their sample's limits, or within those of the cluster that the user put them in.
+
+    Writes `total_counts`, `n_genes` and `mito_share` to `obs`, from the totals in X. An `annotated` cell with no
+    cluster has no peers to be judged by, so it is never too small.
+    """
     totals = cell_sums(cells.X)
-    mitochondrial = cells.var["gene_symbol"].str.match(MITOCHONDRIAL_SYMBOL).to_numpy()
+    mitochondrial = cells.var["gene_symbol"].str.match(MITOCHONDRIAL_SYMBOL).to_numpy(bool)
+    if mitochondrial.any():
+        log.options_used.add("max_mito_share")
     mito_share = cell_sums(cells.X[:, mitochondrial]) / np.maximum(totals, 1)
-    cells.obs = with_columns(cells.obs, total_counts=totals, n_genes=cells.X.getnnz(axis=1), mito_share=mito_share)
-
-
-def passes_quality(obs: pd.DataFrame, has_clusters: bool, settings: PrepareSettings, ledger: Ledger) -> np.ndarray:
-    """Mark the cells within their sample's limits, or within those of the cluster that the user put them in."""
+    cells.obs = obs = with_columns(
+        cells.obs, total_counts=totals, n_genes=cells.X.getnnz(axis=1), mito_share=mito_share
+    )
+    has_clusters = "clusters" in obs
+    trusted = annotated & (obs["clusters"].isna().to_numpy() if has_clusters else np.ones(len(obs), bool))
     checks = [
         ("few_counts", "total_counts", settings.min_counts, lambda values: _lower_limit(values, ENOUGH_COUNTS), -1),
         ("few_genes", "n_genes", settings.min_genes, lambda values: _lower_limit(values, ENOUGH_GENES), -1),
         ("high_mito_share", "mito_share", settings.max_mito_share, _mito_limit, 1),
     ]
-    passed = obs["total_counts"].to_numpy() > 0
-    ledger.drop_cells(obs[~passed], "no_counts")
+    passed = (totals > 0) & (sum(cells.layers[layer].getnnz(axis=1) for layer in LAYERS) > 0)
+    log.drop_cells(obs[~passed], "no_counts")
     obs = obs.assign(**{column: obs[column].where(passed) for _, column, *_ in checks})
     for reason, column, fixed, find_limit, bad_side in checks:
         limit = obs.groupby("sample", observed=True)[column].transform(find_limit).to_numpy(float)
         if has_clusters:
-            groups = obs.groupby(["sample", "clusters"], observed=True)[column]
-            own = groups.transform(find_limit).where(groups.transform("count") >= MIN_CELLS_FOR_OWN_LIMITS)
+            own = obs.groupby(["sample", "clusters"], observed=True)[column].transform(find_limit)
             limit = bad_side * np.fmax(bad_side * limit, bad_side * own.to_numpy(float))
+        if bad_side < 0:
+            limit = np.where(trusted, 0, limit)
         if fixed is not None:
             limit = np.full(len(obs), float(fixed))
         values = obs[column].to_numpy()
         failed = passed & (bad_side * values > bad_side * limit)
-        ledger.drop_cells(obs[failed], reason, values[failed], limit[failed])
+        log.drop_cells(obs[failed], reason, values[failed], limit[failed])
         passed &= ~failed
     return passed
 

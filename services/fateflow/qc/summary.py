@@ -6,16 +6,15 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.limits import MIN_CELLS, MIN_GENES, NUCLEAR_UNSPLICED_SHARE, THIN_UNSPLICED_SHARE, shared_counts
+from fateflow.core.matrices import cell_sums
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.qc.drop_log import Ledger
-from fateflow.qc.samples import LAYERS, describe_totals
-from fateflow.qc.subset import cell_sums
-
-AsRead = dict[str, dict[str, Any]]
+from fateflow.qc.drop_log import DropLog
+from fateflow.qc.layers import LAYERS
+from fateflow.qc.samples import AsRead, describe_totals
 
 
-def require_enough(cells: AnnData, as_read: AsRead, min_shared_counts: int, ledger: Ledger) -> int:
+def require_enough(cells: AnnData, as_read: AsRead, min_shared_counts: int, log: DropLog) -> int:
     """The number of genes with enough counts to fit. Too few of them, or of cells, is an InputError."""
     shared = shared_counts(cells.layers["unspliced"], cells.layers["spliced"])
     genes = int((shared >= max(min_shared_counts, 1)).sum())
@@ -34,17 +33,17 @@ def require_enough(cells: AnnData, as_read: AsRead, min_shared_counts: int, ledg
         f"with {describe_totals(sample['counts_read'])}"
         for name, sample in as_read.items()
     )
-    dropped = ", ".join(f"{count:,} {reason}" for reason, count in _reasons(ledger.dropped_cells()).items())
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in _reasons(log.dropped_cells()).items())
     raise InputError(
         f"The counts are too thin: {' and '.join(problems)}. Read {read}.{f' Dropped: {dropped}.' * bool(dropped)} "
         "Give more cells or deeper counts, made against the whole annotation."
     )
 
 
-def summarise(cells: AnnData, as_read: AsRead, ledger: Ledger) -> dict[str, Any]:
+def summarise(cells: AnnData, as_read: AsRead, log: DropLog) -> dict[str, Any]:
     """Cells kept and lost, and the unspliced and ambient shares. Warns of shares that weaken the fit."""
     counts = pd.DataFrame({layer: cell_sums(cells.layers[layer]) for layer in LAYERS}, index=cells.obs_names)
-    dropped = ledger.dropped_cells()
+    dropped = log.dropped_cells()
     samples: dict[str, dict[str, Any]] = {}
     for name, read in as_read.items():
         own = counts[cells.obs["sample"] == name]
@@ -54,22 +53,26 @@ def summarise(cells: AnnData, as_read: AsRead, ledger: Ledger) -> dict[str, Any]
                 layer: float(cells.varm[f"ambient_{layer}"][name].sum() * len(own) / max(own[layer].sum(), 1))
                 for layer in LAYERS
             }
-    clusters = {name: _describe(own) for name, own in counts.groupby(cells.obs["clusters"], observed=True)}
+    clusters = {
+        name: _describe(own) | {"cells_dropped": _reasons(dropped[dropped["cluster"] == name])}
+        for name, own in counts.groupby(cells.obs["clusters"], observed=True)
+    }
 
     if lost := [name for name, sample in samples.items() if not sample["cells"]]:
-        ledger.warn(f"No cell is left of {listing(lost)}. dropped_cells.csv says why.")
+        log.warn(f"No cell is left of {listing(lost)}. The table of dropped cells says why.")
     shares = {name: sample["unspliced_share"] for name, sample in samples.items() if sample["cells"]}
     if thin := [f"'{name}' ({share:.1%})" for name, share in shares.items() if share < THIN_UNSPLICED_SHARE]:
-        ledger.warn(f"Few counts are unspliced in {', '.join(thin)}, against a usual 10 to 25%. Velocity will be weak.")
+        log.warn(f"Few counts are unspliced in {', '.join(thin)}, against a usual 10 to 25%. Velocity will be weak.")
     if nuclear := [name for name, share in shares.items() if share > NUCLEAR_UNSPLICED_SHARE]:
-        ledger.warn(
+        log.warn(
             f"Most counts are unspliced in {listing(nuclear)}, as in nuclei. There, spliced RNA is lost by export "
             "and not by decay, so read the fit's rates and direction with care."
         )
     return _describe(counts) | {
         "cells_dropped": _reasons(dropped),
+        "cells_without_cluster": int(cells.obs["clusters"].isna().sum()),
         "genes": cells.n_vars,
-        "genes_dropped": _reasons(ledger.dropped_genes()),
+        "genes_dropped": _reasons(log.dropped_genes()),
         "mostly_unspliced": bool(nuclear),
         "samples": samples,
         "clusters": clusters,

@@ -6,13 +6,15 @@ from pydantic import Field
 
 from fateflow.settings.base import MIN_SHARED_COUNTS, ComputeSettings
 
+RESOLUTION = 0.75
+
 
 class PrepareSettings(ComputeSettings):
     sample_name: tuple[str, ...] = Field(
         (), description="Name of a sample; give it once for each input, in order. Unset: taken from the input."
     )
     sample_key: str | None = Field(
-        None, description="Column that says which sample a cell is from. Unset: 'sample', where there is one."
+        None, description="Column that says which sample a cell is from. Unset: 'sample', 'batch' or another usual name."
     )
     spliced_layer: str | None = Field(
         None, description="Layer of an h5ad or loom with the spliced counts, or X. Unset: 'spliced' or 'mature'."
@@ -20,8 +22,10 @@ class PrepareSettings(ComputeSettings):
     unspliced_layer: str | None = Field(
         None, description="Layer of an h5ad or loom with the unspliced counts. Unset: 'unspliced' or 'nascent'."
     )
-    ambiguous: Literal["drop", "spliced"] = Field(
-        "drop", description="Leave ambiguous counts out, or add them to the spliced ones."
+    ambiguous: Literal["drop", "spliced", "unspliced"] | None = Field(
+        None,
+        description="Leave ambiguous counts out, or add them to a layer: spliced suits whole cells, unspliced nuclei. "
+        "Unset: spliced for kb-python, and otherwise drop.",
     )
     round_fractions: bool = Field(
         False, description="Round fractional counts in an h5ad or loom that came straight from a quantifier."
@@ -40,7 +44,7 @@ class PrepareSettings(ComputeSettings):
         None, description="Column with your own clusters. Unset: 'clusters' or another usual name, where there is one."
     )
     resolution: float = Field(
-        0.75, gt=0, description="Leiden resolution, if you give no clusters. Higher gives more of them."
+        RESOLUTION, gt=0, description="Leiden resolution, if you give no clusters. Higher gives more of them."
     )
     keep_clusters: tuple[str, ...] = Field(
         (), description="Keep only these clusters. Repeat it, or separate them with commas."
