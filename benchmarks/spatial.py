@@ -20,7 +20,7 @@ from fateflow.io.slide_files import slide_files
 from fateflow.io.slides import read_slides
 from fateflow.rpc.job import Input
 from fateflow.settings.spatial import SpatialSettings
-from fateflow.tissue.alignment import Problem
+from fateflow.tissue.alignment import Alignment
 from fateflow.tissue.slide import Slide
 
 FOLDER = CACHE / "spatial"
@@ -28,21 +28,21 @@ MARKER, LEAST_MARKER_COUNT = "Prox1", 5  # The granule layer, which the maps mus
 
 
 def read_slide(path: Path) -> Slide:
-    return next(read_slides([Input(file, str(file), "") for file in slide_files(path)]))
+    return next(read_slides([Input(file, str(file), "") for file in slide_files(path)], print))
 
 
 def granule_layer(slide: Slide) -> np.ndarray:
     return slide.counts[:, (slide.genes["gene_symbol"] == MARKER).to_numpy()].toarray().ravel() >= LEAST_MARKER_COUNT
 
 
-def long_run(problem: Problem) -> tuple[pd.DataFrame, Cost]:
+def long_run(alignment: Alignment) -> tuple[pd.DataFrame, Cost]:
     source, result, cost = FOLDER / "input.h5ad", FOLDER / "run_cell2location.csv", FOLDER / "run_cell2location.json"
     if not cost.is_file():
-        spots = anndata.AnnData(problem.counts.toarray().astype(np.float32))
-        spots.varm["signatures"] = pd.DataFrame(problem.signatures.T, spots.var_names, problem.modules.index)
+        spots = anndata.AnnData(alignment.counts.toarray().astype(np.float32))
+        spots.varm["signatures"] = pd.DataFrame(alignment.signatures.T, spots.var_names, alignment.modules.index)
         spots.write_h5ad(source)
         cost.write_text(json.dumps(cost_of(sys.executable, "-m", "benchmarks.run_cell2location", source, result)))
-    if not np.array_equal(anndata.read_h5ad(source).varm["signatures"].T, problem.signatures):
+    if not np.array_equal(anndata.read_h5ad(source).varm["signatures"].T, alignment.signatures):
         raise SystemExit(f"The long run in {FOLDER} used other genes or signatures. Remove that folder.")
     return pd.read_csv(result, index_col=0), Cost(*json.loads(cost.read_text()))
 
@@ -56,8 +56,8 @@ def dentate_gyrus_fit() -> Path:
 def main() -> None:
     fit, path = dentate_gyrus_fit(), real_data("spatial/visium_hippocampus")
     signatures, slide = load_signatures(fit / SIGNATURES_FILE, str(fit)), read_slide(path)
-    problem = Problem.checked(signatures, [slide], SpatialSettings(exclude_genes=(MARKER,)), print)
-    long, long_cost = long_run(problem)
+    alignment = Alignment.checked(signatures, [slide], SpatialSettings(exclude_genes=(MARKER,)), print)
+    long, long_cost = long_run(alignment)
     options = "--exclude-genes", MARKER, "--threads", 1, "--device", "cpu"
     cost = cost_of(FATEFLOW, "spatial", fit, path, "--out", FOLDER / "own", *options)
     own = pd.read_csv(FOLDER / "own" / "abundance.csv", index_col=0)
@@ -66,13 +66,13 @@ def main() -> None:
     runs = {"`fateflow spatial`": (steps, cost), "cell2location": (30_000, long_cost)}
     rows = [[name, f"{n:,}", f"{c.cpu_seconds:,.0f} s", f"{c.peak_gb:.1f} GB"] for name, (n, c) in runs.items()]
     print(markdown_table(["Start-up included", "Steps", "CPU time", "Peak memory"], rows))
-    print(f"\n{long_cost.cpu_seconds / cost.cpu_seconds:.0f} times faster on {problem.counts.shape[1]} genes.")
+    print(f"\n{long_cost.cpu_seconds / cost.cpu_seconds:.0f} times faster on {alignment.counts.shape[1]} genes.")
     print(f"Pearson over all spots and modules: {np.corrcoef(np.ravel(own), np.ravel(long))[0, 1]:.3f}\n")
     layer = granule_layer(slide)
     rows = [
         [name, cluster, f"{np.corrcoef(own[name], long[name])[0, 1]:.3f}"]
         + [f"{roc_auc_score(layer, run[name]):.2f}" for run in (own, long)]
-        for name, cluster in problem.modules["cluster"].items()
+        for name, cluster in alignment.modules["cluster"].items()
     ]
     print(markdown_table(["Module", "Most active in", "Pearson", "Granule layer, AUC", "The same, long run"], rows))
 

@@ -17,20 +17,20 @@ from benchmarks.measure import FATEFLOW, cost_of, markdown_table, real_data
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 from fateflow.landscape.agreement import adjusted_rand_index
 from fateflow.landscape.clustering import Search, random_start
-from fateflow.landscape.experiment import Problem
+from fateflow.landscape.experiment import Experiment
 from fateflow.landscape.lag import NO_LAG, UNCERTAINTY_LEADS, VELOCITY_LEADS, measure_lags
 from fateflow.landscape.summary import summarise
 
 SEEDS = 10
 
 
-def table_problem(name: str, **options: object) -> Problem:
-    return support.problem_of(real_data(f"uncertainty/{name}.csv"), clustering_seeds=1, **options)
+def table_experiment(name: str, **options: object) -> Experiment:
+    return support.experiment_of(real_data(f"uncertainty/{name}.csv"), clustering_seeds=1, **options)
 
 
 def speed() -> str:
     """Both start from the same random labels, so they do the same rounds."""
-    selection = table_problem("bargaje2017", data_type="ct").selection
+    selection = table_experiment("bargaje2017", data_type="ct").selection
     counts, grid = selection.counts, selection.grid
     Search(counts, grid, 1, "steadied").cluster(2, np.random.default_rng(0))  # Loads the compiled code.
 
@@ -55,20 +55,27 @@ def speed() -> str:
 
 
 def hills() -> str:
-    bargaje = table_problem("bargaje2017", data_type="ct", clusters=5)
+    bargaje = table_experiment("bargaje2017", data_type="ct", clusters=5)
     cases = {
         "Bargaje, 5 clusters": bargaje,
         "Bargaje, 5, `--clustering consensus`": with_settings(bargaje, clustering="consensus"),
         "Bargaje, 9 clusters": with_settings(bargaje, clusters=9),
         "Bargaje, Leiden": bargaje,
-        "Moignard, 5 clusters": table_problem("moignard2013", data_type="ct", clusters=5),
-        "Stumpf E14, 5 clusters": table_problem("stumpf2017_e14", data_type="ct", clusters=5, max_silent_per_cell=0.7),
-        "Treutlein, 4 clusters": table_problem("treutlein2016_tf100", data_type="logged", clusters=4),
+        "Moignard, 5 clusters": table_experiment("moignard2013", data_type="ct", clusters=5),
+        "Stumpf E14, 5 clusters": table_experiment(
+            "stumpf2017_e14", data_type="ct", clusters=5, max_silent_per_cell=0.7
+        ),
+        "The same, `--ct-limit 28`": table_experiment(
+            "stumpf2017_e14", data_type="ct", clusters=5, max_silent_per_cell=0.7, ct_limit=28
+        ),
+        "Treutlein, 4 clusters": table_experiment("treutlein2016_tf100", data_type="logged", clusters=4),
     }
     rows = []
-    for name, problem in cases.items():
-        problems = (with_settings(problem, seed=seed) for seed in range(SEEDS))
-        found = [summarise(support.analysis_of(with_leiden(each) if "Leiden" in name else each)) for each in problems]
+    for name, experiment in cases.items():
+        experiments = (with_settings(experiment, seed=seed) for seed in range(SEEDS))
+        found = [
+            summarise(support.analysis_of(with_leiden(each) if "Leiden" in name else each)) for each in experiments
+        ]
         trees = pd.Series([", ".join(f"{edge['from']}-{edge['to']}" for edge in run["edges"]) for run in found])
         paths = [path for run in found for path in run["paths"]]
         kinds = (paths, [path["controlled"] for path in paths], [path["empirical"] for path in paths])
@@ -82,15 +89,15 @@ def hills() -> str:
     return markdown_table(header, rows)
 
 
-def with_settings(problem: Problem, **changes: object) -> Problem:
-    return replace(problem, settings=problem.settings.model_copy(update=changes))
+def with_settings(experiment: Experiment, **changes: object) -> Experiment:
+    return replace(experiment, settings=experiment.settings.model_copy(update=changes))
 
 
-def with_leiden(problem: Problem) -> Problem:
-    logs, seed = np.log2(problem.selection.counts + 1.0), problem.settings.seed
+def with_leiden(experiment: Experiment) -> Experiment:
+    logs, seed = np.log2(experiment.selection.counts + 1.0), experiment.settings.seed
     neighbours, _ = nearest_neighbours(PCA(20, svd_solver="full").fit_transform(logs), 15, seed=seed, threads=1)
     labels = leiden_clusters(neighbours, 1.0, seed)
-    return replace(problem, clusters=pd.Categorical([f"L{label}" for label in labels]))
+    return replace(experiment, clusters=pd.Categorical([f"L{label}" for label in labels]))
 
 
 def lags(trials: int = 400) -> str:

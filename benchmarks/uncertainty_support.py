@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fateflow.core.progress import Quiet
 from fateflow.landscape.analysis import Analysis, analyse
-from fateflow.landscape.experiment import Problem, read_problem
+from fateflow.landscape.experiment import Experiment
 from fateflow.landscape.structure import find_structure
 from fateflow.rpc.job import Input
 from fateflow.settings.uncertainty import UncertaintySettings
+from fateflow.uncertainty.read import read_experiment
 
 
 def plain_greedy_run(counts: np.ndarray, log_p: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
@@ -71,29 +73,29 @@ def planted_course(cells: int, genes: int, seed: int, *, stages: int = 5, backgr
     return anndata.AnnData(sparse.vstack(blocks, "csr"), obs.set_axis([f"c{cell}" for cell in range(cells)]), var)
 
 
-def write_planted_fit(data: anndata.AnnData, speed: np.ndarray, folder: Path, **direction: Any) -> Path:
-    """A `velocity.h5ad` whose clusters are the stages, and whose cells move at `speed`, with noise."""
-    stages, rng = sorted(set(data.obs["stage"])), np.random.default_rng(0)
+def planted_fit(data: anndata.AnnData, speed: np.ndarray, **direction: Any) -> anndata.AnnData:
+    """A fit whose clusters are the stages, and whose cells move at `speed`, with noise."""
+    stages, rng = sorted(set(data.obs["stage"].dropna())), np.random.default_rng(0)
     velocity = speed[:, None] * rng.choice([-1, 1], data.n_vars) + rng.normal(0, 0.2, data.shape)
     transitions = pd.DataFrame({"from": stages[:-1], "to": stages[1:]}).rename(index=str)
     told = {"verdict": "supported", "oriented_by": ["counts"], "roots": stages[:1], "transitions": transitions}
     uns = {"direction": told | direction, "fit": {"cluster_key": "stage"}}
+    return anndata.AnnData(data.X, data.obs.copy(), data.var, uns=uns, layers={"velocity": velocity.astype(np.float32)})
+
+
+def write_planted_fit(data: anndata.AnnData, speed: np.ndarray, folder: Path, **direction: Any) -> Path:
     folder.mkdir(exist_ok=True)
-    fit = anndata.AnnData(data.X, data.obs.copy(), data.var, uns=uns, layers={"velocity": velocity.astype(np.float32)})
-    fit.write_h5ad(folder / "velocity.h5ad")
+    planted_fit(data, speed, **direction).write_h5ad(folder / "velocity.h5ad")
     return folder / "velocity.h5ad"
 
 
-def problem_of(expression: Path, warnings: list[str] | None = None, **options: Any) -> Problem:
+def experiment_of(expression: Path, warnings: list[str] | None = None, **options: Any) -> Experiment:
     """Options that are paths are further inputs, by their role."""
     paths = {"expression": expression} | {role: path for role, path in options.items() if isinstance(path, Path)}
     settings = UncertaintySettings.checked({"threads": 1} | {key: options[key] for key in options.keys() - paths})
     inputs = {role: Input(path, path.name, "") for role, path in paths.items()}
-    return read_problem(inputs, settings, ([] if warnings is None else warnings).append)
+    return read_experiment(inputs, settings, ([] if warnings is None else warnings).append)
 
 
-def analysis_of(problem: Problem) -> Analysis:
-    def quiet(*_: object) -> None:
-        pass
-
-    return analyse(problem, find_structure(problem, quiet, quiet), quiet)
+def analysis_of(experiment: Experiment) -> Analysis:
+    return analyse(experiment, find_structure(experiment, Quiet()), Quiet())

@@ -15,7 +15,7 @@ from benchmarks.spatial import dentate_gyrus_fit, read_slide
 from fateflow.io.signatures import SIGNATURES_FILE, Signatures, load_signatures
 from fateflow.settings.spatial import SpatialSettings
 from fateflow.tissue.adequacy import explained_share
-from fateflow.tissue.alignment import Problem
+from fateflow.tissue.alignment import Alignment
 from fateflow.tissue.slide import Slide
 
 SLIDES = {"Adult hippocampus": "visium_hippocampus", "Embryo": "visium_cytassist_embryo"}
@@ -34,9 +34,9 @@ def cluster_means(name: str) -> Signatures:
 
 def explained(signatures: Signatures, slide: Slide) -> float:
     """With no training: every module is taken to make the same part of the slide's RNA."""
-    problem = Problem.checked(signatures, [slide], SpatialSettings(), lambda _: None)
-    counts, even = problem.counts[problem.depth > 0], 1 / problem.signatures.sum(1)
-    return explained_share(counts, problem.signatures, even, np.random.default_rng(0))
+    alignment = Alignment.checked(signatures, [slide], SpatialSettings(), lambda _: None)
+    counts, even = alignment.counts[alignment.depth > 0], 1 / alignment.signatures.sum(1)
+    return explained_share(counts, alignment.signatures, even, np.random.default_rng(0))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Reading slides, and lining their genes up with a fit's."""
 
 import gzip
+import io
 import shutil
 from dataclasses import replace
 
@@ -10,15 +11,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy
+from PIL import Image
 from scipy import sparse
 
 from benchmarks.spatial import read_slide
+from fateflow.core.genes import pair_genes
 from fateflow.errors import InputError
 from fateflow.io.slide_files import default_names
 from fateflow.io.slide_sheet import read_slide_sheet
 from fateflow.settings.spatial import SpatialSettings
-from fateflow.tissue.alignment import Problem
-from fateflow.tissue.genes import match_genes, most_telling
+from fateflow.tissue.alignment import Alignment
+from fateflow.tissue.genes import most_telling
 
 MATRIX, POSITIONS = "filtered_feature_bc_matrix", "spatial/tissue_positions.csv"
 
@@ -33,8 +36,8 @@ def slide(experiment):
     return read_slide(experiment / "slide")
 
 
-def problem_of(fit, *slides, **options):
-    return Problem.checked(fit, slides, SpatialSettings(**options), lambda _: None)
+def alignment_of(fit, *slides, **options):
+    return Alignment.checked(fit, slides, SpatialSettings(**options), lambda _: None)
 
 
 def assert_same(found, slide):
@@ -66,17 +69,78 @@ def test_spots_keep_their_places_in_every_layout_and_order(folder, slide, name):
     assert_same(read_slide(folder.parent), slide)
 
 
-def test_a_raw_h5_loses_its_antibodies_and_the_spots_off_the_tissue(folder, slide):
+@pytest.fixture
+def raw_h5(folder, slide):
+    """With an antibody, and a spot off the tissue."""
     shutil.rmtree(folder / MATRIX)
     outside = pd.read_csv(folder / POSITIONS).query("in_tissue == 0")["barcode"].iloc[0]
     counts = sparse.csr_matrix(np.pad(slide.counts.toarray(), ((1, 0), (0, 1)), constant_values=7))
     names, kinds = [*slide.genes["gene_symbol"], "Gene0"], ["Gene Expression"] * len(slide.genes) + ["Antibody Capture"]
     texts = {"barcodes": [outside, *slide.barcodes], "features/id": names, "features/name": names}
-    with h5py.File(folder / "GSM1_raw_feature_bc_matrix.h5", "w") as file:
+    with h5py.File(path := folder / "GSM1_raw_feature_bc_matrix.h5", "w") as file:
         matrix = file.create_group("matrix")
         matrix.update(data=counts.data, indices=counts.indices, indptr=counts.indptr, shape=counts.shape[::-1])
         matrix.update({key: np.array(text, "S") for key, text in (texts | {"features/feature_type": kinds}).items()})
-    assert_same(read_slide(folder), slide)
+    return path
+
+
+def test_a_raw_h5_loses_its_antibodies_and_the_spots_off_the_tissue(raw_h5, slide):
+    assert_same(read_slide(raw_h5.parent), slide)
+    with pytest.raises(InputError, match="only a part of a slide"):
+        read_slide(raw_h5)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("indices", 2 * 10**9), ("indices", -1), ("indptr", 10**9), ("shape", 10**9), ("data", None)]
+)
+def test_a_damaged_h5_is_refused(raw_h5, key, value):
+    with h5py.File(raw_h5, "r+") as file:
+        if value is None:
+            del file["matrix"][key]
+            file["matrix"].create_dataset(key, (10**11,), np.int32, chunks=(64,))
+        else:
+            file["matrix"][key][1] = value
+    with pytest.raises(InputError, match="damaged"):
+        read_slide(raw_h5.parent)
+
+
+@pytest.mark.parametrize("given", [".", "outs", "outs/binned_outputs"])
+def test_visium_hd_gives_its_largest_bins_and_names_the_others(experiment, slide, tmp_path, given, caplog):
+    bins = tmp_path / "outs/binned_outputs"
+    for folder in (bins / "square_002um", bins / "square_008um", tmp_path / "outs/spatial"):
+        folder.mkdir(parents=True)
+    scales = shutil.copytree(experiment / "slide", bins / "square_016um") / "spatial/scalefactors_json.json"
+    scales.write_text(scales.read_text().replace("{", '{"bin_size_um": 16,'))
+    assert_same(found := read_slide(tmp_path / given), slide)
+    assert (found.bin_um, default_names([tmp_path / given])) == (16, [tmp_path.name])
+    assert "'square_002um', 'square_008um'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, y: pd.DataFrame({"barcode": "a", "imagerow": y, "imagecol": x}),
+        lambda x, y: pd.DataFrame({"barcode": "a", "u": x, "v": y}),
+        lambda x, y: np.column_stack([x, y]).astype(str).astype(object),
+    ],
+)
+def test_coordinates_keep_their_meaning_as_a_table_or_as_text(slide, tmp_path, write):
+    spots, points = anndata.AnnData(slide.counts, pd.DataFrame(index=slide.barcodes)), write(*slide.points.T)
+    spots.var_names = list(slide.genes["gene_symbol"])
+    spots.obsm["spatial"] = points.set_axis(slide.barcodes) if isinstance(points, pd.DataFrame) else points
+    spots.write_h5ad(tmp_path / "a.h5ad")
+    assert_same(read_slide(tmp_path / "a.h5ad"), slide)
+
+
+def test_damaged_signatures_are_refused(planted, slide):
+    for change in ({"molecules": planted.molecules * np.nan}, {"modules": planted.modules.assign(follows=9)}):
+        with pytest.raises(InputError, match="signatures of the fit are damaged"):
+            alignment_of(replace(planted, **change), slide)
+
+
+def blank_png(side):
+    Image.new("1", (side, side)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def test_an_h5ad_gives_its_raw_counts_and_refuses_to_do_without_them_or_coordinates(slide, tmp_path):
@@ -108,8 +172,17 @@ def test_an_h5ad_gives_its_raw_counts_and_refuses_to_do_without_them_or_coordina
         (f"{MATRIX}/barcodes.tsv.gz", gzip.compress(b"SPOT1-1\n"), "from another run"),
         ("spatial/scalefactors_json.json", b"{}", "gives no tissue_lowres_scalef"),
         ("spatial/tissue_lowres_image.png", b"text", "not an image"),
+        ("spatial/tissue_lowres_image.png", blank_png(64)[:-30], "truncated"),
+        ("spatial/tissue_lowres_image.png", blank_png(8100), "over 64,000,000 pixels"),
+        ("spatial/scalefactors_json.json", b'{"tissue_lowres_scalef": NaN}', "gives no tissue_lowres_scalef"),
+        ("spatial/scalefactors_json.json", b"[" * 100_000, "not a JSON object"),
+        (
+            f"{MATRIX}/matrix.mtx.gz",
+            gzip.compress(b"%%MatrixMarket matrix coordinate integer general\n80 9 99999999999\n"),
+            "damaged|truncated",
+        ),
     ],
-    ids=range(7),
+    ids=range(12),
 )
 def test_a_broken_folder_is_refused_by_name(folder, name, content, message):
     (folder / name).write_bytes(content) if content else (folder / name).unlink()
@@ -132,10 +205,10 @@ def test_genes_line_up_by_whichever_key_is_shared(planted, rename, key):
     order = np.random.default_rng(0).permutation(len(planted.genes))[:60]
     names = rename(planted.genes).to_numpy()[order]
     one_key = pd.DataFrame({"gene_id": names, "gene_symbol": names})
-    match = match_genes(planted.genes, one_key)
+    match = pair_genes(planted.genes, one_key)
     assert (match.key, match.shared) == (key, 60)
     np.testing.assert_array_equal(match.columns[order], np.arange(60))
-    np.testing.assert_array_equal(match_genes(one_key, planted.genes).columns, order)
+    np.testing.assert_array_equal(pair_genes(one_key, planted.genes).columns, order)
 
 
 def test_each_gene_left_out_has_its_reason(planted, slide):
@@ -144,13 +217,13 @@ def test_each_gene_left_out_has_its_reason(planted, slide):
     symbols[2] = symbols[1]  # One symbol for two genes
     counts = slide.counts.multiply(np.arange(len(symbols)) != 3).tocsr()
     changed = replace(slide, counts=counts, genes=slide.genes.assign(gene_symbol=symbols))
-    problem = problem_of(fit, changed, exclude_genes=["gene4"], map_genes=70)
+    alignment = alignment_of(fit, changed, exclude_genes=["gene4"], map_genes=70)
     reasons = ["mitochondrial", *["not on every slide"] * 2, "no counts on the slides", "excluded"]
-    assert list(problem.status[:5]) == reasons
-    assert problem.signatures.shape == (6, 70)
-    np.testing.assert_array_equal(problem.counts.toarray(), slide.counts.toarray()[:, problem.status == "used"])
+    assert list(alignment.status[:5]) == reasons
+    assert alignment.signatures.shape == (6, 70)
+    np.testing.assert_array_equal(alignment.counts.toarray(), slide.counts.toarray()[:, alignment.status == "used"])
     with pytest.raises(InputError, match="neither the fit nor a slide has Gene_4"):
-        problem_of(fit, changed, exclude_genes=["Gene_4"])
+        alignment_of(fit, changed, exclude_genes=["Gene_4"])
 
 
 def test_a_faint_module_keeps_its_markers_among_the_genes_chosen():

@@ -67,7 +67,7 @@ def test_the_summaries_are_those_of_draws():
 def test_blocks_are_bounded_and_the_first_holds_every_slide(seed):
     rng = np.random.default_rng(seed)
     slide, most = np.repeat(np.arange(4), [1, *rng.integers(1, 900, 3)]), rng.integers(100, 1000)
-    blocks = train.deal_spots(slide, most, rng)
+    blocks = train.split_spots(slide, most, rng)
     assert sorted(np.concatenate(blocks)) == list(range(len(slide)))
     assert max(map(len, blocks)) <= most
     assert set(slide[blocks[0]]) == {0, 1, 2, 3}
@@ -78,7 +78,7 @@ def test_a_later_block_is_mapped_as_well_as_the_first_and_on_its_scale():
     tissue, truth = draw_tissue(400)
     result = trained(tissue, block_spots=200)
     mean = describe(*result.abundance)["mean"]
-    first, later = train.deal_spots(tissue.slide, 200, np.random.default_rng(0))
+    first, later = train.split_spots(tissue.slide, 200, np.random.default_rng(0))
     assert result.settled
     assert all(np.corrcoef(mean[block].ravel(), truth[block].ravel())[0, 1] > 0.95 for block in (first, later))
     assert mean[later].mean() == pytest.approx(mean[first].mean(), rel=0.1)

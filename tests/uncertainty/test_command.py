@@ -6,11 +6,14 @@ import shutil
 import subprocess
 import sys
 
+import anndata
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+import fateflow as ff
 from benchmarks.uncertainty_support import bump, write_planted_fit
+from fateflow.io.provenance import file_digest
 from fateflow.report import report
 from fateflow.settings.uncertainty import UncertaintySettings
 from fateflow.uncertainty import uncertainty
@@ -48,6 +51,20 @@ def test_files_agree_with_each_other_and_with_the_truth(results, course):
     assert (pd.read_csv(results / "network_edges.csv")["cluster"] == "s2").sum() == middle["edges"]
     assert summary["network"]["unmatched_genes"] == ["g44"]
     assert sorted([*summary["files"], "summary.json"]) == sorted(path.name for path in results.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_notebook_gives_the_same_numbers(results):
+    cells = anndata.read_h5ad(fit := results.with_name("fit") / "velocity.h5ad")
+    links = pd.read_csv(results.with_name("links.txt"), sep=" ")
+    info = pd.read_csv(results.with_name("info.txt"), sep="\t", header=None)
+    ff.tl.uncertainty(cells, data_type="droplet", string_links=links, string_info=info, threads=1)
+    summary, found = json.loads((results / "summary.json").read_text()), json.loads(cells.uns["uncertainty"]["summary"])
+    assert found == {key: summary[key] for key in found}
+    assert list(cells.obs["uncertainty"]) == pytest.approx(
+        list(pd.read_csv(results / "cells.csv")["nll_bits"]), rel=1e-5
+    )
+    assert summary["velocity_sha256"] == summary["expression_sha256"] == file_digest(fit)
 
 
 def test_landscape_in_the_report_turns_and_fetches_nothing(results, tmp_path):
@@ -110,12 +127,6 @@ def test_bad_input_exits_with_2_and_writes_nothing(fateflow, ct_table, tmp_path,
     assert message in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr
     assert not (tmp_path / "out").exists()
-
-
-def test_results_never_replace_the_fit(fateflow, results):
-    fit = results.with_name("fit")
-    done = fateflow("uncertainty", fit / "velocity.h5ad", "--data-type", "droplet", "--out", fit, expect=2)
-    assert "holds a fit" in done.stderr
 
 
 def test_service_needs_no_torch():

@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 from fateflow.errors import InputError
-from fateflow.io.string_db import read_interactions
+from fateflow.io.string_db import read_string
 from fateflow.landscape.genes import uncertain_shares
-from fateflow.landscape.network import Interactions, gene_network
+from fateflow.landscape.network import Interactions, gene_network, interactions_among
 from fateflow.rpc.job import Input
 
 INFO = "#string_protein_id\tpreferred_name\tprotein_size\tannotation\n" + "".join(
@@ -28,7 +28,7 @@ def read(tmp_path, links=LINKS, info=INFO, genes=("Gsc", "Unknown", "T", "na")):
     (tmp_path / "links").write_bytes(gzip.compress(links.encode()))
     (tmp_path / "info").write_text(info)
     files = Input(tmp_path / "links", "links.txt.gz", ""), Input(tmp_path / "info", "info.txt", "")
-    return read_interactions(*files, pd.Index(genes))
+    return interactions_among(pd.DataFrame(index=list(genes)), read_string(*files))
 
 
 def test_threshold_is_each_genes_own_or_common_to_all():

@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from benchmarks.uncertainty_support import analysis_of, problem_of
+from benchmarks.uncertainty_support import analysis_of, experiment_of
 from fateflow.errors import InputError
 from fateflow.landscape.summary import summarise
 
 
 def read_text(tmp_path, text, **options):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8", newline="")
-    return problem_of(tmp_path / "t.csv", **{"data_type": "ct"} | options)
+    return experiment_of(tmp_path / "t.csv", **{"data_type": "ct"} | options)
 
 
 def assert_same(found, expected):
@@ -66,7 +66,7 @@ def test_workbooks_gzip_and_h5ad_give_the_same_input(ct_table, tmp_path):
         ct_table.T.to_excel(book, sheet_name="Ct", startrow=2, startcol=1)
         book.sheets["Ct"]["A1"] = "Supplementary table 1"
     for name in ("t.csv.gz", "t.h5ad", "t.xlsx"):
-        found = problem_of(tmp_path / name, data_type="ct", time_key="hours")
+        found = experiment_of(tmp_path / name, data_type="ct", time_key="hours")
         assert_same(found, expected)
         assert list(found.cells) == list(ct_table.index)
 
@@ -76,8 +76,8 @@ def test_workbook_of_several_sheets_needs_a_choice(ct_table, tmp_path):
         ct_table.to_excel(book, sheet_name="E14")
         ct_table[::2].to_excel(book, sheet_name="R1")
     with pytest.raises(InputError, match=r"sheets 'E14', 'R1'.*--sheet"):
-        problem_of(tmp_path / "t.xlsx", data_type="ct")
-    assert len(problem_of(tmp_path / "t.xlsx", data_type="ct", sheet="r1").cells) == 30
+        experiment_of(tmp_path / "t.xlsx", data_type="ct")
+    assert len(experiment_of(tmp_path / "t.xlsx", data_type="ct", sheet="r1").cells) == 30
 
 
 @pytest.mark.parametrize("root", [{"early_marker": "nanog"}, {"late_marker": "Tubb3"}, {"root_cell": "well3"}])
@@ -87,7 +87,7 @@ def test_root_orders_a_table_with_no_times(ct_table, tmp_path, root, genes_in_ro
     text = (table.T if genes_in_rows else table).to_csv()
     analysis = analysis_of(read_text(tmp_path, text, clusters=3, clustering_seeds=1, clustering_runs=10, **root))
     assert np.corrcoef(analysis.measures["raw"].pseudotime, ct_table["hours"])[0, 1] > 0.8
-    assert analysis.structure.lineage.root == 0
+    assert analysis.structure.tree.roots == [0]
 
 
 def test_given_clusters_keep_their_names_and_take_given_edges(ct_table, tmp_path):
@@ -125,7 +125,7 @@ def with_entry(text):
     ("write", "options", "message"),
     [
         (with_entry(""), {}, r"line 4, column 3 \('Sox2'\): a missing value.*999"),
-        (with_entry("n.d."), {}, r"line 4, column 3 \('Sox2'\): 'n.d.'"),
+        (with_entry("lost"), {}, r"line 4, column 3 \('Sox2'\): 'lost'"),
         (with_entry("inf"), {}, "line 4, column 3"),
         (lambda t: t.T.to_csv().replace(",40.0", ",#N/A", 1), {}, r"line 2 \('Nanog'\), column \d+: '#N/A'"),
         (lambda t: t.to_csv() + "Measured by the core facility\n", {}, "line 62.*remove a note"),
@@ -163,19 +163,19 @@ def test_bad_input_gets_a_message_that_names_the_cause(ct_table, tmp_path, write
 def test_unreadable_file_is_named(tmp_path, name, message):
     (tmp_path / name).write_bytes(b"\xd0\xcf\x11\xe0" * 100)
     with pytest.raises(InputError, match=f"{name}.*{message}"):
-        problem_of(tmp_path / name, data_type="ct")
+        experiment_of(tmp_path / name, data_type="ct")
 
 
 def test_repeated_and_damaged_names_are_kept_with_a_warning(ct_table, tmp_path):
     (tmp_path / "t.csv").write_text(ct_table.rename(columns={"Sox2": "Nanog", "T": "2-Sep"}).to_csv())
-    problem = problem_of(tmp_path / "t.csv", warnings := [], data_type="ct", ignore="Actb, Pax6")
-    assert list(problem.genes) == ["Nanog", "Nanog-1", "2-Sep", "Tubb3"]
+    experiment = experiment_of(tmp_path / "t.csv", warnings := [], data_type="ct", ignore="Actb, Pax6")
+    assert list(experiment.genes) == ["Nanog", "Nanog-1", "2-Sep", "Tubb3"]
     assert ["share a name" in warnings[0], "dates: '2-Sep'" in warnings[1]] == [True, True]
 
 
 def read_values(course, values, tmp_path, **options):
     anndata.AnnData(values, course.obs.copy(), course.var).write_h5ad(tmp_path / "x.h5ad")
-    return problem_of(tmp_path / "x.h5ad", time_key="day", **options)
+    return experiment_of(tmp_path / "x.h5ad", time_key="day", **options)
 
 
 @pytest.mark.parametrize("base", [2, np.e, 10])
@@ -212,8 +212,8 @@ def test_droplets_take_the_counts_layer_and_a_named_embedding(course, course_fil
     data = course.copy()
     data.layers["counts"], data.X, data.obsm["X_umap"] = data.X, -data.X, np.arange(1000.0).reshape(500, 2)
     data.write_h5ad(tmp_path / "x.h5ad")
-    found = problem_of(tmp_path / "x.h5ad", data_type="droplet", time_key="day", embedding="umap")
-    assert_same(found, problem_of(course_file, data_type="droplet", time_key="day"))
+    found = experiment_of(tmp_path / "x.h5ad", data_type="droplet", time_key="day", embedding="umap")
+    assert_same(found, experiment_of(course_file, data_type="droplet", time_key="day"))
     np.testing.assert_array_equal(found.embedding, data.obsm["X_umap"])
     with pytest.raises(InputError, match=r"no matrix 'raw' \(found: 'counts', 'X'\)"):
-        problem_of(tmp_path / "x.h5ad", data_type="droplet", layer="raw")
+        experiment_of(tmp_path / "x.h5ad", data_type="droplet", layer="raw")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.uncertainty_support import analysis_of, bump, problem_of, write_planted_fit
+from benchmarks.uncertainty_support import analysis_of, bump, experiment_of, write_planted_fit
 from fateflow.errors import InputError
 from fateflow.landscape.lag import cross_correlation, measure_lags, peak_lag
 from fateflow.landscape.summary import cautions, summarise
@@ -18,7 +18,7 @@ def with_fit(course, course_file, tmp_path):
     def run(speed=None, direction=None, **options):
         speed = np.ones(course.n_obs) if speed is None else speed
         fit = write_planted_fit(course, speed, tmp_path / "fit", **direction or {})
-        return analysis_of(problem_of(course_file, data_type="droplet", velocity=fit, **options))
+        return analysis_of(experiment_of(course_file, data_type="droplet", velocity=fit, **options))
 
     return run
 
@@ -112,12 +112,12 @@ def test_edges_of_the_fit_are_kept_unless_they_are_to_be_ignored(with_fit, cours
 def test_cells_and_genes_meet_the_fit_by_name(course, course_file, tmp_path):
     speed = course.obs["true_time"].to_numpy() * 100
     fit = write_planted_fit(course[:49:-1, :4:-1].copy(), speed[:49:-1], tmp_path / "fit")
-    problem = problem_of(course_file, warnings := [], data_type="droplet", velocity=fit)
-    assert (list(problem.cells), list(problem.genes)) == (list(course.obs_names[50:]), list(course.var_names[5:]))
-    np.testing.assert_allclose(problem.velocity.mean(axis=1), speed[50:], atol=0.3)
+    experiment = experiment_of(course_file, warnings := [], data_type="droplet", velocity=fit)
+    assert (list(experiment.cells), list(experiment.genes)) == (list(course.obs_names[50:]), list(course.var_names[5:]))
+    np.testing.assert_allclose(experiment.velocity.mean(axis=1), speed[50:], atol=0.3)
     assert warnings == ["50 cells are not in the fit, and are left out."]
 
     other = course.copy()
     other.obs_names += "-1"
     with pytest.raises(InputError, match=r"only 0 cells of course.h5ad \('c0', 'c1'.* \('c0-1'"):
-        problem_of(course_file, data_type="droplet", velocity=write_planted_fit(other, speed, tmp_path / "other"))
+        experiment_of(course_file, data_type="droplet", velocity=write_planted_fit(other, speed, tmp_path / "other"))

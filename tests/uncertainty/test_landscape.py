@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
-from fateflow.landscape.cluster_tree import Lineage, Timeline, spanning_edges
+from fateflow.landscape.cluster_tree import ClusterTree, Timeline, spanning_edges
 from fateflow.landscape.likelihood import ClusterFit, level_histograms
 from fateflow.landscape.placement import place_cells
 from fateflow.landscape.profiles import cells_along, expression_level, path_profile, residuals
@@ -39,7 +39,7 @@ def test_times_and_given_edges_keep_sister_fates_apart():
 
 
 def test_pseudotime_from_a_root_is_the_distance_along_the_tree():
-    lineage = Lineage.rooted([(0, 1), (1, 2), (1, 3)], 2, SISTERS)
+    lineage = ClusterTree.rooted([(0, 1), (1, 2), (1, 3)], [2], SISTERS)
     np.testing.assert_allclose(lineage.pseudotime, np.array([4.2, 2.2, 0, 4.6]) / 4.6)
     assert lineage.paths() == [[2, 1, 0], [2, 1, 3]]
 

@@ -5,9 +5,10 @@ import pytest
 from scipy import integrate, sparse, stats
 
 from fateflow.landscape import scaling, selection
+from fateflow.landscape.ct import ct_as_expression
 from fateflow.landscape.likelihood import ClusterFit, level_histograms
 from fateflow.landscape.promoter import LOG_FLOOR, dropout_rate, log_probability, promoter_grid
-from fateflow.landscape.scaling import Expression, ct_as_expression, drop_silent, pseudo_counts
+from fateflow.landscape.scaling import Expression, drop_silent, pseudo_counts
 from fateflow.landscape.selection import select_genes
 
 
@@ -77,7 +78,7 @@ def test_halfway_on_each_scale_is_the_root_of_200(data_type, values):
 
 
 def test_ct_values_are_capped_and_share_one_scale():
-    levels = ct_as_expression(np.array([[999.0, 30], [18, 28], [8, 18]]))
+    levels = ct_as_expression(np.array([[999.0, 30], [18, 28], [8, 18]]), 28, print)
     assert pseudo_counts(whole(levels), "ct", np.arange(2)).tolist() == [[0, 0], [13, 0], [199, 13]]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.uncertainty_support import analysis_of, problem_of
+from benchmarks.uncertainty_support import analysis_of, experiment_of
 from fateflow.errors import InputError
 from fateflow.landscape import support
 from fateflow.landscape.likelihood import ClusterFit, level_histograms
@@ -14,7 +14,7 @@ from fateflow.landscape.summary import summarise
 OPTIONS = {
     "bargaje2017": {"data_type": "ct"},
     "moignard2013": {"data_type": "ct"},
-    "stumpf2017_e14": {"data_type": "ct", "max_silent_per_cell": 0.7},
+    "stumpf2017_e14": {"data_type": "ct", "max_silent_per_cell": 0.7, "ct_limit": 28},
     "treutlein2016_tf100": {"data_type": "logged"},
 }
 BARGAJE_NLL = [187.7, 246.1, 221.1, 206.4, 195.3]
@@ -23,7 +23,9 @@ BARGAJE_EDGES = ["1-2", "2-3", "3-4", "2-5"]
 
 @pytest.fixture(scope="module")
 def read(data):
-    return lambda name, **more: problem_of(data / f"uncertainty/{name}.csv", clustering_seeds=1, **OPTIONS[name] | more)
+    return lambda name, **more: experiment_of(
+        data / f"uncertainty/{name}.csv", clustering_seeds=1, **OPTIONS[name] | more
+    )
 
 
 def edges(summary):
@@ -50,9 +52,9 @@ def test_values_that_need_no_seed(read, name, shape, total, score):
 
 
 def test_bargaje_with_its_capture_times_as_clusters(read):
-    problem = read("bargaje2017", cluster_key="h", time_key="h")
-    summary = summarise(analysis_of(problem))
-    assert problem.selection.counts[0, :6].tolist() == [3, 5, 0, 8, 2, 2]
+    experiment = read("bargaje2017", cluster_key="h", time_key="h")
+    summary = summarise(analysis_of(experiment))
+    assert experiment.selection.counts[0, :6].tolist() == [3, 5, 0, 8, 2, 2]
     assert summary["log_likelihood_nats"] == pytest.approx(-281102.45, abs=0.005)
     assert [path["clusters"] for path in summary["paths"]] == [["0", "24", "36", "48", "60", "72", "96", "120"]]
     expected = [172.5, 179.6, 228.5, 237.2, 236.8, 229.2, 216.4, 203.8]
@@ -93,10 +95,10 @@ def test_bargaje_with_five_clusters(read):
         assert path["peak_pseudotime"] == pytest.approx(0.52, abs=0.02)
 
 
-def seeded_summaries(problem, monkeypatch):
+def seeded_summaries(experiment, monkeypatch):
     monkeypatch.setattr(support, "RESAMPLES", 1)  # Support is not under test.
-    settings = (problem.settings.model_copy(update={"seed": seed}) for seed in range(10))
-    return [summarise(analysis_of(replace(problem, settings=each))) for each in settings]
+    settings = (experiment.settings.model_copy(update={"seed": seed}) for seed in range(10))
+    return [summarise(analysis_of(replace(experiment, settings=each))) for each in settings]
 
 
 @pytest.mark.slow
@@ -134,4 +136,4 @@ def test_every_other_data_type_is_refused_with_the_right_one(read, name, data_ty
         assert read(name).time_key in ("h", "day")
     else:
         with pytest.raises(InputError, match=rf"(?i)(use|give --data-type) {right}"):
-            read(name, data_type=data_type)
+            read(name, data_type=data_type, ct_limit=None)

@@ -15,6 +15,7 @@ from scipy import sparse
 from fateflow.core.columns import split_options
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
+from fateflow.io.biomark import biomark_rows, is_biomark
 from fateflow.io.table_body import Body, read_body, refuse_thousands
 from fateflow.io.tables import HEADER_SEARCH_ROWS, WORKBOOKS, Row, header_position, text_rows, workbook_rows
 from fateflow.landscape.source import Source, find_name
@@ -34,7 +35,21 @@ OTHER_NAME = re.compile(
 SUMMARY_NAME = re.compile(r"(grand )?totals?|sum|mean|average", re.I)
 HOURS = "h"  # Also a fly gene, so it counts as a time only before or after the genes.
 NAMES_FOR_A_HEADER = 0.5
-OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".loom", ".h5", ".rds", ".mtx", ".mtx.gz", ".zip")
+OTHER_FORMATS = (
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".numbers",
+    ".loom",
+    ".rds",
+    ".rdata",
+    ".mtx",
+    ".mtx.gz",
+    ".zip",
+    ".parquet",
+    ".h5ad.gz",
+    ".tar.gz",
+)
 
 
 @dataclass(frozen=True)
@@ -54,9 +69,9 @@ class _Table:
         return pd.Series([texts.get(cell, None if np.isnan(x) else f"{x:.15g}") for cell, x in enumerate(numbers)])
 
 
-def read_table(path: Path, name: str, settings: UncertaintySettings) -> Source:
+def read_table(path: Path, name: str, settings: UncertaintySettings, warn: Callable[[str], None]) -> Source:
     body = read_body(
-        *_table_rows(path, name, settings.sheet),
+        *_table_rows(path, name, settings, warn),
         name,
         ct=settings.data_type == "ct",
         labels=settings.cluster_key or "clusters",
@@ -78,18 +93,27 @@ def read_table(path: Path, name: str, settings: UncertaintySettings) -> Source:
     times = [variable for variable in others if TIME_NAME.fullmatch(variable) or variable.casefold() == HOURS]
     layout = "rows" if by_gene else "columns"
     logger.info("%s: %d cells, and %d genes in %s. Not genes: %s.", name, *values.shape, layout, listing(others))
-    gene_names = pd.Index([table.variables[at] for at in genes])
-    return Source(name, sparse.csr_matrix(values), gene_names, annotations, times[0] if len(times) == 1 else None)
+    var = pd.DataFrame(index=pd.Index([table.variables[at] for at in genes]))
+    return Source(name, sparse.csr_matrix(values), annotations, var, times[0] if len(times) == 1 else None)
 
 
-def _table_rows(path: Path, name: str, sheet: str | None) -> tuple[Iterator[Row], int]:
+def _table_rows(
+    path: Path, name: str, settings: UncertaintySettings, warn: Callable[[str], None]
+) -> tuple[Iterator[Row], int]:
     """The header and the rows below it, with no title or blank rows, and the empty columns cut from their left."""
     if name.lower().endswith(OTHER_FORMATS):
         raise InputError(f"{name} is in a format that this step does not read. Save it as .xlsx, CSV or h5ad.")
-    rows = workbook_rows(path, name, sheet) if name.lower().endswith(WORKBOOKS) else text_rows(path, name, spaces=True)
+    if name.lower().endswith(WORKBOOKS):
+        rows = workbook_rows(path, name, settings.sheet)
+    else:
+        settings.warn_of_idle(("sheet",), f"{name} is no workbook", warn)
+        rows = text_rows(path, name, spaces=True)
     head = list(itertools.islice(rows, HEADER_SEARCH_ROWS))
     if len(head) < 2:
         raise InputError(f"{name} holds no table. It needs a row of names, and rows of values below it.")
+    if is_biomark(head):
+        logger.info("%s is an export of a Biomark.", name)
+        return iter(biomark_rows(itertools.chain(head, rows), name, warn)), 0
     head = head[header_position(head) :]
     margin = min(next(at for at, cell in enumerate(cells) if cell) for _, cells in head)
     inside = ((line, cells[margin:]) for line, cells in itertools.chain(head, rows))

@@ -1,10 +1,15 @@
 """The files of a slide. They travel as one list, in which each slide's counts come first and its other files follow."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
+from fateflow.io.containers import is_zarr
 from fateflow.io.mtx import find_file, require_file
+
+logger = logging.getLogger(__name__)
 
 MATRICES = ("filtered_feature_bc_matrix", "raw_feature_bc_matrix")
 # Space Ranger's names, the preferred one first.
@@ -21,9 +26,15 @@ def slide_files(slide: Path) -> list[Path]:
     """The files of an h5ad or a Space Ranger folder."""
     if not slide.exists():
         raise InputError(f"{slide} does not exist. Give a Space Ranger folder or an h5ad.")
+    if slide.name.removesuffix(".h5").endswith(MATRICES) and not (slide / "spatial").is_dir():
+        raise InputError(f"{slide} is only a part of a slide. Give Space Ranger's whole folder, with its spatial/.")
     if slide.is_file():
         return [slide]
-    folder = slide / "outs" if (slide / "outs").is_dir() else slide
+    if is_zarr(slide):
+        raise InputError(
+            f"{slide} is a zarr store. Save its table as an h5ad, with the spots' coordinates in obsm['spatial']."
+        )
+    folder = _chosen_bins(slide / "outs" if (slide / "outs").is_dir() else slide)
     counts, spatial = _count_files(folder), folder / "spatial"
     positions = require_file(spatial, *COMPANIONS["positions"])
     optional = (find_file(spatial, *COMPANIONS[kind]) for kind in ("scales", "image"))
@@ -37,7 +48,9 @@ def kind_of(name: str) -> str:
 
 def default_names(slides: Sequence[Path]) -> list[str]:
     """Each path's last part, or as many parts as it takes to tell the slides apart."""
-    parts = [[part for part in slide.absolute().parts[1:] if part != "outs"] for slide in slides]
+    parts = [
+        [part for part in slide.absolute().parts[1:] if part not in ("outs", "binned_outputs")] for slide in slides
+    ]
     for depth in range(1, max(map(len, parts)) + 2):
         names = ["_".join(own[-depth:]).removesuffix(".h5ad") for own in parts]
         if len(set(names)) == len(names):
@@ -45,10 +58,21 @@ def default_names(slides: Sequence[Path]) -> list[str]:
     raise InputError(f"A slide is given twice among {', '.join(map(str, slides))}. Give each once.")
 
 
-def require_usable_name(name: str, where: str) -> None:
-    """It becomes a key in the h5ad."""
-    if "/" in name or not name.strip(". ") or not name.isprintable():
-        raise InputError(f"{where}: {name!r} cannot name a slide. Use some letters or digits, and no slash.")
+def _chosen_bins(folder: Path) -> Path:
+    """Of Visium HD, the largest bins: they are the closest to a spot, have the most counts, and map the soonest."""
+    found = [*folder.glob("square_*um"), *folder.glob("binned_outputs/square_*um")]
+    sizes = {
+        int(size): path
+        for path in found
+        if (size := path.name[len("square_") : -len("um")]).isdecimal() and path.is_dir()
+    }
+    if not sizes:
+        return folder
+    if others := [path.name for size, path in sorted(sizes.items()) if size < max(sizes)]:
+        logger.warning(
+            "Of %s, the %d um bins are mapped. For %s, give that folder.", folder, max(sizes), listing(others)
+        )
+    return sizes[max(sizes)]
 
 
 def _count_files(folder: Path) -> list[Path]:

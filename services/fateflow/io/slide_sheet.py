@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.io.slide_files import require_usable_name
 from fateflow.io.tables import read_sheet
+from fateflow.settings.spatial import require_usable_name
 
 REQUIRED, OPTIONAL = ("slide", "path"), ("group",)
 

@@ -1,19 +1,17 @@
-"""Reading slides."""
+"""Reading slides from their files."""
 
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
 
 from fateflow.errors import InputError
+from fateflow.io.h5ad import open_anndata
 from fateflow.io.slide_files import kind_of
-from fateflow.io.slide_h5ad import read_h5ad
 from fateflow.io.space_ranger import read_space_ranger
-from fateflow.rpc.job import Input
-from fateflow.tissue.slide import Slide
+from fateflow.io.tables import NamedFile
+from fateflow.tissue.slide import Slide, slide_of
 
 
-def read_slides(files: Sequence[Input]) -> Iterator[Slide]:
-    groups: list[dict[str, Input]] = []
+def read_slides(files: Sequence[NamedFile], warn: Callable[[str], None]) -> Iterator[Slide]:
+    groups: list[dict[str, NamedFile]] = []
     for file in files:
         if (kind := kind_of(file.name)) == "counts":
             groups.append({})
@@ -21,18 +19,9 @@ def read_slides(files: Sequence[Input]) -> Iterator[Slide]:
             raise InputError(f"{file.name} holds no counts. Give the slide's whole folder, or an h5ad.")
         groups[-1][kind] = file
     for group in groups:
-        yield _checked(read_space_ranger(group) if len(group) > 1 else read_h5ad(group["counts"]))
-
-
-def _checked(slide: Slide) -> Slide:
-    if not slide.counts.nnz:
-        raise InputError(f"{slide.source} has no counts in any spot on the tissue. Check the run that made it.")
-    if slide.barcodes.has_duplicates:
-        twin = slide.barcodes[slide.barcodes.duplicated()][0]
-        raise InputError(f"{slide.source} has the barcode '{twin}' twice. Give each slide as a file of its own.")
-    if (lost := ~np.isfinite(slide.points).all(1)).any():
-        raise InputError(
-            f"{slide.source}: {lost.sum():,} spots have no coordinates, such as '{slide.barcodes[lost][0]}'. "
-            "Fill them in, or drop those spots."
-        )
-    return slide
+        if len(group) > 1:
+            yield read_space_ranger(group, warn)
+            continue
+        with open_anndata(group["counts"].path, group["counts"].name) as data:
+            slide = slide_of(data, group["counts"].name, warn)
+        yield slide

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,8 +12,21 @@ from fateflow.io.tables import Row
 
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-NOT_DETECTED = {"undetermined", "undet.", "undet", "no ct", "no cq"}  # As qPCR instruments write it.
+# As qPCR instruments and their users write it.
+NOT_DETECTED = {
+    "undetermined",
+    "undet.",
+    "undet",
+    "undetected",
+    "not detected",
+    "n.d.",
+    "nd",
+    "no ct",
+    "no cq",
+    "no amp",
+}
 NOT_DETECTED_CT = 999.0
+EMPTY_PLACES = 10_000_000  # More than these, and than it has values, and a file is no table.
 
 
 @dataclass
@@ -46,6 +60,8 @@ def read_body(rows: Iterator[Row], margin: int, name: str, *, ct: bool, labels: 
     if all(len(row) == len(body.header) + 1 for row in parsed) and np.isfinite([row[-1] for row in parsed]).any():
         body.header.insert(0, "")  # R writes no name over its row names.
     body.header += [""] * (max(map(len, parsed)) - len(body.header))
+    if len(parsed) * len(body.header) > 2 * sum(map(len, parsed)) + EMPTY_PLACES:
+        raise InputError(f"{name} spans {len(body.header):,} columns, and most rows end far earlier. Check the file.")
     body.numbers = np.full((len(parsed), len(body.header)), np.nan)
     for position, row in enumerate(parsed):
         body.numbers[position, : len(row)] = row
@@ -78,8 +94,14 @@ def refuse_thousands(body: Body, counts: np.ndarray, name: str) -> None:
 
 
 def _parse_row(cells: list[str], body: Body, ct: bool) -> np.ndarray:
+    """Most rows hold a name and then plain numbers, which numpy reads at once."""
+    first = _parse_cell(cells[0], 0, body, ct)
+    if "_" not in "".join(cells[1:]):
+        with suppress(ValueError):
+            return np.append(first, np.array(cells[1:], float))
+    rest = enumerate(cells[1:], start=1)
     return np.array(
-        [float(text) if text.isdecimal() else _parse_cell(text, at, body, ct) for at, text in enumerate(cells)]
+        [first, *(float(text) if text.isdecimal() else _parse_cell(text, at, body, ct) for at, text in rest)]
     )
 
 

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Protocol, TextIO
 
 import pandas as pd
 
@@ -27,6 +27,16 @@ LONGEST_LINE = 2**26  # Characters: room for a row of three million cells. A dam
 WORKBOOKS = (".xlsx", ".xlsm")
 
 Row = tuple[int, list[str]]  # The line number, and the cells.
+
+
+class NamedFile(Protocol):
+    """A file and what the user calls it, as a job has them."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def name(self) -> str: ...
 
 
 def read_sheet(

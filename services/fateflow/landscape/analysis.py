@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fateflow.core.progress import Listener
 from fateflow.landscape import lag
-from fateflow.landscape.experiment import Problem
+from fateflow.landscape.experiment import Experiment
 from fateflow.landscape.genes import FLAGGED_SHARE, cluster_means, transition_genes, uncertain_shares
 from fateflow.landscape.network import Network, gene_network
 from fateflow.landscape.placement import Placement, place_cells
 from fateflow.landscape.profiles import Profile, cells_along, expression_level, path_profile, residuals
-from fateflow.landscape.structure import Report, Structure
+from fateflow.landscape.structure import Structure
 from fateflow.landscape.surface import Surface, fit_surface, principal_plane
 
 TRANSITION_SHARE, DROPLET_TRANSITION_SHARE = 0.5, 0.25
@@ -45,7 +46,7 @@ class PathLag:
 
 @dataclass(frozen=True)
 class Analysis:
-    problem: Problem
+    experiment: Experiment
     structure: Structure
     placement: Placement
     level: np.ndarray  # (cells,) expression level
@@ -71,75 +72,79 @@ class Analysis:
         return {name: np.column_stack([floor, surface.at(floor)]) for name, surface in self.surfaces.items()}
 
 
-def analyse(problem: Problem, structure: Structure, report: Report) -> Analysis:
-    settings, counts, labels = problem.settings, problem.selection.counts, structure.labels
-    fit, lineage = structure.fit, structure.lineage
-    placement = place_cells(counts, labels, fit.log_p(), lineage.edges)
-    empirical = place_cells(counts, labels, fit.log_frequency(), lineage.edges)
+def analyse(experiment: Experiment, structure: Structure, listener: Listener) -> Analysis:
+    settings, counts, labels = experiment.settings, experiment.selection.counts, structure.labels
+    fit, tree = structure.fit, structure.tree
+    placement = place_cells(counts, labels, fit.log_p(), tree.edges)
+    empirical = place_cells(counts, labels, fit.log_frequency(), tree.edges)
     level = expression_level(counts)
     measures = {
-        "raw": _measure(placement.nll, placement, problem, structure),
-        "controlled": _measure(residuals(placement.nll, level), placement, problem, structure),
-        "empirical": _measure(empirical.nll, empirical, problem, structure),
+        "raw": _measure(placement.nll, placement, experiment, structure),
+        "controlled": _measure(residuals(placement.nll, level), placement, experiment, structure),
+        "empirical": _measure(empirical.nll, empirical, experiment, structure),
     }
-    plane = principal_plane(counts) if problem.embedding is None else problem.embedding
+    plane = principal_plane(counts) if experiment.embedding is None else experiment.embedding
     gene_nll = placement.gene_nll(counts, fit.log_p())
     shares = uncertain_shares(gene_nll, labels, settings.threshold_sds, settings.threshold_scope)
     share_of_loss = DROPLET_TRANSITION_SHARE if settings.droplet else TRANSITION_SHARE
-    speed = None if problem.velocity is None else np.sqrt(np.vecdot(problem.velocity, problem.velocity), dtype=float)
+    speed = (
+        None
+        if experiment.velocity is None
+        else np.sqrt(np.vecdot(experiment.velocity, experiment.velocity), dtype=float)
+    )
     return Analysis(
-        problem,
+        experiment,
         structure,
         placement,
         level,
         measures,
         plane,
         surfaces={name: fit_surface(plane, measures[name].values) for name in ("raw", "controlled")},
-        transition_genes=[transition_genes(fit, edge, share_of_loss) for edge in lineage.edges],
+        transition_genes=[transition_genes(fit, edge, share_of_loss) for edge in tree.edges],
         gene_nll=cluster_means(gene_nll, labels),
         uncertain_share=shares,
-        networks=_networks(problem, shares >= FLAGGED_SHARE),
+        networks=_networks(experiment, shares >= FLAGGED_SHARE),
         speed=speed,
-        lags=_lags(problem, structure, measures, speed, gene_nll, report),
+        lags=_lags(experiment, structure, measures, speed, gene_nll, listener),
     )
 
 
-def _measure(values: np.ndarray, placement: Placement, problem: Problem, structure: Structure) -> Measure:
-    if structure.lineage.pseudotime is None:
+def _measure(values: np.ndarray, placement: Placement, experiment: Experiment, structure: Structure) -> Measure:
+    if structure.tree.pseudotime is None:
         return Measure(values, None, [])
-    pseudotime, labels = placement.pseudotime(structure.lineage.pseudotime), structure.labels
-    along = (cells_along(path, labels, pseudotime, problem.capture_time) for path in structure.lineage.paths())
+    pseudotime, labels = placement.pseudotime(structure.tree.pseudotime), structure.labels
+    along = (cells_along(path, labels, pseudotime, experiment.capture_time) for path in structure.tree.paths())
     return Measure(values, pseudotime, [path_profile(values[at], pseudotime[at], labels[at]) for at in along])
 
 
-def _networks(problem: Problem, flagged: np.ndarray) -> dict[int, Network]:
-    if (known := problem.interactions) is None:
+def _networks(experiment: Experiment, flagged: np.ndarray) -> dict[int, Network]:
+    if (known := experiment.interactions) is None:
         return {}
-    rng = np.random.default_rng([problem.settings.seed, 3])
+    rng = np.random.default_rng([experiment.settings.seed, 3])
     return {at: gene_network(known, genes, rng) for at, genes in enumerate(flagged) if (genes & known.matched).any()}
 
 
 def _lags(
-    problem: Problem,
+    experiment: Experiment,
     structure: Structure,
     measures: dict[str, Measure],
     speed: np.ndarray | None,
     gene_nll: np.ndarray,
-    report: Report,
+    listener: Listener,
 ) -> list[PathLag]:
-    pseudotime, labels, paths = measures["raw"].pseudotime, structure.labels, structure.lineage.paths()
-    if problem.velocity is None or speed is None or pseudotime is None:
+    pseudotime, labels, paths = measures["raw"].pseudotime, structure.labels, structure.tree.paths()
+    if experiment.velocity is None or speed is None or pseudotime is None:
         return []
-    rng, found = np.random.default_rng([problem.settings.seed, 4]), []
+    rng, found = np.random.default_rng([experiment.settings.seed, 4]), []
     nll = np.column_stack([measures["raw"].values, measures["controlled"].values])
     for done, path in enumerate(paths):
-        report("Measuring lags", done, len(paths))
-        cells = cells_along(path, labels, pseudotime, problem.capture_time)
+        listener.progress("Measuring lags", done, len(paths))
+        cells = cells_along(path, labels, pseudotime, experiment.capture_time)
         if len(cells) >= lag.LEAST_CELLS:
             profile = path_profile(speed[cells], pseudotime[cells], labels[cells])
             whole = lag.measure_lags(np.column_stack([speed[cells]] * 2), nll[cells], rng)
             peaks = lag.peak_lag(speed[cells], nll[cells, 0], pseudotime[cells], rng)
-            genes = lag.measure_lags(problem.velocity[cells], gene_nll[cells], rng, lag.GENE_STEPS)
+            genes = lag.measure_lags(experiment.velocity[cells], gene_nll[cells], rng, lag.GENE_STEPS)
             found.append(PathLag(path, profile, whole, peaks, genes))
-    report("Measuring lags", len(paths), len(paths))
+    listener.progress("Measuring lags", len(paths), len(paths))
     return found

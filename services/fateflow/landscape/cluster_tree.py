@@ -59,47 +59,58 @@ class Timeline:
         return max(int(first) - 1, 0)
 
 
-def spanning_edges(distances: np.ndarray, timeline: Timeline | None = None, given: Iterable[Edge] = ()) -> list[Edge]:
-    """A tree, as sorted pairs: the given edges, then those that the capture times imply, then the shortest."""
+def spanning_edges(
+    distances: np.ndarray, timeline: Timeline | None = None, given: Iterable[Edge] = (), apart: Sequence[int] = ()
+) -> list[Edge]:
+    """A tree, as sorted pairs: the given edges, then those that the capture times imply, then the shortest.
+
+    Only given edges join the clusters `apart`, so each of those may get a tree of its own.
+    """
     by_time = timeline.parent_edges(distances) if timeline and timeline.orders_clusters else ()
     by_distance = sorted(itertools.combinations(range(len(distances)), 2), key=distances.__getitem__)
     joined = DisjointSet(range(len(distances)))
-    return sorted(
-        (min(edge), max(edge)) for edge in itertools.chain(given, by_time, by_distance) if joined.merge(*edge)
-    )
+    edges = [edge for edge in given if joined.merge(*edge)]
+    for pair in itertools.pairwise(apart):
+        joined.merge(*pair)
+    edges += [edge for edge in itertools.chain(by_time, by_distance) if joined.merge(*edge)]
+    return sorted((min(edge), max(edge)) for edge in edges)
 
 
-def routes_from(root: int, edges: Sequence[Edge]) -> dict[int, list[int]]:
-    """For each cluster, the clusters on the way to it, from the root to itself."""
-    routes, waiting = {root: [root]}, [root]
-    for here in waiting:
-        for there in (a + b - here for a, b in edges if here in (a, b)):
-            if there not in routes:
-                routes[there] = [*routes[here], there]
-                waiting.append(there)
+def routes_from(roots: Sequence[int], edges: Sequence[Edge]) -> dict[int, list[int]]:
+    """For each cluster, the clusters on the way to it, from the first root that reaches it to itself."""
+    routes: dict[int, list[int]] = {}
+    for root in roots:
+        routes.setdefault(root, [root])
+        waiting = [root]
+        for here in waiting:
+            for there in (a + b - here for a, b in edges if here in (a, b)):
+                if there not in routes:
+                    routes[there] = [*routes[here], there]
+                    waiting.append(there)
     return routes
 
 
 @dataclass(frozen=True)
-class Lineage:
+class ClusterTree:
     edges: list[Edge]  # From parent to child, where there is a root.
-    root: int | None
+    roots: list[int]  # One for each separate lineage, the main one first. None, if there is no direction.
     pseudotime: np.ndarray | None  # (clusters,) from 0 to 1
 
     @classmethod
-    def rooted(cls, edges: Sequence[Edge], root: int, distances: np.ndarray, stages: np.ndarray | None = None) -> Self:
+    def rooted(
+        cls, edges: Sequence[Edge], roots: Sequence[int], distances: np.ndarray, stages: np.ndarray | None = None
+    ) -> Self:
         """Pseudotime follows the stages, or without them the distance from the root along the tree."""
-        routes = [route for _, route in sorted(routes_from(root, edges).items())]
+        routes = [route for _, route in sorted(routes_from(roots, edges).items())]
         if stages is None:
             stages = np.array([distances[route[:-1], route[1:]].sum() for route in map(np.array, routes)])
-        return cls([(route[-2], route[-1]) for route in routes if len(route) > 1], root, unit_range(stages))
+        edges = [(route[-2], route[-1]) for route in routes if len(route) > 1]
+        return cls(edges, [root for root in roots if [root] in routes], unit_range(stages))
 
     def paths(self) -> list[list[int]]:
-        """From the root to each leaf."""
-        if self.root is None:
-            return []
-        routes, parents = routes_from(self.root, self.edges), {parent for parent, _ in self.edges}
-        return sorted(route for cluster, route in routes.items() if cluster not in parents)
+        """From a root to each of its leaves."""
+        routes, parents = routes_from(self.roots, self.edges), {parent for parent, _ in self.edges}
+        return sorted(route for cluster, route in routes.items() if cluster not in parents and len(route) > 1)
 
 
 def unit_range(values: np.ndarray) -> np.ndarray:

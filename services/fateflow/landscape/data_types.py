@@ -1,20 +1,21 @@
 """Holding the values against the data type that the user stated, and bringing them to one form."""
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from fateflow.errors import InputError
-from fateflow.landscape.scaling import ct_as_expression
+from fateflow.landscape.ct import LARGEST_CYCLE, ct_as_expression, low_code
 from fateflow.landscape.source import Source
-from fateflow.settings.uncertainty import DataType
+from fateflow.settings.spelling import option
+from fateflow.settings.uncertainty import DataType, UncertaintySettings
 
 logger = logging.getLogger(__name__)
 
 LARGEST_LOG = 25  # 2 ** 25 is 34 million molecules.
-LARGEST_CYCLE = 50  # Beyond it lie only the marks for "not detected", such as 999.
 MARKS = 3
 ZEROS_OF_EXPRESSION = 0.1
 NOT_DETECTED_SHARE = 0.02
@@ -22,25 +23,27 @@ SAMPLED_CELLS = 500
 LOG_BASES = {"2": 2.0, "e": np.e, "10": 10.0}
 
 
-def expression_values(source: Source, data_type: DataType, *, check: bool) -> sparse.csr_matrix:
-    """(cells, genes) values that rise with expression and are 0 where a gene is silent. It may change the source's."""
-    values = source.values
+def expression_values(source: Source, settings: UncertaintySettings, warn: Callable[[str], None]) -> sparse.csr_matrix:
+    """(cells, genes) values that rise with expression and are 0 where a gene is silent."""
+    values, data_type, stated = source.values, settings.data_type, f"{option('data_type')} {settings.data_type}"
     if data_type != "ct" and values.data.min(initial=0) < 0:
         raise InputError(
-            f"{source.name} has negative values (down to {values.data.min():.3g}), which --data-type {data_type} "
-            "cannot have. For normalised Ct values give --data-type ct. Of scaled data, give the values before scaling."
+            f"{source.name} has negative values (down to {values.data.min():.3g}), which {stated} cannot have. For "
+            f"normalised Ct values give {option('data_type')} ct. Of scaled data, give the values before scaling."
         )
     sample = values[:: max(1, values.shape[0] // SAMPLED_CELLS)]
     base = _log_base(sample) if data_type == "droplet" else None
-    if check and not base and sample.nnz and (mismatch := _mismatch(sample, source.genes, data_type)):
-        raise InputError(
-            f"{source.name} does not look like --data-type {data_type}: {mismatch}, or add --skip-type-check."
-        )
+    checked = not (settings.skip_type_check or base) and sample.nnz
+    if checked and (mismatch := _mismatch(sample, source.genes, data_type)):
+        raise InputError(f"{source.name} does not look like {stated}: {mismatch}, or add {option('skip_type_check')}.")
     if base:
         logger.info("The counts are on a log scale (base %s), which is undone.", base)
+        values = values.copy() if source.borrowed else values
         values.data *= np.log(LOG_BASES[base])
         np.expm1(values.data, out=values.data)
-    return sparse.csr_matrix(ct_as_expression(values.toarray())) if data_type == "ct" else values
+    if data_type == "ct":
+        return sparse.csr_matrix(ct_as_expression(values.toarray(), settings.ct_limit, warn))
+    return values
 
 
 def _mismatch(sample: sparse.csr_matrix, genes: pd.Index, data_type: DataType) -> str | None:
@@ -48,7 +51,7 @@ def _mismatch(sample: sparse.csr_matrix, genes: pd.Index, data_type: DataType) -
     values, largest = sample.data, sample.data.max()
     zeros, whole = 1 - sample.nnz / np.prod(sample.shape), _is_whole(values)
     if data_type == "ct":
-        if zeros > ZEROS_OF_EXPRESSION and values.min() > 0:
+        if zeros > ZEROS_OF_EXPRESSION and values.min() > 0 and low_code(sample.toarray()) is None:
             return (
                 f"{zeros:.0%} of the values are 0, which as a Ct would be the highest expression. Write 999 for "
                 f"'not detected', or use {'plate or droplet' if whole else 'logged, plate or molecules'}"
@@ -58,7 +61,7 @@ def _mismatch(sample: sparse.csr_matrix, genes: pd.Index, data_type: DataType) -
             rarest = first[beyond][repeats[beyond].argmin()]
             return (
                 f"'{genes[sample.indices[rarest]]}' has the value {values[rarest]:.4g}, and no qPCR has that many "
-                "cycles. Name what is not a gene in --ignore, or use molecules or plate"
+                f"cycles. Name what is not a gene in {option('ignore')}, or use molecules or plate"
             )
         return None
     capped = np.mean(values == largest)

@@ -1,29 +1,25 @@
-"""From the files to checked input. Whatever can be refused is refused here, before the slow work."""
+"""From a source to checked input. Whatever can be refused is refused here, before the slow work."""
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from anndata.utils import make_index_unique
 
-from fateflow.core.columns import as_labels, as_times, require_column
+from fateflow.core.columns import as_labels, as_times, is_blank, require_column
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.io.expression import read_h5ad
-from fateflow.io.expression_table import read_table
-from fateflow.io.string_db import read_interactions
 from fateflow.landscape.data_types import expression_values
-from fateflow.landscape.matching import match_fit
-from fateflow.landscape.network import Interactions
-from fateflow.landscape.roots import Root, find_root, given_edges
+from fateflow.landscape.matching import Pairs, pair_with_fit, pair_with_itself
+from fateflow.landscape.network import Interactions, StringTables, interactions_among
+from fateflow.landscape.roots import Root, find_root, given_edges, root_options
 from fateflow.landscape.scaling import Expression, drop_silent
 from fateflow.landscape.selection import Selection, select_genes
 from fateflow.landscape.source import Source, find_name
-from fateflow.landscape.velocity import Fit, read_fit
-from fateflow.rpc.job import Input
+from fateflow.landscape.velocity import VelocityFit
+from fateflow.settings.spelling import option
 from fateflow.settings.uncertainty import MOST_CLUSTERS, UncertaintySettings
 
 logger = logging.getLogger(__name__)
@@ -37,11 +33,12 @@ Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Problem:
+class Experiment:
     """Arrays are for the cells and genes that were kept."""
 
     settings: UncertaintySettings
     shape_read: tuple[int, int]
+    rows: np.ndarray  # (cells,) their positions in the source
     cells: pd.Index
     genes: pd.Index
     selection: Selection
@@ -52,76 +49,117 @@ class Problem:
     root: Root | None
     embedding: np.ndarray | None
     interactions: Interactions | None
-    fit: Fit | None
+    fit: VelocityFit | None
+    fit_edges: list[tuple[str, str]]  # Its transitions, if the clusters are its own.
     velocity: np.ndarray | None  # (cells, genes) absolute values
 
 
-def read_problem(inputs: Mapping[str, Input], settings: UncertaintySettings, warn: Warn) -> Problem:
-    if ("string_links" in inputs) != ("string_info" in inputs):
-        raise InputError("The network needs both of STRING's files. Give --string-links and --string-info.")
-    source = _read_source(inputs["expression"], settings, warn)
-    fit = read_fit(file.path, file.name, settings.embedding) if (file := inputs.get("velocity")) else None
-    whole = Expression.whole(expression_values(source, settings.data_type, check=not settings.skip_type_check))
-    per_cell = settings.max_silent_per_cell or (1 if fit else None)  # A fit's cells have passed their QC.
-    kept = drop_silent(whole, per_gene=settings.max_silent_per_gene, per_cell=per_cell, droplet=settings.droplet)
-    _require_enough(kept, source, "after the silent ones are dropped")
-    if settings.droplet:
-        kept = kept.at_median_depth()
+def checked_experiment(
+    source: Source, fit: VelocityFit | None, string: StringTables | None, settings: UncertaintySettings, warn: Warn
+) -> Experiment:
+    _check_names(source, warn)
+    kept = _expressed(source, settings, warn, are_cells=bool(fit or _cluster_key(source, settings, None)))
+    pairs = fit_clusters = None
     if fit:
-        source, kept, fit_cell, fit_gene = match_fit(source, kept, fit, warn)
-    cluster_key = _cluster_key(source, settings, fit)
-    if cluster_key and (unlabelled := source.annotations[cluster_key].isna().to_numpy()[kept.cells]).any():
-        warn(f"{unlabelled.sum():,} cells have no '{cluster_key}', and are left out.")
-        kept = kept.of_cells(~unlabelled)
+        pairs = pair_with_itself(source, fit) if source.borrowed else pair_with_fit(source, fit)
+        source, kept = _joined(source, kept, fit, pairs, settings, warn)
+    if cluster_key := _cluster_key(source, settings, fit):
+        kept = _without(kept, is_blank(source.obs[cluster_key]), f"have no '{cluster_key}'", warn)
     if fit or cluster_key:
         kept = kept.of_genes(kept.cells_per_gene() > 0)
         _require_enough(kept, source, "with a cluster and, where there is a fit, a velocity")
 
-    obs = source.annotations.iloc[kept.cells]
+    obs = source.obs.iloc[kept.cells]
     clusters = as_labels(obs[cluster_key]) if cluster_key else None
     _require_cells_for_clusters(clusters, cluster_key, len(obs), source.name, settings)
-    time_key, capture_time = _capture_times(source, obs, settings, has_root=settings.names_a_root or bool(fit))
-    fit_clusters = fit.clusters[fit_cell[kept.cells]] if fit else None
-    root = find_root(source, kept, clusters, settings, fit, fit_clusters, warn)
+    time_key, capture_time = _capture_times(source, obs, settings, warn, has_root=settings.names_a_root or bool(fit))
+    if fit and pairs:
+        fit_clusters = fit.clusters[pairs.cells[kept.cells]]
+    root = find_root(source, kept, clusters, settings, fit, fit_clusters)
     if capture_time is None and not root and not fit and settings.clusters != 1:
         raise InputError(
-            f"Nothing says where the process in {source.name} starts. Give capture times (--time-key; its other "
-            f"columns: {listing(obs.columns)}), or one of --root, --root-cell, --early-marker and --late-marker."
+            f"Nothing says where the process in {source.name} starts. Give capture times ({option('time_key')}; its "
+            f"other columns: {listing(obs.columns)}), or one of {root_options()}."
         )
     if clusters is not None or settings.clusters:
         numbers = [str(number + 1) for number in range(settings.clusters or 0)]
         given_edges(settings.edge, numbers if clusters is None else list(clusters.categories))
     embedding = _embedding(source, kept, settings.embedding)
+    fit_edges = fit.transitions if fit and _same_labels(clusters, fit_clusters) else []
+    if clusters is not None:
+        settings.warn_of_idle(("clustering", "clustering_runs", "clustering_seeds"), "the clusters are given", warn)
+    if not fit_edges:
+        settings.warn_of_idle(("ignore_fit_edges",), "no fit joins these clusters", warn)
 
-    top = settings.top_genes or (TOP_GENES_WITH_FIT if fit else TOP_GENES)
-    dropout = settings.dropout == "on" or (settings.dropout == "auto" and settings.droplet)
-    selection = select_genes(kept, settings.data_type, top, dropout=dropout)
-    genes = source.genes[selection.genes]
-    if len(genes) < LEAST_GENES:
-        raise InputError(f"--top-genes {top:g} keeps {len(genes)} of the genes. Keep at least {LEAST_GENES}.")
-    logger.info("Analysing %s cells and %s genes.", f"{len(obs):,}", f"{len(genes):,}")
-    interactions = (
-        read_interactions(inputs["string_links"], inputs["string_info"], genes) if "string_links" in inputs else None
+    selection = _selection(kept, settings, has_fit=bool(fit))
+    logger.info("Analysing %s cells and %s genes.", f"{len(obs):,}", f"{len(selection.genes):,}")
+    return Experiment(
+        *(settings, source.values.shape, kept.cells, source.cells[kept.cells], source.genes[selection.genes]),
+        *(selection, clusters, cluster_key, capture_time, time_key, root, embedding),
+        interactions=interactions_among(source.var.iloc[selection.genes], string) if string else None,
+        fit=fit,
+        fit_edges=fit_edges,
+        velocity=fit.absolute_velocity(pairs.cells[kept.cells], pairs.genes[selection.genes])
+        if fit and pairs
+        else None,
     )
-    velocity = fit.absolute_velocity(fit_cell[kept.cells], fit_gene[selection.genes]) if fit else None
-    return Problem(
-        *(settings, source.values.shape, obs.index, genes, selection, clusters, cluster_key, capture_time, time_key),
-        *(root, embedding, interactions, fit, velocity),
-    )
 
 
-def _read_source(file: Input, settings: UncertaintySettings, warn: Warn) -> Source:
-    read = read_h5ad if file.name.lower().endswith(".h5ad") else read_table
-    source = read(file.path, file.name, settings)
+def _check_names(source: Source, warn: Warn) -> None:
     _require_enough(Expression.whole(source.values), source, "that hold numbers")
-    for kind, names in (("cells", source.annotations.index), ("genes", source.genes)):
+    for kind, names in (("cells", source.obs.index), ("genes", source.var.index)):
         if names.has_duplicates:
             repeated = listing(names[names.duplicated()].unique(), 3)
-            warn(f"Some {kind} of {file.name} share a name ({repeated}). They are kept apart as NAME, NAME-1, ...")
+            warn(f"Some {kind} of {source.name} share a name ({repeated}). They are kept apart as NAME, NAME-1, ...")
     if dates := [gene for gene in source.genes if DATE.fullmatch(gene)]:
         warn(f"A spreadsheet seems to have turned genes' names into dates: {listing(dates)}.")
-    annotations = source.annotations.set_axis(make_index_unique(source.annotations.index))
-    return replace(source, genes=make_index_unique(source.genes), annotations=annotations)
+
+
+def _expressed(source: Source, settings: UncertaintySettings, warn: Warn, *, are_cells: bool) -> Expression:
+    """Rows that were fitted or labelled `are_cells`, however small."""
+    whole = Expression.whole(expression_values(source, settings, warn))
+    per_cell = settings.max_silent_per_cell or (1 if are_cells else None)
+    kept = drop_silent(whole, per_gene=settings.max_silent_per_gene, per_cell=per_cell, droplet=settings.droplet)
+    _require_enough(kept, source, "after the silent ones are dropped")
+    if lost := len(whole.cells) - len(kept.cells):
+        warn(f"{lost:,} cells have too few detected genes, and are left out. {option('max_silent_per_cell')} decides.")
+    return kept.at_median_depth() if settings.droplet else kept
+
+
+def _joined(
+    source: Source, kept: Expression, fit: VelocityFit, pairs: Pairs, settings: UncertaintySettings, warn: Warn
+) -> tuple[Source, Expression]:
+    """The source with the fit's columns, and the cells and genes that both hold."""
+    kept = _without(kept, pairs.cells < 0, "are not in the fit", warn)
+    kept = _without(kept, fit.outliers[pairs.cells], "lie on no lineage of the fit", warn)
+    theirs = fit.data.obs.reset_index(drop=True).reindex(pairs.cells).rename(columns=str)
+    replaced = None if settings.cluster_key else fit.cluster_key
+    added = {column: theirs[column].array for column in theirs if column == replaced or column not in source.obs}
+    embedding = source.embedding
+    if embedding is None and fit.embedding is not None:
+        embedding = fit.embedding[pairs.cells]
+    source = replace(source, obs=source.obs.assign(**added), embedding=embedding)
+    return source, kept.of_genes(pairs.genes[kept.genes] >= 0)
+
+
+def _without(kept: Expression, unwanted: np.ndarray, reason: str, warn: Warn) -> Expression:
+    """`unwanted` marks cells of the whole source."""
+    if lost := np.count_nonzero(unwanted[kept.cells]):
+        warn(f"{lost:,} cells {reason}, and are left out.")
+    return kept.of_cells(~unwanted[kept.cells])
+
+
+def _same_labels(ours: pd.Categorical | None, theirs: pd.Categorical | None) -> bool:
+    return ours is not None and theirs is not None and np.array_equal(np.asarray(ours, str), np.asarray(theirs, str))
+
+
+def _selection(kept: Expression, settings: UncertaintySettings, *, has_fit: bool) -> Selection:
+    top = settings.top_genes or (TOP_GENES_WITH_FIT if has_fit else TOP_GENES)
+    dropout = settings.dropout == "on" or (settings.dropout == "auto" and settings.droplet)
+    selection = select_genes(kept, settings.data_type, top, dropout=dropout)
+    if (genes := len(selection.genes)) < LEAST_GENES:
+        raise InputError(f"{option('top_genes')} {top:g} keeps {genes} of the genes. Keep at least {LEAST_GENES}.")
+    return selection
 
 
 def _require_enough(expression: Expression, source: Source, which: str) -> None:
@@ -129,22 +167,23 @@ def _require_enough(expression: Expression, source: Source, which: str) -> None:
     if cells < LEAST_CELLS or genes < LEAST_GENES:
         raise InputError(
             f"{source.name} has {cells:,} cells and {genes:,} genes {which}, where {LEAST_CELLS} and {LEAST_GENES} are "
-            "needed. Check --data-type, the --max-silent options and, for a table, --genes-in-rows."
+            f"needed. Check {option('data_type')}, the limits on silent cells and genes, and which way round it is."
         )
 
 
-def _column_name(source: Source, key: str, option: str) -> str:
-    found = find_name(key, source.annotations.columns) or key
-    require_column(source.annotations, found, option, source.name)
+def _column_name(source: Source, key: str, setting: str) -> str:
+    found = find_name(key, source.obs.columns) or key
+    require_column(source.obs, found, option(setting), source.name)
     return found
 
 
-def _cluster_key(source: Source, settings: UncertaintySettings, fit: Fit | None) -> str | None:
+def _cluster_key(source: Source, settings: UncertaintySettings, fit: VelocityFit | None) -> str | None:
     if settings.cluster_key:
-        return _column_name(source, settings.cluster_key, "--cluster-key")
+        return _column_name(source, settings.cluster_key, "cluster_key")
     if settings.clusters:
         return None
-    return fit.cluster_key if fit else find_name("clusters", source.annotations.columns)
+    key = fit.cluster_key if fit else find_name("clusters", source.obs.columns)
+    return None if key is None or is_blank(source.obs[key]).all() else key
 
 
 def _require_cells_for_clusters(
@@ -154,20 +193,25 @@ def _require_cells_for_clusters(
     if clusters is not None and len(clusters.categories) > most:
         raise InputError(
             f"{name}: the column '{key}' has {len(clusters.categories):,} values, and {cells:,} cells allow at most "
-            f"{most} clusters. Choose another with --cluster-key, or give --clusters."
+            f"{most} clusters. Choose another with {option('cluster_key')}, or give {option('clusters')}."
         )
     if (settings.clusters or 0) > most:
-        raise InputError(f"--clusters {settings.clusters}: the {cells:,} cells of {name} allow at most {most}.")
+        raise InputError(
+            f"{option('clusters')} {settings.clusters}: the {cells:,} cells of {name} allow at most {most}."
+        )
 
 
 def _capture_times(
-    source: Source, obs: pd.DataFrame, settings: UncertaintySettings, *, has_root: bool
+    source: Source, obs: pd.DataFrame, settings: UncertaintySettings, warn: Warn, *, has_root: bool
 ) -> tuple[str | None, np.ndarray | None]:
-    key = _column_name(source, settings.time_key, "--time-key") if settings.time_key else None
+    key = _column_name(source, settings.time_key, "time_key") if settings.time_key else None
+    if key is None and has_root and source.time_key:
+        logger.info("The column '%s' is not used, unless %s names it.", source.time_key, option("time_key"))
     key = key or (None if has_root else source.time_key)
     if key is None or (has_root and obs[key].nunique(dropna=False) == 1):
+        settings.warn_of_idle(("time_key",), f"the column '{key}' has one value", warn)
         return None, None
-    where = f"--time-key: the column '{key}' of {source.name}"
+    where = f"{option('time_key')}: the column '{key}' of {source.name}"
     times = as_times(obs[key], where)
     if 2 * len(np.unique(times)) > len(times) or not np.isfinite(times).all():
         raise InputError(
@@ -183,7 +227,7 @@ def _embedding(source: Source, kept: Expression, key: str | None) -> np.ndarray 
         return None
     if source.embedding is None or source.embedding.shape[1] < 2 or not np.isfinite(source.embedding[kept.cells]).all():
         raise InputError(
-            f"--embedding: {source.name} has no obsm['{key}'] with two finite coordinates for every cell. "
+            f"{option('embedding')}: {source.name} has no obsm['{key}'] with two finite coordinates for every cell. "
             "Name another, or leave the option out."
         )
     return source.embedding[kept.cells]

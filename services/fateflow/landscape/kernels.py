@@ -1,15 +1,15 @@
 """The compiled inner loops. `counts` is (cells, genes) uint8 pseudo-counts, and `log_p` is (levels, grid points)."""
 
-import numba
 import numpy as np
 
+from fateflow.core.kernel import kernel
 from fateflow.landscape.promoter import LEVELS
 
 # No other fast-math flag: the empirical variant's tables hold -inf.
-kernel = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+compiled = kernel(fastmath={"contract"})
 
 
-@kernel
+@compiled
 def histograms(counts: np.ndarray, labels: np.ndarray, clusters: int, weights: np.ndarray) -> np.ndarray:
     """(clusters, genes, LEVELS) how often each level occurs, with each cell counted `weights` times."""
     found = np.zeros((clusters, counts.shape[1], LEVELS))
@@ -21,7 +21,7 @@ def histograms(counts: np.ndarray, labels: np.ndarray, clusters: int, weights: n
     return found
 
 
-@kernel
+@compiled
 def sum_over_genes(counts: np.ndarray, table: np.ndarray) -> np.ndarray:
     """(cells, columns) the sum over genes g of table[g, counts[cell, g]], for a (genes, LEVELS, columns) table."""
     sums = np.zeros((len(counts), table.shape[2]))
@@ -34,7 +34,7 @@ def sum_over_genes(counts: np.ndarray, table: np.ndarray) -> np.ndarray:
     return sums
 
 
-@kernel
+@compiled
 def greedy_run(by_gene: np.ndarray, log_p: np.ndarray, labels: np.ndarray, clusters: int, rounds: int) -> float:
     """Fit the clusters and move each cell to its likeliest, in turn, until none moves. Returns the log-likelihood.
 
@@ -72,7 +72,7 @@ def greedy_run(by_gene: np.ndarray, log_p: np.ndarray, labels: np.ndarray, clust
     return total
 
 
-@kernel
+@compiled
 def _add_rows(scores: np.ndarray, weights: np.ndarray, log_p: np.ndarray) -> bool:
     """scores += weights @ log_p, for weights that are mostly zero. False if all are."""
     # Four rows at a time, since storing the scores costs as much as reading a row.
@@ -93,7 +93,7 @@ def _add_rows(scores: np.ndarray, weights: np.ndarray, log_p: np.ndarray) -> boo
     return found > 0
 
 
-@kernel
+@compiled
 def _best_point(scores: np.ndarray, guess: int) -> int:
     """The argmax. Counting rivals vectorises, which searching does not, and most rounds have none."""
     rivals, bar = 0, scores[guess]
@@ -102,7 +102,7 @@ def _best_point(scores: np.ndarray, guess: int) -> int:
     return guess if rivals == 1 else int(np.argmax(scores))
 
 
-@kernel
+@compiled
 def _move_cells(likelihoods: np.ndarray, labels: np.ndarray) -> float:
     occupied = np.zeros(len(likelihoods), np.bool_)
     for label in labels:

@@ -37,7 +37,8 @@ def place_cells(counts: np.ndarray, labels: np.ndarray, log_p: np.ndarray, edges
     `log_p` is (clusters, genes, levels). A lone cluster has no edge, and its cells get their NLL under its own fit.
     """
     ends, weight, nll = np.zeros((len(labels), 2), np.int64), np.zeros(len(labels)), np.full(len(labels), np.inf)
-    for start, end in sorted((min(edge), max(edge)) for edge in edges) or [(0, 0)]:
+    lone = [(cluster, cluster) for cluster in np.setdiff1d(labels, np.array(edges, int)).tolist()]
+    for start, end in sorted((min(edge), max(edge)) for edge in edges) + lone:
         cells = np.flatnonzero((labels == start) | (labels == end))
         levels, seen = counts[cells], np.zeros(log_p.shape[1:], bool)
         seen[np.arange(counts.shape[1]), levels] = True

@@ -1,6 +1,6 @@
 """What the user or a fit says about the lineage: where it starts, and edges that it must have."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,22 +8,29 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 from fateflow.core.columns import split_options
+from fateflow.core.genes import GeneNames
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
 from fateflow.landscape.cluster_tree import Edge
 from fateflow.landscape.scaling import Expression
 from fateflow.landscape.source import Source, find_name
-from fateflow.landscape.velocity import Fit
-from fateflow.settings.uncertainty import UncertaintySettings
+from fateflow.landscape.velocity import VelocityFit
+from fateflow.settings.spelling import option
+from fateflow.settings.uncertainty import ROOT_OPTIONS, UncertaintySettings
 
 
 @dataclass(frozen=True)
 class Root:
     given_by: str  # An option's name, or "fit".
-    earliness: np.ndarray  # (cells,) The root is the cluster with the highest mean.
+    earliness: list[np.ndarray]  # (cells,) for each start, the main one first. Its cluster has the highest mean.
 
-    def cluster(self, labels: np.ndarray) -> int:
-        return int((np.bincount(labels, self.earliness) / np.bincount(labels)).argmax())
+    def clusters(self, labels: np.ndarray) -> list[int]:
+        means = (np.bincount(labels, early) / np.bincount(labels) for early in self.earliness)
+        return list(dict.fromkeys(int(mean.argmax()) for mean in means))
+
+
+def root_options() -> str:
+    return ", ".join(map(option, ROOT_OPTIONS[:-1])) + f" and {option(ROOT_OPTIONS[-1])}"
 
 
 def find_root(
@@ -31,43 +38,44 @@ def find_root(
     kept: Expression,
     clusters: pd.Categorical | None,
     settings: UncertaintySettings,
-    fit: Fit | None,
+    fit: VelocityFit | None,
     fit_clusters: pd.Categorical | None,
-    warn: Callable[[str], None],
 ) -> Root | None:
     if settings.root is not None:
         named = fit_clusters if clusters is None else clusters
         if named is None:
             raise InputError(
-                "--root names one of your own clusters, so it needs --cluster-key. For clusters that are still to be "
-                "found, give --root-cell, --early-marker or --late-marker."
+                f"{option('root')} names one of your own clusters, so it needs {option('cluster_key')}. For clusters "
+                f"that are still to be found, give {option('root_cell')}, {option('early_marker')} or "
+                f"{option('late_marker')}."
             )
-        return Root("root", named == _find(settings.root, named.categories, "--root", "cluster", source))
+        names = named.remove_unused_categories().categories
+        return Root("root", [named == _find(settings.root, names, "root", "cluster", source)])
     if settings.root_cell is not None:
-        cells = source.annotations.index[kept.cells]
-        return Root("root_cell", cells == _find(settings.root_cell, cells, "--root-cell", "analysed cell", source))
+        cells = source.cells[kept.cells]
+        return Root("root_cell", [cells == _find(settings.root_cell, cells, "root_cell", "analysed cell", source)])
     if settings.marker:
         return _marker_root(source, kept, settings.marker, early=bool(settings.early_marker))
     if fit and fit_clusters is not None and fit.has_direction:
-        sizes = fit_clusters.value_counts().reindex(fit.roots, fill_value=0)
-        if len(sizes) > 1:
-            warn(f"The fit has several roots ({listing(fit.roots)}). The largest, {sizes.idxmax()}, roots this tree.")
-        return Root("fit", fit_clusters == sizes.idxmax()) if sizes.max() else None
+        sizes = pd.Series(fit_clusters).astype(object).value_counts().reindex(fit.roots).dropna()
+        if len(roots := sizes.sort_values(ascending=False, kind="stable").index):
+            return Root("fit", [fit_clusters == root for root in roots])
     return None
 
 
 def _marker_root(source: Source, kept: Expression, marker: str, *, early: bool) -> Root:
-    option = "early-marker" if early else "late-marker"
-    gene = source.genes.get_loc(_find(marker, source.genes, f"--{option}", "gene", source))
-    level = np.concatenate([block.toarray().ravel() for block in replace(kept, genes=np.array([gene])).blocks()])
+    setting = "early_marker" if early else "late_marker"
+    if len(genes := GeneNames(source.var).find_all([marker])) != 1:
+        genes = np.array([source.genes.get_loc(_find(marker, source.genes, setting, "gene", source))])
+    level = np.concatenate([block.toarray().ravel() for block in replace(kept, genes=genes).blocks()])
     if not np.ptp(level):
-        raise InputError(f"--{option}: '{marker}' is the same in every cell of {source.name}. Choose another gene.")
-    return Root(option.replace("-", "_"), level if early else -level)
+        raise InputError(f"{option(setting)}: '{marker}' is the same in every cell of {source.name}. Choose another.")
+    return Root(setting, [level if early else -level])
 
 
-def _find(wanted: str, names: pd.Index, option: str, kind: str, source: Source) -> str:
+def _find(wanted: str, names: pd.Index, setting: str, kind: str, source: Source) -> str:
     if (found := find_name(wanted, names)) is None:
-        raise InputError(f"{option}: {source.name} has no {kind} '{wanted}'. Choose from {listing(names, 20)}.")
+        raise InputError(f"{option(setting)}: {source.name} has no {kind} '{wanted}'. Choose from {listing(names)}.")
     return found
 
 
@@ -77,8 +85,8 @@ def given_edges(options: Sequence[str], names: Sequence[str]) -> list[Edge]:
     edges, joined = [], DisjointSet(range(len(names)))
     for text in split_options(options, pairs):
         if text not in pairs:
-            raise InputError(f"--edge '{text}' is not FROM:TO with two of the clusters {listing(names, 20)}.")
+            raise InputError(f"{option('edge')} '{text}' is not FROM:TO with two of the clusters {listing(names, 20)}.")
         if not joined.merge(*pairs[text]):
-            raise InputError(f"--edge '{text}' closes a loop, and the lineage is a tree. Leave an edge out.")
+            raise InputError(f"{option('edge')} '{text}' closes a loop, and the lineage is a tree. Leave an edge out.")
         edges.append(pairs[text])
     return edges

@@ -7,20 +7,13 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from fateflow.core.matrices import cell_sums
 from fateflow.settings.uncertainty import DataType
 
-CT_CAP = 28.0
 TOP_LEVEL = 200
 VALUES_PER_BLOCK = 4_000_000
 DROPLET_CELLS_PER_GENE = 3  # A gene needs more.
 DROPLET_GENES_PER_CELL = 200  # A cell needs more, or more than a tenth of a small panel.
-
-
-def ct_as_expression(ct: np.ndarray) -> np.ndarray:
-    """Cycles below the table's largest Ct, which stands for "not detected". As in other data, 0 is then silent."""
-    capped = np.minimum(ct, CT_CAP)
-    shifted = np.minimum(capped - min(0, capped.min()), CT_CAP)
-    return shifted.max() - shifted
 
 
 @dataclass(frozen=True)
@@ -52,17 +45,9 @@ class Expression:
     def cells_per_gene(self) -> np.ndarray:
         return sum((block.getnnz(axis=0) for block in self.blocks()), np.zeros(len(self.genes), np.int64))
 
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each gene's mean and variance."""
-        sums = np.zeros((2, len(self.genes)))
-        for block in self.blocks():
-            sums += [np.bincount(block.indices, block.data**power, len(self.genes)) for power in (1, 2)]
-        mean, square = sums / len(self.cells)
-        return mean, np.maximum(square - mean**2, 0) * len(self.cells) / (len(self.cells) - 1)
-
     def at_median_depth(self) -> Self:
         """Every cell scaled to the median total. Cells with none are dropped."""
-        totals = np.concatenate([np.asarray(block.sum(axis=1)).ravel() for block in self.blocks()])
+        totals = np.concatenate([cell_sums(block) for block in self.blocks()])
         kept = self.of_cells(totals > 0)
         return replace(kept, factors=kept.factors * np.median(totals[totals > 0]) / totals[totals > 0])
 

@@ -1,24 +1,81 @@
-"""An input, whatever its format."""
+"""The expression to analyse, whatever its format."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata.utils import make_index_unique
 from scipy import sparse
+
+from fateflow.core.columns import are_running_numbers, split_options
+from fateflow.core.genes import GeneNames, with_ids_and_symbols
+from fateflow.core.matrices import as_points, layers_of, whole_csr
+from fateflow.core.messages import listing
+from fateflow.errors import InputError
+from fateflow.settings.spelling import option
+from fateflow.settings.uncertainty import UncertaintySettings
 
 
 @dataclass(frozen=True)
 class Source:
-    name: str  # What the user calls the file.
+    name: str  # What the user calls it.
     values: sparse.csr_matrix  # (cells, genes) finite, with no stored zeros
-    genes: pd.Index
-    annotations: pd.DataFrame  # Indexed by the cells' names.
+    obs: pd.DataFrame
+    var: pd.DataFrame
     time_key: str | None = None  # The column whose name says that it holds capture times.
     embedding: np.ndarray | None = None  # (cells, 2)
+    borrowed: bool = False  # Whether `values` may be the user's own array, which must stay as it is.
+
+    @cached_property
+    def cells(self) -> pd.Index:
+        """Their names, made distinct."""
+        return make_index_unique(self.obs.index.astype(str))
+
+    @cached_property
+    def genes(self) -> pd.Index:
+        """Their names, made distinct."""
+        numbered = are_running_numbers(self.var.index)
+        names = with_ids_and_symbols(self.var)["gene_symbol"] if numbered else self.var.index
+        return make_index_unique(pd.Index(names.to_numpy(str), dtype=object))
+
+
+def source_of(data: Any, name: str, settings: UncertaintySettings, *, borrowed: bool) -> Source:
+    """From an AnnData, in memory or in its file. Only the one matrix is loaded."""
+    held = layers_of(data) + ["X"] * (data.X is not None)
+    wanted = settings.layer or ("counts" if settings.droplet and "counts" in held else "X")
+    if wanted not in held:
+        raise InputError(f"{name} has no matrix '{wanted}' (found: {listing(held)}). Name one with {option('layer')}.")
+    obs, var = (table.rename(columns=str) for table in (data.obs, data.var))
+    ignored = _ignored_genes(obs, var, name, settings)
+    values = whole_csr(data.X if wanted == "X" else data.layers[wanted])
+    if ignored.any():
+        values, var = values[:, ~ignored], var[~ignored]
+    if not np.isfinite([values.data.min(initial=0), values.data.max(initial=0)]).all():
+        entry = np.isfinite(values.data).argmin()
+        cell, gene = obs.index[np.searchsorted(values.indptr, entry, "right") - 1], var.index[values.indices[entry]]
+        raise InputError(f"{name}: the cell '{cell}' has no value for '{gene}'. Fill it in, or drop the cell or gene.")
+    return Source(name, values, obs, var, embedding=embedding_of(data, settings.embedding), borrowed=borrowed)
+
+
+def embedding_of(data: Any, key: str | None) -> np.ndarray | None:
+    found = [name for name in (key, f"X_{key}") if key and name in data.obsm]
+    points = as_points(data.obsm[found[0]]) if found else None
+    return None if points is None else points[:, :2].astype(float)
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
     """The name as the file spells it. Letter case decides only where it has to."""
     alike = [name for name in names if name.casefold() == wanted.strip().casefold()]
     return wanted if wanted in alike else alike[0] if len(set(alike)) == 1 else None
+
+
+def _ignored_genes(obs: pd.DataFrame, var: pd.DataFrame, name: str, settings: UncertaintySettings) -> np.ndarray:
+    if not (ignored := split_options(settings.ignore, var.index)):
+        return np.zeros(len(var), bool)
+    names = GeneNames(var)
+    if absent := [each for each in names.absent(ignored) if each not in obs]:
+        raise InputError(f"{option('ignore')}: {name} has no gene {listing(absent)}. Check the names.")
+    return names.mark(ignored)

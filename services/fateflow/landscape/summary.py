@@ -11,6 +11,7 @@ from fateflow.landscape.analysis import Analysis, PathLag
 from fateflow.landscape.consensus import eigengap_candidates
 from fateflow.landscape.genes import bursts, cluster_means, correlation
 from fateflow.landscape.profiles import Profile
+from fateflow.settings.spelling import option
 
 SMALL_CLUSTER = 20
 WEAK_SUPPORT = 0.5
@@ -18,20 +19,22 @@ Record = dict[str, Any]
 
 
 def summarise(analysis: Analysis) -> Record:
-    problem, structure, nll = analysis.problem, analysis.structure, analysis.measures["raw"].values
-    root, (size, frequency) = structure.lineage.root, bursts(structure.fit)
+    experiment, structure, nll = analysis.experiment, analysis.structure, analysis.measures["raw"].values
+    roots, (size, frequency) = [structure.names[root] for root in structure.tree.roots], bursts(structure.fit)
     surface = analysis.surfaces["raw"]
     return {
-        "cells": len(problem.cells),
-        "genes": len(problem.genes),
-        "cells_read": problem.shape_read[0],
-        "genes_read": problem.shape_read[1],
-        "dropout_rate": problem.selection.dropout_rate,
+        "cells": len(experiment.cells),
+        "genes": len(experiment.genes),
+        "cells_read": experiment.shape_read[0],
+        "genes_read": experiment.shape_read[1],
+        "dropout_rate": experiment.selection.dropout_rate,
         "log_likelihood_nats": structure.fit.total,
-        "time_key": problem.time_key,
-        "root": None if root is None else structure.names[root],
+        "time_key": experiment.time_key,
+        "embedding": experiment.settings.embedding,
+        "root": roots[0] if roots else None,
+        "roots": roots,
         "ordered_by": structure.ordered_by,
-        "fit_verdict": problem.fit.verdict if problem.fit else None,
+        "fit_verdict": experiment.fit.verdict if experiment.fit else None,
         "clustering": _clustering(analysis),
         "clusters": list(_clusters(analysis)),
         "edges": list(_edges(analysis)),
@@ -58,6 +61,8 @@ def cautions(summary: Record) -> Iterator[str]:
         yield f"The root rests on what the fit was told, not on the counts: its verdict is {summary['fit_verdict']}."
     if small := [cluster["name"] for cluster in summary["clusters"] if cluster["cells"] < SMALL_CLUSTER]:
         yield f"Clusters of under {SMALL_CLUSTER} cells are fitted too closely, so their NLL is low: {listing(small)}."
+    if summary["network"] and not summary["network"]["clusters"]:
+        yield "No cluster has a high-uncertainty gene that STRING knows, so there is no network."
     doubtful = {
         "Fewer than half of the resamples have these edges": lambda edge: edge["support"] < WEAK_SUPPORT,
         "The fit's lineage lacks these edges": lambda edge: edge["in_fit"] is False,
@@ -66,14 +71,14 @@ def cautions(summary: Record) -> Iterator[str]:
         if edges := [
             f"{edge['from']}:{edge['to']}" for edge in summary["edges"] if applies(edge) and edge["source"] == "data"
         ]:
-            yield f"{text}: {listing(edges)}. --edge sets those that you know."
+            yield f"{text}: {listing(edges)}. {option('edge')} sets those that you know."
 
 
 def _clustering(analysis: Analysis) -> Record:
     structure, spectrum = analysis.structure, analysis.structure.spectrum
     return {
         "method": structure.method,
-        "cluster_key": analysis.problem.cluster_key,
+        "cluster_key": analysis.experiment.cluster_key,
         "eigengap_candidates": None if spectrum is None else eigengap_candidates(spectrum),
         "eigenvalues": None if spectrum is None else spectrum.tolist(),
         "other_seeds": [
@@ -88,7 +93,7 @@ def _clustering(analysis: Analysis) -> Record:
 
 
 def _clusters(analysis: Analysis) -> Iterator[Record]:
-    structure, pseudotime = analysis.structure, analysis.structure.lineage.pseudotime
+    structure, pseudotime = analysis.structure, analysis.structure.tree.pseudotime
     means = {name: cluster_means(measure.values, structure.labels) for name, measure in analysis.measures.items()}
     for at, name in enumerate(structure.names):
         ranked = np.argsort(-analysis.uncertain_share[at], kind="stable")
@@ -101,14 +106,14 @@ def _clusters(analysis: Analysis) -> Iterator[Record]:
             "controlled_bits": float(means["controlled"][at]),
             "empirical_bits": float(means["empirical"][at]),
             "on_landscape": {measure: centres[at].tolist() for measure, centres in analysis.centres.items()},
-            "high_uncertainty_genes": analysis.problem.genes[ranked[analysis.flagged[at, ranked]]].tolist(),
+            "high_uncertainty_genes": analysis.experiment.genes[ranked[analysis.flagged[at, ranked]]].tolist(),
         }
 
 
 def _edges(analysis: Analysis) -> Iterator[Record]:
-    structure, problem = analysis.structure, analysis.problem
-    fit = problem.fit if problem.fit and problem.cluster_key == problem.fit.cluster_key else None
-    for edge, (genes, _) in zip(structure.lineage.edges, analysis.transition_genes, strict=True):
+    structure, experiment = analysis.structure, analysis.experiment
+    of_fit = [set(edge) for edge in experiment.fit_edges]
+    for edge, (genes, _) in zip(structure.tree.edges, analysis.transition_genes, strict=True):
         pair, ends = (min(edge), max(edge)), [structure.names[end] for end in edge]
         seeds = [True] + [pair in other.edges for other in structure.other_seeds]
         yield {
@@ -118,21 +123,21 @@ def _edges(analysis: Analysis) -> Iterator[Record]:
             "seed_support": float(np.mean(seeds)) if structure.other_seeds else None,
             "distance_nats": float(structure.distances[edge]),
             "source": structure.set_edges.get(pair, "data"),
-            "in_fit": set(ends) in map(set, fit.transitions) if fit and fit.transitions else None,
-            "transition_genes": problem.genes[genes].tolist(),
+            "in_fit": set(ends) in of_fit if of_fit else None,
+            "transition_genes": experiment.genes[genes].tolist(),
         }
 
 
 def _rival_edges(analysis: Analysis) -> Iterator[Record]:
     structure = analysis.structure
     for pair, support in sorted(structure.support.items(), key=lambda item: -item[1]):
-        if set(pair) not in map(set, structure.lineage.edges):
+        if set(pair) not in map(set, structure.tree.edges):
             yield {"from": structure.names[pair[0]], "to": structure.names[pair[1]], "support": support}
 
 
 def _paths(analysis: Analysis) -> Iterator[Record]:
     structure = analysis.structure
-    for at, path in enumerate(structure.lineage.paths()):
+    for at, path in enumerate(structure.tree.paths()):
         profiles = {name: _profile(measure.profiles[at]) for name, measure in analysis.measures.items()}
         yield {
             "clusters": [structure.names[cluster] for cluster in path],
@@ -155,9 +160,9 @@ def _profile(profile: Profile) -> Record:
 
 
 def _network(analysis: Analysis) -> Record | None:
-    if (known := analysis.problem.interactions) is None:
+    if (known := analysis.experiment.interactions) is None:
         return None
-    genes = analysis.problem.genes
+    genes = analysis.experiment.genes
     clusters = [
         {
             "cluster": analysis.structure.names[cluster],
@@ -201,22 +206,25 @@ def _lag(analysis: Analysis, found: PathLag) -> Record:
 
 
 def _skipped(analysis: Analysis) -> Iterator[tuple[str, str]]:
-    problem, lineage = analysis.problem, analysis.structure.lineage
-    if not lineage.edges:
-        yield "paths", "One cluster has no lineage, so there is no pseudotime, hill test or lag."
-    elif lineage.root is None and problem.fit:
+    experiment, tree = analysis.experiment, analysis.structure.tree
+    if not tree.edges:
+        yield "paths", "No edge joins two clusters, so there is no pseudotime, hill test or lag."
+    elif not tree.roots and experiment.fit:
         yield (
             "paths",
             (
-                f"The fit gives no direction (verdict: {problem.fit.verdict}), so the edges have none, and there is no "
-                "pseudotime, hill test or lag. If you know where the process starts, give --root."
+                f"The fit gives no direction (verdict: {experiment.fit.verdict}), so the edges have none, and there "
+                f"is no pseudotime, hill test or lag. If you know where the process starts, give {option('root')}."
             ),
         )
-    if problem.interactions is None:
-        yield "network", "The interaction network needs STRING's files: --string-links and --string-info."
-    if problem.fit is None:
-        yield "lag", "The lag between velocity and uncertainty needs a fit: --velocity."
-    elif short := len(lineage.paths()) - len(analysis.lags):
+    if experiment.interactions is None:
+        yield (
+            "network",
+            f"The network needs STRING's tables: {option('string_links')} and {option('string_info')}.",
+        )
+    if experiment.fit is None:
+        yield "lag", f"The lag between velocity and uncertainty needs a fit: {option('velocity')}."
+    elif short := len(tree.paths()) - len(analysis.lags):
         yield "lag", f"A lag needs {lag.LEAST_CELLS} cells on its path, and {short} of the paths have fewer."
 
 

@@ -1,9 +1,13 @@
 """The landscape: a smooth surface of NLL over two coordinates, fitted as D'Errico's gridfit does."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, ndimage, sparse
+
+from fateflow.core.counts import chunks
+from fateflow.core.expression import Projection
 
 NODES = 30
 OUTLIER_SDS = 3
@@ -25,15 +29,12 @@ class Surface:
 
 def principal_plane(counts: np.ndarray) -> np.ndarray:
     """(cells, 2) the first principal components of the z-scored square roots of the pseudo-counts."""
-    blocks = [counts[first : first + CELLS_PER_BLOCK] for first in range(0, len(counts), CELLS_PER_BLOCK)]
-    mean = sum(np.sqrt(block, dtype=float).sum(axis=0) for block in blocks) / len(counts)
-    centred = (np.sqrt(block, dtype=float) - mean for block in blocks)
-    covariance = np.asarray(sum(block.T @ block for block in centred)) / (len(counts) - 1)
-    sd = np.sqrt(np.diag(covariance))
-    sd[sd < 1e-9] = np.inf
-    axes = np.linalg.eigh(covariance / np.outer(sd, sd))[1][:, :-3:-1]
-    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])  # The solver's signs are arbitrary.
-    return np.vstack([((np.sqrt(block, dtype=float) - mean) / sd) @ axes for block in blocks])
+
+    def blocks() -> Iterator[np.ndarray]:
+        return (np.sqrt(counts[cells], dtype=float) for cells in chunks(len(counts), CELLS_PER_BLOCK))
+
+    plane = Projection.of_standardised(blocks, 2)
+    return np.vstack([plane.project(block) for block in blocks()])
 
 
 def fit_surface(points: np.ndarray, nll: np.ndarray) -> Surface:

@@ -1,18 +1,16 @@
-"""The CSV tables."""
+"""The results as tables."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fateflow.io.safe_csv import write_table
 from fateflow.landscape.analysis import Analysis
 from fateflow.landscape.genes import bursts
 from fateflow.landscape.profiles import thinned
 
 
-def write_tables(analysis: Analysis, folder: Path) -> None:
+def tabulate(analysis: Analysis) -> dict[str, pd.DataFrame]:
     """A table with nothing to say is left out."""
     tables = {
         "cells": [_cells(analysis)],
@@ -25,32 +23,30 @@ def write_tables(analysis: Analysis, folder: Path) -> None:
         "gene_lags": _gene_lags(analysis),
         "lag_curves": _lag_curves(analysis),
     }
-    for name, parts in tables.items():
-        if parts := list(parts):
-            write_table(pd.concat(parts), folder / f"{name}.csv")
+    return {name: pd.concat(listed) for name, parts in tables.items() if (listed := list(parts))}
 
 
 def _cells(analysis: Analysis) -> pd.DataFrame:
-    problem, names, raw = analysis.problem, np.array(analysis.structure.names), analysis.measures["raw"]
+    experiment, names, raw = analysis.experiment, analysis.structure.names, analysis.measures["raw"]
     columns = {
-        "cell": problem.cells,
-        "cluster": names[analysis.structure.labels],
+        "cell": experiment.cells.to_numpy(),
+        "cluster": pd.Categorical.from_codes(analysis.structure.labels, names),
         "nll_bits": raw.values,
         "pseudotime": np.nan if raw.pseudotime is None else raw.pseudotime,
-        "nll_bits_per_gene": raw.values / len(problem.genes),
+        "nll_bits_per_gene": raw.values / len(experiment.genes),
         "controlled_bits": analysis.measures["controlled"].values,
         "empirical_bits": analysis.measures["empirical"].values,
         "expression_level": analysis.level,
-        "edge_start": names[analysis.placement.ends[:, 0]],
-        "edge_end": names[analysis.placement.ends[:, 1]],
+        "edge_start": pd.Categorical.from_codes(analysis.placement.ends[:, 0], names),
+        "edge_end": pd.Categorical.from_codes(analysis.placement.ends[:, 1], names),
         "edge_position": analysis.placement.weight,
         "x": analysis.plane[:, 0],
         "y": analysis.plane[:, 1],
         "surface_bits": analysis.surfaces["raw"].at(analysis.plane),
-        "capture_time": problem.capture_time,
+        "capture_time": experiment.capture_time,
         "speed": analysis.speed,
     }
-    return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+    return pd.DataFrame({name: values for name, values in columns.items() if values is not None}, experiment.rows)
 
 
 def _genes(analysis: Analysis) -> pd.DataFrame:
@@ -64,7 +60,7 @@ def _genes(analysis: Analysis) -> pd.DataFrame:
         "off_rate": fit.grid.off[fit.points],
         "synthesis_rate": fit.grid.synthesis[fit.points],
     }
-    index = pd.MultiIndex.from_product([analysis.structure.names, analysis.problem.genes], names=["cluster", "gene"])
+    index = pd.MultiIndex.from_product([analysis.structure.names, analysis.experiment.genes], names=["cluster", "gene"])
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index).reset_index()
 
 
@@ -79,9 +75,9 @@ def _landscape(analysis: Analysis) -> pd.DataFrame:
 
 def _transition_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
     names = analysis.structure.names
-    for (start, end), (genes, scores) in zip(analysis.structure.lineage.edges, analysis.transition_genes, strict=True):
+    for (start, end), (genes, scores) in zip(analysis.structure.tree.edges, analysis.transition_genes, strict=True):
         yield pd.DataFrame(
-            {"from": names[start], "to": names[end], "gene": analysis.problem.genes[genes], "score_nats": scores}
+            {"from": names[start], "to": names[end], "gene": analysis.experiment.genes[genes], "score_nats": scores}
         )
 
 
@@ -90,7 +86,7 @@ def _profiles(analysis: Analysis) -> Iterator[pd.DataFrame]:
     named = [
         (path, name, profile)
         for name, measure in analysis.measures.items()
-        for path, profile in zip(structure.lineage.paths(), measure.profiles, strict=True)
+        for path, profile in zip(structure.tree.paths(), measure.profiles, strict=True)
     ]
     for path, name, profile in named + [(lag.path, "speed", lag.speed) for lag in analysis.lags]:
         curve = {"pseudotime": thinned(profile.pseudotime), "value": thinned(profile.height)}
@@ -99,14 +95,14 @@ def _profiles(analysis: Analysis) -> Iterator[pd.DataFrame]:
 
 def _network_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
     for cluster, network in analysis.networks.items():
-        columns = {"gene": analysis.problem.genes[network.genes], "degree": network.degrees}
+        columns = {"gene": analysis.experiment.genes[network.genes], "degree": network.degrees}
         yield pd.DataFrame({"cluster": analysis.structure.names[cluster], **columns, "component": network.components})
 
 
 def _network_edges(analysis: Analysis) -> Iterator[pd.DataFrame]:
-    if known := analysis.problem.interactions:
+    if known := analysis.experiment.interactions:
         for cluster, network in analysis.networks.items():
-            (first, second), genes = network.edges.T, analysis.problem.genes
+            (first, second), genes = network.edges.T, analysis.experiment.genes
             columns = {"gene_1": genes[first], "gene_2": genes[second], "score": known.scores[first, second]}
             yield pd.DataFrame({"cluster": analysis.structure.names[cluster]} | columns)
 
@@ -114,7 +110,7 @@ def _network_edges(analysis: Analysis) -> Iterator[pd.DataFrame]:
 def _gene_lags(analysis: Analysis) -> Iterator[pd.DataFrame]:
     for path, lags in ((lag.path, lag.genes) for lag in analysis.lags):
         columns = {"lag": lags.lag, "low": lags.interval[0], "high": lags.interval[1], "r": lags.r}
-        named = {"path": analysis.structure.path_name(path), "gene": analysis.problem.genes}
+        named = {"path": analysis.structure.path_name(path), "gene": analysis.experiment.genes}
         yield pd.DataFrame(named | columns | {"verdict": lags.verdict}).dropna()
 
 

@@ -1,24 +1,30 @@
 """What a velocity fit knows of the cells: their clusters, where they start, and how fast they move."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from anndata.io import read_elem
 
 from fateflow.core.columns import as_labels
+from fateflow.core.counts import chunks
+from fateflow.core.notebook import prefixed
 from fateflow.errors import InputError
-from fateflow.io.expression import ROWS_PER_BLOCK, read_embedding
-from fateflow.io.hdf5 import open_hdf5
+from fateflow.landscape.source import embedding_of
+from fateflow.settings.spelling import option
+
+RECORDS = {"fit": {"cluster_key"}, "direction": {"verdict", "oriented_by", "roots", "transitions"}}  # In uns.
 
 
 @dataclass(frozen=True)
-class Fit:
-    path: Path
+class VelocityFit:
     name: str
-    obs: pd.DataFrame
-    genes: pd.Index
+    data: Any  # The AnnData, in memory or in its open file.
+    key: str
+    fitted: np.ndarray  # The positions of the genes that have a velocity.
+    clusters: pd.Categorical
+    outliers: np.ndarray  # (cells,) whether the fit put the cell on no lineage
     cluster_key: str
     verdict: str
     oriented_by_user: bool
@@ -26,9 +32,25 @@ class Fit:
     transitions: list[tuple[str, str]]
     embedding: np.ndarray | None
 
-    @property
-    def clusters(self) -> pd.Categorical:
-        return as_labels(self.obs[self.cluster_key])
+    @classmethod
+    def of(cls, data: Any, name: str, embedding: str | None, key: str = "velocity") -> Self:
+        if not holds_fit(data, key):
+            raise InputError(f"{option('velocity')}: {name} holds no fit of fateflow under '{key}'. Fit it first.")
+        direction, stretch = data.uns[prefixed("direction", key)], prefixed("stretch", key)
+        if (cluster_key := data.uns[prefixed("fit", key)]["cluster_key"]) not in data.obs:
+            raise InputError(f"{name} has lost the column '{cluster_key}', which held the fit's clusters. Put it back.")
+        return cls(
+            *(name, data, key),
+            fitted=np.flatnonzero(np.isfinite(data.layers[key][:1]).any(axis=0)),
+            clusters=as_labels(data.obs[cluster_key]),
+            outliers=data.obs[stretch].isna().to_numpy() if stretch in data.obs else np.zeros(len(data.obs), bool),
+            cluster_key=cluster_key,
+            verdict=direction["verdict"],
+            oriented_by_user=list(direction["oriented_by"]) != ["counts"],
+            roots=list(direction["roots"]),
+            transitions=list(zip(direction["transitions"]["from"], direction["transitions"]["to"], strict=True)),
+            embedding=embedding_of(data, embedding),
+        )
 
     @property
     def has_direction(self) -> bool:
@@ -36,28 +58,15 @@ class Fit:
 
     def absolute_velocity(self, cells: np.ndarray, genes: np.ndarray) -> np.ndarray:
         """(cells, genes), both given as positions in the fit."""
-        values, (block, row) = np.empty((len(cells), len(genes)), np.float32), np.divmod(cells, ROWS_PER_BLOCK)
-        with open_hdf5(self.path, "h5ad", self.name) as file:
-            for number in np.unique(block):
-                stored = file["layers/velocity"][number * ROWS_PER_BLOCK : (number + 1) * ROWS_PER_BLOCK]
-                values[block == number] = np.abs(stored[np.ix_(row[block == number], genes)])
+        values, layer = np.empty((len(cells), len(genes)), np.float32), self.data.layers[self.key]
+        for rows in chunks(len(self.clusters)):
+            if (own := (cells >= rows.start) & (cells < rows.stop)).any():
+                values[own] = np.abs(layer[rows][np.ix_(cells[own] - rows.start, genes)])
+        if not np.isfinite(values.max()):
+            raise InputError(f"{self.name}: some fitted genes have no '{self.key}' in some cells. Fit it again.")
         return values
 
 
-def read_fit(path: Path, name: str, embedding: str | None) -> Fit:
-    with open_hdf5(path, "h5ad", name) as file:
-        if missing := [key for key in ("layers/velocity", "uns/direction", "uns/fit") if key not in file]:
-            raise InputError(f"--velocity: {name} has no {missing[0]}. Give the --out folder of 'fateflow fit'.")
-        direction = read_elem(file["uns/direction"])
-        return Fit(
-            path,
-            name,
-            read_elem(file["obs"]),
-            read_elem(file["var"]).index,
-            cluster_key=read_elem(file["uns/fit/cluster_key"]),
-            verdict=direction["verdict"],
-            oriented_by_user=list(direction["oriented_by"]) != ["counts"],
-            roots=list(direction["roots"]),
-            transitions=list(zip(direction["transitions"]["from"], direction["transitions"]["to"], strict=True)),
-            embedding=read_embedding(file, embedding),
-        )
+def holds_fit(data: Any, key: str) -> bool:
+    records = ((data.uns.get(prefixed(name, key)), parts) for name, parts in RECORDS.items())
+    return key in data.layers and all(isinstance(held, Mapping) and parts <= held.keys() for held, parts in records)

@@ -1,174 +1,404 @@
-"""The figures. Each shows the control for expression level beside the raw result, where that applies."""
+"""The figures of `tl.uncertainty`. Each shows the control for expression level beside the raw result, if it has one."""
 
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-from fateflow.landscape.analysis import Analysis, PathLag
-from fateflow.landscape.genes import bursts, correlation
-from fateflow.landscape.profiles import thinned
-from fateflow.landscape.surface import Surface
-from fateflow.pl.canvas import saved_figure, shortened
+from fateflow.errors import InputError
+from fateflow.landscape.stored import Landscape, landscape_of
+from fateflow.pl.canvas import new_figure, one_panel, shortened
 from fateflow.pl.colours import BACKDROP, BLUE, FAINT, INK, ORANGE, SEQUENTIAL, VERMILION, category_colours
 from fateflow.pl.maps import CellMap
+from fateflow.pl.panels import chosen, side_by_side
 
 TITLES = {"raw": "Uncertainty", "controlled": "Controlled for expression level", "empirical": "Without the model"}
 UNITS = {"raw": "NLL (bits)", "controlled": "Residual NLL (bits)", "empirical": "Empirical NLL (bits)"}
+COLUMNS = {"raw": "nll_bits", "controlled": "controlled_bits"}
 MOST_PANELS = 8
 MOST_LABELS = 40
+MOST_NETWORKS = 3
+FIRM_SUPPORT = 0.8
 LETTERS_ON_SURFACE = 3  # Longer names would cover each other, and get a number and a key.
 HALO = [withStroke(linewidth=2.5, foreground="white")]
 
 
-def draw_figures(analysis: Analysis, folder: Path) -> None:
-    fit = analysis.problem.fit
-    verdict = fit.verdict if fit and analysis.structure.ordered_by == "fit" else None
-    _landscape(analysis, folder)
-    _lineage(analysis, folder)
-    _correlates(analysis, folder)
-    if analysis.structure.lineage.paths():
-        _profiles(analysis, folder, verdict)
-    if analysis.networks:
-        _networks(analysis, folder)
-    if analysis.lags:
-        _lags(analysis, folder, verdict)
+def uncertainty_landscape(
+    adata: AnnData,
+    *,
+    panel: Literal["raw", "controlled"] | None = None,
+    key: str = "uncertainty",
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """The surface of uncertainty over the cells, with the tree of clusters on it.
 
+    Parameters
+    ----------
+    adata
+        After :func:`~fateflow.tl.uncertainty`. Reads `obsm[key]` and `uns[key]`.
+    panel
+        The one surface to draw. Unset: both, or on `ax` the raw one.
+    key
+        The `key_added` of the analysis.
+    ax
+        Axes made with `projection="3d"`.
 
-def _landscape(analysis: Analysis, folder: Path) -> None:
-    key = analysis.problem.settings.embedding
-    across, deep = (f"{shortened(key or 'PC')} {axis}" for axis in (1, 2))
-    marks = names = analysis.structure.names[:MOST_LABELS]
-    with saved_figure(folder, "landscape", (10, 4.8)) as figure:
-        if max(map(len, names)) > LETTERS_ON_SURFACE:
-            marks = [str(number) for number in range(1, len(names) + 1)]
+    Returns
+    -------
+    The Axes of one panel, or the Figure of both.
+
+    Examples
+    --------
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20)
+    >>> ff.pl.uncertainty_landscape(adata, panel="raw").get_zlabel()
+    'NLL (bits)'
+    """
+    found = landscape_of(adata, key)
+    if ax is not None and ax.name != "3d":
+        raise InputError("A landscape needs `ax` in three dimensions: figure.add_subplot(projection='3d').")
+    marks = names = [cluster["name"] for cluster in found.summary["clusters"][:MOST_LABELS]]
+    if panel is None and ax is None and max(map(len, names)) > LETTERS_ON_SURFACE:
+        marks = [str(number) for number in range(1, len(names) + 1)]
+
+    def draw(axes: Axes, measure: str) -> None:
+        _draw_surface(axes, found, measure, marks)
+        if marks is not names:
             entries = [f"{mark}: {shortened(name, 18)}" for mark, name in zip(marks, names, strict=True)]
-            figure.supxlabel(
-                "\n".join("     ".join(entries[at : at + 8]) for at in range(0, len(entries), 8)), fontsize=8
-            )
-        for panel, (name, surface) in enumerate(analysis.surfaces.items(), start=1):
-            axes: Any = figure.add_subplot(1, 2, panel, projection="3d", computed_zorder=False)
-            _draw_surface(axes, surface)
-            points = analysis.centres[name]
-            for edge in analysis.structure.lineage.edges:
-                axes.plot(*points[list(edge)].T, color=INK, linewidth=1, marker="o", markersize=3, path_effects=HALO)
-            for point, mark in zip(points, marks, strict=False):
-                axes.text(*point, f" {mark}", va="bottom", fontweight="bold", path_effects=HALO)
-            axes.set(title=TITLES[name], xlabel=across, ylabel=deep, zlabel=UNITS[name])
-            axes.view_init(elev=35, azim=-60)
-            axes.set_box_aspect((4, 4, 2.6), zoom=0.88)
+            lines = ("     ".join(entries[at : at + 8]) for at in range(0, len(entries), 8))
+            axes.figure.supxlabel("\n".join(lines), fontsize=8)
+
+    return side_by_side(draw, list(COLUMNS), panel, ax, (10, 4.8), projection="3d")
 
 
-def _draw_surface(axes: Any, surface: Surface) -> None:
-    """Extrapolated nodes are left out, so that no hill is drawn where there are no cells."""
-    x, y = np.meshgrid(surface.x, surface.y, indexing="ij")
-    height = np.where(surface.supported, surface.height, np.nan)
-    limits = Normalize(np.nanmin(height), np.nanmax(height))
-    style = {"cmap": colormaps[SEQUENTIAL], "norm": limits, "edgecolor": (1, 1, 1, 0.25), "linewidth": 0.2}
-    axes.plot_surface(x, y, height, rstride=1, cstride=1, **style)
+def uncertainty_tree(
+    adata: AnnData,
+    *,
+    panel: Literal["clusters", "raw", "controlled"] | None = None,
+    key: str = "uncertainty",
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """The cells on the landscape's floor: their clusters and edges, and their uncertainty.
+
+    Parameters
+    ----------
+    adata
+        After :func:`~fateflow.tl.uncertainty`. Reads `obsm[key]` and `uns[key]`.
+    panel
+        The one map to draw. Unset: all three, or on `ax` the clusters.
+    key
+        The `key_added` of the analysis.
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes of one panel, or the Figure of all.
+
+    Examples
+    --------
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20)
+    >>> ax = ff.pl.uncertainty_tree(adata, panel="clusters")
+    """
+    found = landscape_of(adata, key)
+    table, centres = found.tables["cells"], _centres(found, "raw")
+    cells = CellMap(table[["x", "y"]].to_numpy())
+
+    def draw(axes: Axes, name: str) -> None:
+        if name in COLUMNS:
+            low, high = table[COLUMNS[name]].quantile([0.01, 0.99])
+            cells.values(axes, table[COLUMNS[name]].to_numpy(), f"{TITLES[name]} (bits)", vmin=low, vmax=high)
+            return
+        title = f"Clusters and edges (dashed: support under {FIRM_SUPPORT})"
+        cells.labels(axes, pd.Categorical(table["cluster"]), title, alpha=0.6)
+        for edge in found.summary["edges"]:
+            x, y, _ = centres.loc[[edge["from"], edge["to"]]].to_numpy().T
+            axes.plot(x, y, color=INK, linewidth=1.2, linestyle="-" if edge["support"] >= FIRM_SUPPORT else "--")
+
+    return side_by_side(draw, ["clusters", *COLUMNS], panel, ax, (11, 3.8))
 
 
-def _lineage(analysis: Analysis, folder: Path) -> None:
-    structure, centres, cells = analysis.structure, analysis.centres["raw"][:, :2], CellMap(analysis.plane)
-    with saved_figure(folder, "lineage", (11, 3.8)) as figure:
-        tree, *maps = figure.subplots(1, 3)
-        clusters = pd.Categorical.from_codes(structure.labels, structure.names)
-        cells.labels(tree, clusters, "Clusters and edges (dashed: support under 0.8)", alpha=0.6)
-        for edge in structure.lineage.edges:
-            firm = structure.support.get((min(edge), max(edge)), 0) >= 0.8
-            tree.plot(*centres[list(edge)].T, color=INK, linewidth=1.2, linestyle="-" if firm else "--")
-        for axes, name in zip(maps, ("raw", "controlled"), strict=True):
-            low, high = np.quantile(analysis.measures[name].values, [0.01, 0.99])
-            cells.values(axes, analysis.measures[name].values, f"{TITLES[name]} (bits)", vmin=low, vmax=high)
+def uncertainty_profiles(
+    adata: AnnData,
+    *,
+    panel: Literal["raw", "controlled", "empirical"] | None = None,
+    key: str = "uncertainty",
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """Uncertainty along each path, and whether it has a hill.
+
+    Parameters
+    ----------
+    adata
+        After :func:`~fateflow.tl.uncertainty`. Reads `obsm[key]` and `uns[key]`.
+    panel
+        The one measure to draw. Unset: all three, or on `ax` the raw one.
+    key
+        The `key_added` of the analysis.
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes of one panel, or the Figure of all.
+
+    Examples
+    --------
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20, root_cell=adata.obs["time"].idxmin())
+    >>> ff.pl.uncertainty_profiles(adata, panel="controlled").get_xlabel()
+    'Pseudotime'
+    """
+    found = landscape_of(adata, key)
+    curves, paths = _table(found, "profiles", "paths"), found.summary["paths"]
+
+    def draw(axes: Axes, measure: str) -> None:
+        for path, colour in zip(paths, category_colours(len(paths)), strict=True):
+            hill, curve = (path if measure == "raw" else path[measure])["hill"], _of_path(curves, path, measure)
+            label = f"to {shortened(path['clusters'][-1], 18)}: {'hill' if hill else 'no hill'}"
+            axes.plot(curve["pseudotime"], curve["value"], color=colour, linestyle="-" if hill else "--", label=label)
+        axes.set(title=TITLES[measure], xlabel="Pseudotime", ylabel=UNITS[measure])
+        if len(paths) <= 2 * MOST_PANELS:
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
+
+    return side_by_side(draw, list(TITLES), panel, ax, (11, 3.4 + 0.1 * min(len(paths), MOST_PANELS)), _verdict(found))
 
 
-def _profiles(analysis: Analysis, folder: Path, verdict: str | None) -> None:
-    paths = analysis.structure.lineage.paths()
-    with saved_figure(folder, "profiles", (11, 3.4 + 0.1 * min(len(paths), MOST_PANELS)), verdict) as figure:
-        for axes, (name, measure) in zip(figure.subplots(1, 3), analysis.measures.items(), strict=True):
-            for path, profile, colour in zip(paths, measure.profiles, category_colours(len(paths)), strict=True):
-                label = (
-                    f"to {shortened(analysis.structure.names[path[-1]], 18)}: {'hill' if profile.hill else 'no hill'}"
-                )
-                curve = thinned(profile.pseudotime), thinned(profile.height)
-                axes.plot(*curve, color=colour, linestyle="-" if profile.hill else "--", label=label)
-            axes.set(title=TITLES[name], xlabel="Pseudotime", ylabel=UNITS[name])
-            if len(paths) <= 2 * MOST_PANELS:
-                axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
+def uncertainty_correlates(
+    adata: AnnData,
+    *,
+    panel: Literal["expression_level", "burst_size", "burst_frequency"] | None = None,
+    key: str = "uncertainty",
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """Uncertainty against the cells' expression level, and against the genes' bursts.
+
+    Parameters
+    ----------
+    adata
+        After :func:`~fateflow.tl.uncertainty`. Reads `obsm[key]` and `uns[key]`.
+    panel
+        The one quantity to draw. Unset: all three, or on `ax` the expression level.
+    key
+        The `key_added` of the analysis.
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes of one panel, or the Figure of all.
+
+    Examples
+    --------
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20)
+    >>> ff.pl.uncertainty_correlates(adata, panel="burst_size").get_xlabel()
+    'Burst size'
+    """
+    found = landscape_of(adata, key)
+
+    def draw(axes: Axes, name: str) -> None:
+        table, dots = ("cells", "Cells") if name == "expression_level" else ("genes", "Genes in clusters")
+        points, r = found.tables[table][[name, "nll_bits"]].to_numpy(), found.summary["correlations"][name]["r"]
+        x, nll = points[CellMap(points).shown].T
+        axes.scatter(x, nll, s=6, alpha=0.35, linewidths=0, rasterized=True)
+        title = dots if r is None else f"{dots}: r = {r:.2f}"
+        axes.set(title=title, xlabel=name.replace("_", " ").capitalize(), ylabel=UNITS["raw"])
+
+    return side_by_side(draw, ["expression_level", "burst_size", "burst_frequency"], panel, ax, (11, 3.2))
 
 
-def _correlates(analysis: Analysis, folder: Path) -> None:
-    size, frequency = bursts(analysis.structure.fit)
-    panels = [
-        (analysis.level, analysis.measures["raw"].values, "Expression level", "Cells"),
-        (size, analysis.gene_nll, "Burst size", "Genes in clusters"),
-        (frequency, analysis.gene_nll, "Burst frequency", "Genes in clusters"),
-    ]
-    with saved_figure(folder, "correlates", (11, 3.2)) as figure:
-        for axes, (x, nll, label, dots) in zip(figure.subplots(1, 3), panels, strict=True):
-            shown, r = CellMap(x.ravel()).shown, correlation(x, nll)["r"]
-            axes.scatter(x.ravel()[shown], nll.ravel()[shown], s=6, alpha=0.35, linewidths=0, rasterized=True)
-            axes.set(title=dots + (f": r = {r:.2f}" if r is not None else ""), xlabel=label, ylabel=UNITS["raw"])
+def uncertainty_network(
+    adata: AnnData, *, cluster: str | None = None, key: str = "uncertainty", ax: Axes | None = None
+) -> Axes | Figure:
+    """STRING's links among a cluster's high-uncertainty genes.
+
+    Parameters
+    ----------
+    adata
+        After :func:`~fateflow.tl.uncertainty` with STRING's tables. Reads `obsm[key]` and `uns[key]`.
+    cluster
+        The one to draw. Unset: the three whose genes are linked most beyond chance, or on `ax` the first of them.
+    key
+        The `key_added` of the analysis.
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes of one panel, or the Figure of several.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> info = pd.DataFrame({"protein": adata.var_names, "preferred_name": adata.var_names})
+    >>> links = pd.DataFrame({"protein1": adata.var_names[1:], "protein2": adata.var_names[:-1], "combined_score": 900})
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20, string_links=links, string_info=info)
+    >>> figure = ff.pl.uncertainty_network(adata)
+    """
+    found = landscape_of(adata, key)
+    genes, edges = _table(found, "network_genes", "network"), found.tables["network_edges"]
+    networks = {
+        each["cluster"]: each for each in sorted(found.summary["network"]["clusters"], key=lambda n: n["p_value"])
+    }
+
+    def draw(axes: Axes, name: str) -> None:
+        _draw_network(axes, genes[genes["cluster"] == name].set_index("gene"), edges[edges["cluster"] == name])
+        title = (
+            f"{shortened(name, 18)}: {networks[name]['edges']} edges, {networks[name]['expected_edges']:.1f} by chance"
+        )
+        axes.set_title(title)
+
+    shown = list(networks)[: None if cluster else MOST_NETWORKS]
+    return side_by_side(draw, shown, cluster, ax, (3.9 * len(shown), 4))
 
 
-def _networks(analysis: Analysis, folder: Path) -> None:
-    networks = sorted(analysis.networks.items(), key=lambda item: item[1].p_value)[:3]
-    with saved_figure(folder, "network", (3.9 * len(networks), 4)) as figure:
-        for axes, (cluster, network) in zip(figure.subplots(1, len(networks), squeeze=False)[0], networks, strict=True):
-            order = np.lexsort((-network.degrees, network.components))
-            angles = 2 * np.pi * np.argsort(order) / len(order)
-            points = np.column_stack([np.cos(angles), np.sin(angles)])
-            lines = points[np.searchsorted(network.genes, network.edges)]
-            axes.add_collection(LineCollection(list(lines), colors=FAINT, linewidths=0.6))
-            axes.scatter(*points.T, s=15 + 100 * network.degrees / max(network.degrees.max(), 1), zorder=3)
-            for at in np.argsort(-network.degrees, kind="stable")[:MOST_LABELS]:
-                left, gene = points[at, 0] < 0, shortened(analysis.problem.genes[network.genes[at]], 12)
-                turned = {"rotation": np.degrees(angles[at]) + 180 * left, "rotation_mode": "anchor", "fontsize": 7}
-                axes.text(*1.1 * points[at], gene, ha="right" if left else "left", va="center", **turned)
-            title = f"{shortened(analysis.structure.names[cluster], 18)}: {len(network.edges)} edges"
-            axes.set(title=f"{title}, {network.expected_edges:.1f} by chance", xlim=(-1.6, 1.6), ylim=(-1.6, 1.6))
-            axes.set_aspect(1)
-            axes.set_axis_off()
+def uncertainty_lag(
+    adata: AnnData,
+    *,
+    end: str | None = None,
+    panel: Literal["correlation", "series", "genes"] | None = None,
+    key: str = "uncertainty",
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """Whether velocity runs ahead of uncertainty: the two series, their cross-correlation, and each gene's lag.
 
+    Parameters
+    ----------
+    adata
+        After :func:`~fateflow.tl.uncertainty` with a fit. Reads `obsm[key]` and `uns[key]`.
+    end
+        The last cluster of the path to draw. Unset: the eight paths with most cells, or in one panel the first.
+    panel
+        The one view to draw. Unset: all three, or on `ax` the correlation.
+    key
+        The `key_added` of the analysis.
+    ax
+        Where to draw.
 
-def _lags(analysis: Analysis, folder: Path, verdict: str | None) -> None:
-    lags = sorted(analysis.lags, key=lambda lag: -len(lag.speed.height))[:MOST_PANELS]
-    with saved_figure(folder, "lag", (11, 0.4 + 2.3 * len(lags)), verdict) as figure:
-        rows = figure.subplots(len(lags), 3, squeeze=False)
-        for (series, curves, genes), lag in zip(rows, lags, strict=True):
-            _draw_series(series, analysis, lag)
-            styles = (("uncertainty", BLUE), ("controlled", ORANGE), ("mean of genes", FAINT))
-            for (shifts, curve), (label, colour) in zip(lag.curves().values(), styles, strict=True):
-                curves.plot(thinned(shifts), thinned(curve), color=colour, label=label)
-            if np.isfinite(interval := lag.cells.interval[:, 0]).all():
-                curves.axvspan(*interval, color=BACKDROP, zorder=0, label="95% interval")
-            curves.set(title="Cross-correlation with speed", ylabel="r")
-            claimed, measured = lag.genes.verdict != "no_evidence", np.isfinite(lag.genes.lag)
-            stacks = [lag.genes.lag[claimed], lag.genes.lag[measured & ~claimed]]
-            labels = ["with evidence", "without"]
-            genes.hist(stacks, np.linspace(-0.25, 0.25, 22), stacked=True, color=[BLUE, BACKDROP], label=labels)
-            genes.set(title="Each gene's lag", ylabel="Genes")
-            for axes in (curves, genes):
-                axes.axvline(0, color=FAINT, linewidth=0.6)
-                axes.set_xlabel("Lag (positive: velocity leads)")
+    Returns
+    -------
+    The Axes of one panel, or the Figure of all.
+
+    Examples
+    --------
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20, root_cell=adata.obs["time"].idxmin())
+    >>> ff.pl.uncertainty_lag(adata, panel="correlation").get_ylabel()
+    'r'
+    """
+    found = landscape_of(adata, key)
+    _table(found, "lag_curves", "lag")
+    cells = {path["clusters"][-1]: path["cells"] for path in found.summary["paths"]}
+    lags = {lag["clusters"][-1]: lag for lag in found.summary["lags"]}
+    ends = [chosen(end, list(lags))] if end else sorted(lags, key=lambda name: -cells[name])[:MOST_PANELS]
+    views = {"series": _draw_series, "correlation": _draw_correlation, "genes": _draw_gene_lags}
+    if panel or ax:
+        view = views[chosen(panel or "correlation", list(views))]
+        with one_panel(ax, (4.4, 3.2), _verdict(found)) as axes:
+            view(axes, found, lags[ends[0]])
+            axes.legend()
+        return axes
+    with new_figure((11, 0.4 + 2.3 * len(ends)), _verdict(found)) as figure:
+        rows = figure.subplots(len(ends), len(views), squeeze=False)
+        for row, name in zip(rows, ends, strict=True):
+            for axes, view in zip(row, views.values(), strict=True):
+                view(axes, found, lags[name])
         for axes in rows[0]:
             axes.legend()
+    return figure
 
 
-def _draw_series(axes: Axes, analysis: Analysis, lag: PathLag) -> None:
-    at = analysis.structure.lineage.paths().index(lag.path)
-    raw, controlled = (analysis.measures[name].profiles[at] for name in ("raw", "controlled"))
-    for profile, label, colour in (
-        (lag.speed, "speed", VERMILION),
-        (raw, "uncertainty", BLUE),
-        (controlled, "controlled", ORANGE),
-    ):
-        scaled = (profile.height - profile.height.mean()) / (profile.height.std() or 1)
-        axes.plot(thinned(profile.pseudotime), thinned(scaled), color=colour, label=label)
-    axes.set(title=f"To {shortened(analysis.structure.names[lag.path[-1]])}", xlabel="Pseudotime", ylabel="z-score")
+def _table(found: Landscape, name: str, part: str) -> pd.DataFrame:
+    if name not in found.tables:
+        skipped = found.summary["skipped"]
+        raise InputError(skipped.get(part) or skipped.get("paths") or f"The analysis found no {part} to draw.")
+    return found.tables[name]
+
+
+def _verdict(found: Landscape) -> str | None:
+    return found.summary["fit_verdict"] if found.summary["ordered_by"] == "fit" else None
+
+
+def _centres(found: Landscape, measure: str) -> pd.DataFrame:
+    return pd.DataFrame({each["name"]: each["on_landscape"][measure] for each in found.summary["clusters"]}).T
+
+
+def _of_path(table: pd.DataFrame, path: dict[str, Any], measure: str | None = None) -> pd.DataFrame:
+    own = table[table["path"] == " > ".join(path["clusters"])]
+    return own[own["measure"] == measure] if measure else own
+
+
+def _draw_surface(axes: Any, found: Landscape, measure: str, marks: Sequence[str]) -> None:
+    """Extrapolated nodes are left out, so that no hill is drawn where there are no cells."""
+    nodes = found.tables["landscape"][found.tables["landscape"]["measure"] == measure]
+    columns = nodes["x"], nodes["y"], nodes["height_bits"].mask(nodes["extrapolated"])
+    x, y, height = (column.to_numpy().reshape(nodes["x"].nunique(), -1) for column in columns)
+    limits, centres = Normalize(np.nanmin(height), np.nanmax(height)), _centres(found, measure)
+    style = {"cmap": colormaps[SEQUENTIAL], "norm": limits, "edgecolor": (1, 1, 1, 0.25), "linewidth": 0.2}
+    axes.computed_zorder = False
+    axes.plot_surface(x, y, height, rstride=1, cstride=1, **style)
+    for edge in found.summary["edges"]:
+        ends = centres.loc[[edge["from"], edge["to"]]].to_numpy()
+        axes.plot(*ends.T, color=INK, linewidth=1, marker="o", markersize=3, path_effects=HALO)
+    for point, mark in zip(centres.to_numpy(), marks, strict=False):
+        axes.text(*point, f" {shortened(mark, 18)}", va="bottom", fontweight="bold", path_effects=HALO)
+    across, deep = (f"{shortened(found.summary['embedding'] or 'PC')} {axis}" for axis in (1, 2))
+    axes.set(title=TITLES[measure], xlabel=across, ylabel=deep, zlabel=UNITS[measure])
+    axes.view_init(elev=35, azim=-60)
+    axes.set_box_aspect((4, 4, 2.6), zoom=0.88)
+
+
+def _draw_network(axes: Axes, genes: pd.DataFrame, edges: pd.DataFrame) -> None:
+    degrees = genes["degree"].to_numpy()
+    angles = 2 * np.pi * np.argsort(np.lexsort((-degrees, genes["component"]))) / len(genes)
+    points = np.column_stack([np.cos(angles), np.sin(angles)])
+    ends = np.column_stack([genes.index.get_indexer(edges[end]) for end in ("gene_1", "gene_2")])
+    axes.add_collection(LineCollection(list(points[ends]), colors=FAINT, linewidths=0.6))
+    axes.scatter(points[:, 0], points[:, 1], s=15 + 100 * degrees / max(degrees.max(), 1), zorder=3)
+    for at in np.argsort(-degrees, kind="stable")[:MOST_LABELS]:
+        left, (x, y) = points[at, 0] < 0, 1.1 * points[at]
+        turned = {"rotation": np.degrees(angles[at]) + 180 * left, "rotation_mode": "anchor", "fontsize": 7}
+        axes.text(x, y, shortened(genes.index[at], 12), ha="right" if left else "left", va="center", **turned)
+    axes.set(xlim=(-1.6, 1.6), ylim=(-1.6, 1.6), aspect=1)
+    axes.set_axis_off()
+
+
+def _draw_series(axes: Axes, found: Landscape, lag: dict[str, Any]) -> None:
+    styles = {"speed": ("speed", VERMILION), "raw": ("uncertainty", BLUE), "controlled": ("controlled", ORANGE)}
+    for measure, (label, colour) in styles.items():
+        curve = _of_path(found.tables["profiles"], lag, measure)
+        scaled = (curve["value"] - curve["value"].mean()) / (curve["value"].std(ddof=0) or 1)
+        axes.plot(curve["pseudotime"], scaled, color=colour, label=label)
+    axes.set(title=f"To {shortened(lag['clusters'][-1])}", xlabel="Pseudotime", ylabel="z-score")
+
+
+def _draw_correlation(axes: Axes, found: Landscape, lag: dict[str, Any]) -> None:
+    styles = {
+        "raw": ("uncertainty", BLUE),
+        "controlled": ("controlled", ORANGE),
+        "mean_of_genes": ("mean of genes", FAINT),
+    }
+    for measure, (label, colour) in styles.items():
+        curve = _of_path(found.tables["lag_curves"], lag, measure)
+        axes.plot(curve["lag"], curve["r"], color=colour, label=label)
+    if None not in lag["interval"]:
+        axes.axvspan(*lag["interval"], color=BACKDROP, zorder=0, label="95% interval")
+    _label_lags(axes, "Cross-correlation with speed", "r")
+
+
+def _draw_gene_lags(axes: Axes, found: Landscape, lag: dict[str, Any]) -> None:
+    genes = _of_path(found.tables["gene_lags"], lag)
+    claimed, bins = genes["verdict"] != "no_evidence", np.linspace(-0.25, 0.25, 22).tolist()
+    stacks = [genes["lag"][claimed].to_numpy(), genes["lag"][~claimed].to_numpy()]
+    axes.hist(stacks, bins, stacked=True, color=[BLUE, BACKDROP], label=["with evidence", "without"])
+    _label_lags(axes, "Each gene's lag", "Genes")
+
+
+def _label_lags(axes: Axes, title: str, height: str) -> None:
+    axes.axvline(0, color=FAINT, linewidth=0.6)
+    axes.set(title=title, xlabel="Lag (positive: velocity leads)", ylabel=height)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fateflow.errors import InputError
 from fateflow.settings.base import ComputeSettings
 
 LEAST_GENES = 50  # Fewer cannot tell a handful of modules apart.
@@ -22,3 +23,9 @@ class SpatialSettings(ComputeSettings):
     block_spots: int = Field(6000, ge=100, description="Most spots to train at once. Memory grows with it.")
     map_steps: int = Field(30_000, ge=200, description="Steps after which training ends, settled or not.")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where to train. 'auto' takes a GPU if any.")
+
+
+def require_usable_name(name: str, where: str) -> None:
+    """It becomes a key in the h5ad."""
+    if "/" in name or not name.strip(". ") or not name.isprintable():
+        raise InputError(f"{where}: {name!r} cannot name a slide. Use some letters or digits, and no slash.")

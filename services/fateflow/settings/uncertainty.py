@@ -1,11 +1,12 @@
 """The options of `fateflow uncertainty`."""
 
+from collections.abc import Callable, Iterable
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from fateflow.settings.base import ComputeSettings
-from fateflow.settings.spelling import flag
+from fateflow.settings.spelling import option
 
 DataType = Literal["ct", "molecules", "logged", "plate", "droplet"]
 ROOT_OPTIONS = ("root", "root_cell", "early_marker", "late_marker")
@@ -18,12 +19,15 @@ class UncertaintySettings(ComputeSettings):
         "scale. plate: TPM, FPKM or plate counts. droplet: droplet UMI counts."
     )
     skip_type_check: bool = Field(False, description="Go on even if the values look like another data type.")
+    ct_limit: float | None = Field(
+        None, gt=0, le=50, description="Ct from which a value counts as not detected. Unset: the table's own code."
+    )
     layer: str | None = Field(
         None, description="Layer of an h5ad to analyse. Unset: X, or for droplets 'counts' where there is one."
     )
     sheet: str | None = Field(None, description="Sheet of a workbook that has several.")
     genes_in_rows: bool = Field(False, description="The table has a row per gene, where its labels do not show that.")
-    ignore: tuple[str, ...] = Field((), description="Columns of the table that are not genes, with commas between.")
+    ignore: tuple[str, ...] = Field((), description="Columns or genes to leave out, with commas between.")
     time_key: str | None = Field(
         None,
         description="Column with capture times or stages. Unset, and with no root: a table's column of a name such as "
@@ -78,9 +82,17 @@ class UncertaintySettings(ComputeSettings):
     @model_validator(mode="after")
     def _no_rivals(self) -> Self:
         for rivals in (ROOT_OPTIONS, ("clusters", "cluster_key")):
-            if len(given := [flag(name) for name in rivals if getattr(self, name) is not None]) > 1:
+            if len(given := [option(name) for name in rivals if getattr(self, name) is not None]) > 1:
                 raise ValueError(f"{' and '.join(given)} decide the same thing. Give one of them.")
+        if self.ct_limit is not None and self.data_type != "ct":
+            raise ValueError(f"{option('ct_limit')} goes only with {option('data_type')} ct.")
         return self
+
+    def warn_of_idle(self, names: Iterable[str], reason: str, warn: Callable[[str], None]) -> None:
+        """Say which of these options were given, though for the `reason` they have nothing to act on."""
+        for name in names:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                warn(f"{option(name)} has no effect, since {reason}.")
 
     @property
     def droplet(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
-from fateflow.io.outputs import staged_output
+from fateflow.io.outputs import step_output
 from fateflow.io.paths import PathLike
 from fateflow.io.provenance import SUMMARY_FILE, file_digest, write_summary
 from fateflow.rpc.command import add_checkpoints_option, add_server_option
@@ -48,20 +48,18 @@ def spatial(
     from fateflow.spatial.service import SERVICE
 
     paths = [Path(slide) for slide in ([slides] if isinstance(slides, str | os.PathLike) else slides)]
-    inputs = {"signatures": _signatures_of(Path(fit), Path(out))}
+    inputs = {"signatures": _signatures_of(Path(fit))}
     inputs |= numbered_roles("slide_files", [file for path in paths for file in slide_files(path)])
     settings = SpatialSettings.checked(options | {"name": options.get("name") or default_names(paths)})
     run_step(SERVICE, inputs, settings, Path(out), server, checkpoints)
     return json.loads((Path(out) / SUMMARY_FILE).read_text(encoding="utf-8"))
 
 
-def _signatures_of(fit: Path, out: Path) -> Path:
+def _signatures_of(fit: Path) -> Path:
     from fateflow.io.signatures import SIGNATURES_FILE
 
     if not (fit / SIGNATURES_FILE).is_file():
         raise InputError(f"{fit} has no {SIGNATURES_FILE}. Give the --out of 'fateflow fit' first, then the slides.")
-    if out.resolve() == fit.resolve():
-        raise InputError(f"The maps would replace the {SUMMARY_FILE} of the fit in {fit}. Choose another --out.")
     return fit / SIGNATURES_FILE
 
 
@@ -88,8 +86,8 @@ def register(commands: argparse._SubParsersAction) -> None:
 def _check_sheet(options: argparse.Namespace) -> None:
     from fateflow.io.slide_sheet import read_slide_sheet
 
-    slides, inputs = read_slide_sheet(options.sheet), {options.sheet.name: file_digest(options.sheet)}
-    with staged_output(options.out) as folder:
+    slides, inputs = read_slide_sheet(options.sheet), {str(options.sheet): file_digest(options.sheet)}
+    with step_output(options.out, "check-slides", [options.sheet]) as folder:
         write_summary(
             folder,
             step="check-slides",

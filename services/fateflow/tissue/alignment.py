@@ -1,7 +1,7 @@
 """The input of a mapping, once it has been checked and its genes lined up."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,11 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from fateflow.core.columns import split_options
+from fateflow.core.genes import GeneNames, GenePairs, pair_genes
+from fateflow.core.matrices import cell_sums, gene_sums
+from fateflow.core.signatures import Signatures
 from fateflow.errors import InputError
-from fateflow.io.signatures import Signatures
-from fateflow.io.slide_files import require_usable_name
-from fateflow.settings.spatial import LEAST_GENES, SpatialSettings
-from fateflow.tissue.genes import Match, is_mitochondrial, is_named, match_genes, most_telling
+from fateflow.settings.spatial import LEAST_GENES, SpatialSettings, require_usable_name
+from fateflow.settings.spelling import option
+from fateflow.tissue.genes import is_mitochondrial, most_telling
 from fateflow.tissue.slide import Slide
 
 logger = logging.getLogger(__name__)
@@ -25,33 +27,42 @@ THIN_OVERLAP = 200  # genes
 
 
 @dataclass(frozen=True)
-class Problem:
+class Alignment:
     fit: Signatures
     slides: dict[str, Slide]  # As they were read.
-    matches: dict[str, Match]
+    matches: dict[str, GenePairs]
     status: np.ndarray  # (the fit's genes,) USED, or why not
 
     @classmethod
     def checked(
         cls, fit: Signatures, read: Sequence[Slide], settings: SpatialSettings, warn: Callable[[str], None]
     ) -> Self:
+        _require_sound(fit)
         slides = dict(zip(_names(settings.name, len(read)), read, strict=True))
-        matches = {name: match_genes(fit.genes, slide.genes) for name, slide in slides.items()}
+        matches = {name: pair_genes(fit.genes, slide.genes) for name, slide in slides.items()}
         excluded = list(filter(None, split_options(settings.exclude_genes)))
         tables = [fit.genes, *(slide.genes for slide in read)]
-        if absent := [name for name in excluded if not any(is_named(table, [name]).any() for table in tables)]:
-            raise InputError(f"--exclude-genes: neither the fit nor a slide has {', '.join(absent)}. Check the names.")
+        lookups = [GeneNames(table) for table in tables if excluded]
+        if absent := [name for name in excluded if not any(names.find(name) for names in lookups)]:
+            raise InputError(
+                f"{option('exclude_genes')}: neither the fit nor a slide has {', '.join(absent)}. Check the names."
+            )
         for name, slide in slides.items():
             _require_overlap(fit.genes, slide, matches[name], warn)
 
-        def per_gene(measure: Callable[[Slide], np.ndarray]) -> np.ndarray:
-            return np.sum([measure(slide)[matches[name].columns] for name, slide in slides.items()], axis=0)
+        columns = [np.arange(len(fit.genes)), *(match.columns for match in matches.values())]
 
-        totals = per_gene(lambda slide: np.asarray(slide.counts.sum(0)).ravel())
+        def on_any_side(marks: Iterable[np.ndarray]) -> np.ndarray:
+            """From a mark for each gene of each of the tables, one for each of the fit's."""
+            return np.any(
+                [np.zeros(len(fit.genes)), *(mark[own] for mark, own in zip(marks, columns, strict=False))], 0
+            )
+
+        totals = np.sum([gene_sums(slide.counts)[own] for slide, own in zip(read, columns[1:], strict=True)], axis=0)
         reasons = {
-            "not on every slide": np.any([match.columns < 0 for match in matches.values()], axis=0),
-            "excluded": is_named(fit.genes, excluded) | (per_gene(lambda s: is_named(s.genes, excluded)) > 0),
-            "mitochondrial": is_mitochondrial(fit.genes) | (per_gene(lambda s: is_mitochondrial(s.genes)) > 0),
+            "not on every slide": np.min(columns, axis=0) < 0,
+            "excluded": on_any_side(names.mark(excluded) for names in lookups),
+            "mitochondrial": on_any_side(map(is_mitochondrial, tables)),
             "no counts on the slides": totals == 0,
         }
         status = np.select(list(reasons.values()), list(reasons), "tells too little").astype(object)
@@ -65,11 +76,11 @@ class Problem:
             )
         signatures = fit.molecules[~fit.modules["spare"].to_numpy()][:, usable]
         status[usable[most_telling(signatures, totals[usable], settings.map_genes)]] = USED
-        problem = cls(fit, slides, matches, status)
+        alignment = cls(fit, slides, matches, status)
         for name, slide in slides.items():
-            if not problem.depth[problem.rows_of(name)].any():
+            if not alignment.depth[alignment.rows_of(name)].any():
                 raise InputError(f"{slide.source} has no counts of any gene that it shares with the fit. Leave it out.")
-        return problem
+        return alignment
 
     @cached_property
     def modules(self) -> pd.DataFrame:
@@ -90,7 +101,7 @@ class Problem:
     @cached_property
     def depth(self) -> np.ndarray:
         """(spots,) counts of the genes used."""
-        return np.asarray(self.counts.sum(1)).ravel()
+        return cell_sums(self.counts)
 
     @cached_property
     def slide(self) -> np.ndarray:
@@ -101,16 +112,30 @@ class Problem:
         return np.flatnonzero(self.slide == list(self.slides).index(name))
 
 
+def _require_sound(fit: Signatures) -> None:
+    modules, molecules = fit.modules, fit.molecules
+    if not (
+        {"time", "follows", "spare", "cluster"} <= set(modules)
+        and molecules.shape == (len(modules), len(fit.genes))
+        and (np.isfinite(molecules) & (molecules >= 0)).all()
+        and (modules["follows"] < np.arange(len(modules))).all()
+        and not modules["spare"].all()
+    ):
+        raise InputError("The signatures of the fit are damaged. Give them as the fit wrote them.")
+
+
 def _names(given: Sequence[str], slides: int) -> Sequence[str]:
     names = given or [f"slide{number + 1}" for number in range(slides)]
     if len(names) != slides or len(set(names)) != slides:
-        raise InputError(f"--name: {', '.join(names)} for {slides} slides. Give each slide one name of its own.")
+        raise InputError(
+            f"{option('name')}: {', '.join(names)} for {slides} slides. Give each slide one name of its own."
+        )
     for name in names:
-        require_usable_name(name, "--name")
+        require_usable_name(name, option("name"))
     return names
 
 
-def _require_overlap(genes: pd.DataFrame, slide: Slide, match: Match, warn: Callable[[str], None]) -> None:
+def _require_overlap(genes: pd.DataFrame, slide: Slide, match: GenePairs, warn: Callable[[str], None]) -> None:
     if match.shared < LEAST_GENES:
         raise InputError(
             f"{slide.source} shares {match.shared} of its {len(slide.genes):,} genes with the fit's {len(genes):,}, "

@@ -1,77 +1,78 @@
-"""The steps of a mapping, in order."""
+"""The whole mapping, as the job and `tl.spatial` both call it."""
 
+import functools
 import logging
 import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
+from fateflow.core.checkpoint import Checkpoint
 from fateflow.core.devices import choose_device
-from fateflow.io.checkpoint import CheckpointFile
-from fateflow.pl._spatial import draw_training
-from fateflow.rpc.job import Job
+from fateflow.core.progress import Listener
 from fateflow.settings.spatial import SpatialSettings
+from fateflow.settings.spelling import option
 from fateflow.tissue.adequacy import CAUTIONS, explained_share, verdict_on
-from fateflow.tissue.alignment import Problem
+from fateflow.tissue.alignment import Alignment
 from fateflow.tissue.guide import describe
 from fateflow.tissue.model import Tissue
-from fateflow.tissue.results import Results
+from fateflow.tissue.results import TissueMap
 from fateflow.tissue.train import SETTLED_CHANGE, train
 
 logger = logging.getLogger(__name__)
 
-LIBRARIES = ("anndata", "cell2location", "numpy", "pyro-ppl", "torch")
 VALUES_PER_THREAD = 4_000_000  # On fewer, threads mostly wait for each other.
 
 
-def map_modules(job: Job, problem: Problem, settings: SpatialSettings) -> None:
-    device, checkpoint, filled = choose_device(settings.device), CheckpointFile(job.checkpoint), problem.depth > 0
-    torch.set_flush_denormal(True)  # A CPU is a hundred times slower on them.
-    torch.set_num_threads(min(settings.thread_count, math.ceil(math.prod(problem.counts.shape) / VALUES_PER_THREAD)))
-    logger.info(
-        "Mapping %d modules onto %s spots, with %s genes.",
-        len(problem.modules),
-        *map("{:,}".format, problem.counts.shape),
-    )
-    tissue = Tissue(
-        problem.counts[filled],
-        problem.slide[filled],
-        problem.signatures,
-        settings.cells_per_spot,
-        settings.detection_shape,
-    )
-    trained = train(tissue, settings, device, checkpoint, lambda done, total: job.progress("Mapping", done, total))
+def map_modules(
+    alignment: Alignment, settings: SpatialSettings, listener: Listener, checkpoint: Checkpoint
+) -> TissueMap:
+    device, filled, (spots, genes) = choose_device(settings.device), alignment.depth > 0, alignment.counts.shape
+    logger.info("Mapping %d modules onto %s spots, with %s genes.", len(alignment.modules), f"{spots:,}", f"{genes:,}")
+    counts, slide = alignment.counts[filled], alignment.slide[filled]
+    tissue = Tissue(counts, slide, alignment.signatures, settings.cells_per_spot, settings.detection_shape)
+    threads = min(settings.thread_count, math.ceil(spots * genes / VALUES_PER_THREAD))
+    with _torch_for_training(threads):
+        trained = train(tissue, settings, device, checkpoint, functools.partial(listener.progress, "Mapping"))
     if not trained.settled:
-        job.warn(f"The map had not settled after {settings.map_steps:,} steps. Raise --map-steps.")
+        listener.warn(f"The map had not settled after {settings.map_steps:,} steps. Raise {option('map_steps')}.")
 
     statistics = {}
     for name, values in describe(*trained.abundance).items():
-        statistics[name] = np.zeros((len(filled), len(problem.modules)))
+        statistics[name] = np.zeros((spots, len(alignment.modules)))
         statistics[name][filled] = values
-    results = Results(problem, statistics, _explained(problem, statistics["mean"], settings.seed))
-    for name, share in results.explained.items():
+    explained = _explained(alignment, statistics["mean"], settings.seed)
+    for name, share in explained.items():
         finding = f"The signatures explain {share:.0%} of the pattern on the slide '{name}'."
         if caution := CAUTIONS.get(verdict_on(share)):
-            job.warn(f"{finding} {caution}")
+            listener.warn(f"{finding} {caution}")
         else:
             logger.info("%s", finding)
-        results.draw(name, job.folder)
-    results.write_tables(job.folder)
-    results.write_h5ad(job.folder)
-    draw_training(trained.loss, trained.change, SETTLED_CHANGE, job.folder)
     training = {"steps": len(trained.loss), "blocks": trained.blocks, "settled": trained.settled, "device": device.type}
-    job.summarise(
-        "spatial",
-        settings,
-        LIBRARIES,
-        results.summary() | {"training": training},
-    )
-    checkpoint.remove()
+    course = {"loss": trained.loss, "change": trained.change, "settled_below": SETTLED_CHANGE}
+    return TissueMap(alignment, statistics, explained, training, course)
 
 
-def _explained(problem: Problem, abundance: np.ndarray, seed: int) -> dict[str, float]:
+@contextmanager
+def _torch_for_training(threads: int) -> Iterator[None]:
+    """Denormal numbers become 0, since a CPU is a hundred times slower on them. The caller's state comes back."""
+    flushed, before = sys.float_info.min / 2 == 0, torch.get_num_threads()
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(threads)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(before)
+        torch.set_flush_denormal(flushed)
+
+
+def _explained(alignment: Alignment, abundance: np.ndarray, seed: int) -> dict[str, float]:
     shares, rng = {}, np.random.default_rng(seed)
-    for name in problem.slides:
-        rows = problem.rows_of(name)[problem.depth[problem.rows_of(name)] > 0]
-        shares[name] = explained_share(problem.counts[rows], problem.signatures, abundance[rows].mean(0), rng)
+    for name in alignment.slides:
+        rows = alignment.rows_of(name)[alignment.depth[alignment.rows_of(name)] > 0]
+        shares[name] = explained_share(alignment.counts[rows], alignment.signatures, abundance[rows].mean(0), rng)
     return shares

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 import pyro
 import torch
+from cell2location.models import (
+    LocationModelLinearDependentWMultiExperimentLocationBackgroundNormLevelGeneAlphaPyroModel as Cell2location,
+)
 from pyro import poutine
 from pyro.infer.autoguide.initialization import InitMessenger, init_to_mean
 from scipy import sparse
 from torch import Tensor
 
-from fateflow.spatial.priors import Cell2location
 from fateflow.tissue.likelihood import SlideCounts
 
 ABUNDANCE = "w_sf"

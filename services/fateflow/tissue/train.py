@@ -1,6 +1,6 @@
 """Stochastic variational inference, until the map has settled.
 
-A large tissue is dealt into blocks of spots. The first block, a random sample of every slide, also trains the sites
+A large tissue is split into blocks of spots. The first block, a random sample of every slide, also trains the sites
 that all spots share. Given those, spots are independent, so each later block trains only its own.
 """
 
@@ -18,6 +18,7 @@ from fateflow.core.checkpoint import Checkpoint, State
 from fateflow.core.optimiser import Adam
 from fateflow.errors import DivergedError
 from fateflow.settings.spatial import SpatialSettings
+from fateflow.settings.spelling import option
 from fateflow.tissue.guide import LogNormals, describe
 from fateflow.tissue.model import ABUNDANCE, BlockModel, Tissue
 
@@ -30,7 +31,7 @@ ROUND_STEPS = 100
 SETTLED_CHANGE = 0.02  # The share of all abundance that moves between the mean maps of two rounds.
 SETTLED_GAIN = 3e-4  # Of the loss, by two rounds on the two before. Between single rounds, noise is as large.
 USUAL_ROUNDS = 35  # Only for the estimate of time left.
-COOLING = np.split(np.linspace(1, 0.05, 2 * ROUND_STEPS), 2)  # The pace of each step of the last rounds.
+COOLING = np.split(np.linspace(1, 0.05, 2 * ROUND_STEPS), 2)  # Factors on the rate in the last rounds.
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def train(
     progress: Callable[[int, int], None],
 ) -> Trained:
     """`progress` is given the steps done and the steps expected."""
-    blocks = deal_spots(tissue.slide, settings.block_spots, np.random.default_rng(settings.seed))
+    blocks = split_spots(tissue.slide, settings.block_spots, np.random.default_rng(settings.seed))
     if state := checkpoint.load():
         logger.info("Going on from the checkpoint at step %s.", f"{_steps_of(state, len(blocks)):,}")
     for attempt in range(int(state.get("attempt", 0)), len(LEARNING_RATES)):
@@ -70,11 +71,11 @@ def train(
     checkpoint.remove()
     raise DivergedError(
         f"The loss diverged {len(LEARNING_RATES)} times, each time with gentler steps. "
-        "Try the default --cells-per-spot and --detection-shape, or one slide at a time."
+        f"Try the default {option('cells_per_spot')} and {option('detection_shape')}, or one slide at a time."
     )
 
 
-def deal_spots(slide: np.ndarray, most: int, rng: np.random.Generator) -> list[np.ndarray]:
+def split_spots(slide: np.ndarray, most: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Random blocks of sorted indices. The slides take turns to fill the first, which is as large as it may be."""
     shuffled = rng.permutation(len(slide))
     turn = pd.Series(shuffled).groupby(slide[shuffled]).cumcount().to_numpy()
@@ -119,16 +120,16 @@ class BlockTrainer:
     def round(self) -> State:
         """Raises FloatingPointError if the loss diverges."""
         rounds, steps = len(self.change), len(self.loss) + np.arange(1, ROUND_STEPS + 1)
-        paces, verdict = np.minimum(1, steps / WARM_UP_STEPS), {}
+        rate_factors, verdict = np.minimum(1, steps / WARM_UP_STEPS), {}
         if self.cooled or self._has_settled() or rounds >= self.most_rounds - len(COOLING):
             verdict = {} if self.cooled else {f"settled.{self.number}": np.array(self._has_settled())}
-            paces, self.cooled = paces * COOLING[self.cooled], self.cooled + 1
+            rate_factors, self.cooled = rate_factors * COOLING[self.cooled], self.cooled + 1
         # A stream of its own for each round, so that a checkpoint needs no generator's state.
         seed = np.random.SeedSequence([self.seed, self.number, rounds]).generate_state(1)
         generator = torch.Generator(self.own.parameters.device).manual_seed(int(seed[0]))
         losses, average = [], torch.zeros_like(self.own.parameters)
-        for pace in paces.tolist():
-            losses.append(self._step(pace, generator))
+        for rate_factor in rate_factors.tolist():
+            losses.append(self._step(rate_factor, generator))
             average += self.own.parameters.detach() / ROUND_STEPS
         self.loss = np.append(self.loss, torch.stack(losses).cpu().numpy())
         tensors = {name: tensor.detach().cpu().numpy().copy() for name, tensor in self._tensors().items()}
@@ -142,12 +143,12 @@ class BlockTrainer:
         record = {f"{name}.{self.number}": values for name, values in record.items()}
         return tensors | record | verdict | {"cooled": np.array(self.cooled), "map": self.map}
 
-    def _step(self, pace: float, generator: torch.Generator) -> Tensor:
+    def _step(self, rate_factor: float, generator: torch.Generator) -> Tensor:
         (shared, shared_entropy), (own, own_entropy) = self.shared.draw(generator), self.own.draw(generator)
         loss = -(self.model.log_joint(shared | own) + shared_entropy + own_entropy)
         gradients = torch.autograd.grad(loss, [optimiser.parameter for optimiser in self.optimisers.values()])
         for optimiser, gradient in zip(self.optimisers.values(), gradients, strict=True):
-            optimiser.step(gradient, pace)
+            optimiser.step(gradient, rate_factor)
         return loss.detach()
 
     def _has_settled(self) -> bool:

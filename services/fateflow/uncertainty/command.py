@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fateflow.errors import InputError
+from fateflow.io.containers import refuse_zarr
 from fateflow.io.paths import PathLike
 from fateflow.io.provenance import SUMMARY_FILE
 from fateflow.rpc.command import add_server_option
@@ -27,7 +28,7 @@ def uncertainty(
     Parameters
     ----------
     expression
-        A table of cells and genes (text or Excel), or an h5ad.
+        A table of cells and genes (text or Excel), or an h5ad or h5mu.
     out
         Folder for `cells.csv`, `summary.json`, the other tables and the figures.
     velocity
@@ -43,14 +44,13 @@ def uncertainty(
     from fateflow.uncertainty.service import SERVICE
 
     settings, folder = UncertaintySettings.checked(options), Path(out)
+    refuse_zarr(Path(expression))
     given = {"expression": expression, "string_links": string_links, "string_info": string_info}
     inputs = {role: Path(path) for role, path in given.items() if path is not None}
     if velocity is not None:
         inputs["velocity"] = Path(velocity) / "velocity.h5ad"
         if not inputs["velocity"].is_file():
             raise InputError(f"--velocity: {velocity} holds no velocity.h5ad. Give the --out folder of 'fateflow fit'.")
-    if (folder / "velocity.h5ad").exists():
-        raise InputError(f"{folder} holds a fit, whose summary and tables would be replaced. Choose another --out.")
     run_step(SERVICE, inputs, settings, folder, server)
     return json.loads((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
 

@@ -1,38 +1,57 @@
-"""The job of the uncertainty service: the steps, in order."""
+"""The job of the uncertainty service: read, measure, write."""
 
 import logging
 from typing import Any
 
-from fateflow.landscape.analysis import analyse
-from fateflow.landscape.experiment import read_problem
-from fateflow.landscape.structure import find_structure
-from fateflow.landscape.summary import cautions, summarise
-from fateflow.landscape.tables import write_tables
-from fateflow.pl._uncertainty import draw_figures
+import pandas as pd
+from anndata import AnnData
+
+from fateflow.io.safe_csv import write_table
+from fateflow.landscape.measure import measure_landscape
+from fateflow.landscape.stored import Landscape, store_landscape
+from fateflow.pl import _uncertainty as plots
+from fateflow.pl.canvas import FigureFolder
 from fateflow.rpc.job import Job
 from fateflow.settings.uncertainty import UncertaintySettings
+from fateflow.uncertainty.read import read_experiment
 
 logger = logging.getLogger(__name__)
 
 LIBRARIES = ("numba", "numpy", "scipy")
+FIGURES = {  # Each with the table that it cannot do without.
+    "landscape": (plots.uncertainty_landscape, "landscape"),
+    "lineage": (plots.uncertainty_tree, "cells"),
+    "correlates": (plots.uncertainty_correlates, "genes"),
+    "profiles": (plots.uncertainty_profiles, "profiles"),
+    "network": (plots.uncertainty_network, "network_genes"),
+    "lag": (plots.uncertainty_lag, "lag_curves"),
+}
 
 
 def run(job: Job, settings: UncertaintySettings) -> None:
-    problem = read_problem(job.inputs, settings, job.warn)
-    analysis = analyse(problem, find_structure(problem, job.progress, job.warn), job.progress)
-    results = summarise(analysis)
-    for caution in cautions(results):
-        job.warn(caution)
-    write_tables(analysis, job.folder)
-    draw_figures(analysis, job.folder)
-    job.summarise("uncertainty", settings, LIBRARIES, results)
-    _log_findings(results)
+    landscape = measure_landscape(read_experiment(job.inputs, settings, job.warn), job)
+    for name, table in landscape.tables.items():
+        write_table(table, job.folder / f"{name}.csv")
+    _draw(landscape, FigureFolder(job.folder, job.warn))
+    # By these the report tells which run the folder belongs to.
+    digests = {f"{role}_sha256": (file := job.inputs.get(role)) and file.digest for role in ("expression", "velocity")}
+    job.summarise("uncertainty", settings, LIBRARIES, landscape.summary | digests)
+    _log_findings(landscape.summary)
 
 
-def _log_findings(results: dict[str, Any]) -> None:
-    for path in results["paths"]:
+def _draw(landscape: Landscape, figures: FigureFolder) -> None:
+    cells = AnnData(obs=pd.DataFrame(index=pd.RangeIndex(landscape.summary["cells_read"]).astype(str)))
+    store_landscape(cells, "uncertainty", landscape)
+    for name, (plot, table) in FIGURES.items():
+        if table in landscape.tables:
+            with figures.saving(name):
+                plot(cells)
+
+
+def _log_findings(summary: dict[str, Any]) -> None:
+    for path in summary["paths"]:
         raw, controlled = ("a hill" if each["hill"] else "no hill" for each in (path, path["controlled"]))
         logger.info("%s: %s; controlled for expression level, %s.", " > ".join(path["clusters"]), raw, controlled)
-    for lag in results["lags"]:
+    for lag in summary["lags"]:
         verdicts = lag["verdict"], lag["controlled"]["verdict"]
         logger.info("Lag on the way to %s: %s; controlled, %s.", lag["clusters"][-1], *verdicts)

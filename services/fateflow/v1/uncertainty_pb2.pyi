@@ -29,7 +29,7 @@ class UncertaintyServiceRunResponse(_message.Message):
     def __init__(self, event: _Optional[_Union[_jobs_pb2.JobEvent, _Mapping]] = ...) -> None: ...
 
 class UncertaintySettings(_message.Message):
-    __slots__ = ("seed", "threads", "data_type", "skip_type_check", "layer", "sheet", "genes_in_rows", "ignore", "time_key", "root", "root_cell", "early_marker", "late_marker", "cluster_key", "clusters", "clustering", "clustering_runs", "clustering_seeds", "edge", "max_silent_per_cell", "max_silent_per_gene", "top_genes", "dropout", "threshold_sds", "threshold_scope", "embedding", "ignore_fit_edges")
+    __slots__ = ("seed", "threads", "data_type", "skip_type_check", "layer", "sheet", "genes_in_rows", "ignore", "time_key", "root", "root_cell", "early_marker", "late_marker", "cluster_key", "clusters", "clustering", "clustering_runs", "clustering_seeds", "edge", "max_silent_per_cell", "max_silent_per_gene", "top_genes", "dropout", "threshold_sds", "threshold_scope", "embedding", "ignore_fit_edges", "ct_limit")
     SEED_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
     DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,7 @@ class UncertaintySettings(_message.Message):
     THRESHOLD_SCOPE_FIELD_NUMBER: _ClassVar[int]
     EMBEDDING_FIELD_NUMBER: _ClassVar[int]
     IGNORE_FIT_EDGES_FIELD_NUMBER: _ClassVar[int]
+    CT_LIMIT_FIELD_NUMBER: _ClassVar[int]
     seed: int
     threads: int
     data_type: str
@@ -84,4 +85,5 @@ class UncertaintySettings(_message.Message):
     threshold_scope: str
     embedding: str
     ignore_fit_edges: bool
-    def __init__(self, seed: _Optional[int] = ..., threads: _Optional[int] = ..., data_type: _Optional[str] = ..., skip_type_check: _Optional[bool] = ..., layer: _Optional[str] = ..., sheet: _Optional[str] = ..., genes_in_rows: _Optional[bool] = ..., ignore: _Optional[_Iterable[str]] = ..., time_key: _Optional[str] = ..., root: _Optional[str] = ..., root_cell: _Optional[str] = ..., early_marker: _Optional[str] = ..., late_marker: _Optional[str] = ..., cluster_key: _Optional[str] = ..., clusters: _Optional[int] = ..., clustering: _Optional[str] = ..., clustering_runs: _Optional[int] = ..., clustering_seeds: _Optional[int] = ..., edge: _Optional[_Iterable[str]] = ..., max_silent_per_cell: _Optional[float] = ..., max_silent_per_gene: _Optional[float] = ..., top_genes: _Optional[float] = ..., dropout: _Optional[str] = ..., threshold_sds: _Optional[float] = ..., threshold_scope: _Optional[str] = ..., embedding: _Optional[str] = ..., ignore_fit_edges: _Optional[bool] = ...) -> None: ...
+    ct_limit: float
+    def __init__(self, seed: _Optional[int] = ..., threads: _Optional[int] = ..., data_type: _Optional[str] = ..., skip_type_check: _Optional[bool] = ..., layer: _Optional[str] = ..., sheet: _Optional[str] = ..., genes_in_rows: _Optional[bool] = ..., ignore: _Optional[_Iterable[str]] = ..., time_key: _Optional[str] = ..., root: _Optional[str] = ..., root_cell: _Optional[str] = ..., early_marker: _Optional[str] = ..., late_marker: _Optional[str] = ..., cluster_key: _Optional[str] = ..., clusters: _Optional[int] = ..., clustering: _Optional[str] = ..., clustering_runs: _Optional[int] = ..., clustering_seeds: _Optional[int] = ..., edge: _Optional[_Iterable[str]] = ..., max_silent_per_cell: _Optional[float] = ..., max_silent_per_gene: _Optional[float] = ..., top_genes: _Optional[float] = ..., dropout: _Optional[str] = ..., threshold_sds: _Optional[float] = ..., threshold_scope: _Optional[str] = ..., embedding: _Optional[str] = ..., ignore_fit_edges: _Optional[bool] = ..., ct_limit: _Optional[float] = ...) -> None: ...
