@@ -12,11 +12,11 @@ from pathlib import Path
 import anndata
 import numpy as np
 import scvelo
+from fateflow.downstream.chapters.flow import Space
+from fateflow.downstream.inputs.fitted import read_fitted
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import FATEFLOW, cost_of, markdown_table, real_data
-from fateflow.downstream.chapters.flow import Space
-from fateflow.downstream.inputs.fitted import read_fitted
 from fateflow.flow.graph import velocity_graph
 from fateflow.flow.subspace import headings_along
 from fateflow.model.ensemble import Model

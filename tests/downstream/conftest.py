@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
-
 from fateflow.downstream.inputs.fitted import read_fitted
 from fateflow.downstream.inputs.names import GeneNames
+
 from fateflow.model.ensemble import Model
 from fateflow.posterior.file import load_fit
 from fateflow.rpc.job import Input

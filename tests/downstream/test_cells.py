@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-
 from fateflow.downstream.findings import Findings
+
 from fateflow.downstream.run import _write_cells
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import h5py
 import pytest
+from fateflow.downstream.inputs.labels import find_transitions, read_design
 from scipy import sparse
 
 from fateflow.downstream.command import FILES, FIT_FILES
-from fateflow.downstream.inputs.labels import find_transitions, read_design
 from fateflow.downstream.service import SERVICE
 from fateflow.errors import InputError
 from fateflow.settings.downstream import DownstreamSettings

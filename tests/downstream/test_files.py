@@ -6,8 +6,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-
 from fateflow.downstream.inputs.names import GeneNames
+
 from fateflow.errors import InputError
 from fateflow.io.gene_lists import read_gene_list, read_gene_sets, read_orthologues
 from fateflow.io.motifs import log_affinities, read_jaspar, read_probound

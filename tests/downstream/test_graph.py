@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import scvelo
 import torch
-
 from fateflow.downstream.chapters.flow import Space
+
 from fateflow.flow import graph
 from fateflow.flow.subspace import headings_along, headings_of
 from fateflow.model.ensemble import GRID_STEP, MOST_ROWS

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fateflow.downstream.inputs.labels import Design
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans
 
-from fateflow.downstream.inputs.labels import Design
 from fateflow.flow.transitions import cbdir, confidence
 from fateflow.io.motifs import Mode, Motif
 from fateflow.modules.activity import Modules

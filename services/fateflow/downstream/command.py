@@ -35,7 +35,7 @@ def downstream(fit: PathLike, out: PathLike, *, server: str | None = None, **opt
     from fateflow.rpc.client import run_step
     from fateflow.rpc.service import numbered_roles
 
-    inputs = _fit_files(Path(fit), Path(out))
+    inputs = _fit_files(Path(fit))
     for role in FILES:
         if given := options.pop(role, None):
             paths = [Path(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
@@ -46,11 +46,9 @@ def downstream(fit: PathLike, out: PathLike, *, server: str | None = None, **opt
     return json.loads((Path(out) / SUMMARY_FILE).read_text(encoding="utf-8"))
 
 
-def _fit_files(fit: Path, out: Path) -> dict[str, Path]:
+def _fit_files(fit: Path) -> dict[str, Path]:
     if missing := [name for name in FIT_FILES.values() if not (fit / name).is_file()]:
         raise InputError(f"{fit} is not the folder of a fit: it has no {missing[0]}. Give the --out of 'fateflow fit'.")
-    if out.resolve() == fit.resolve():
-        raise InputError(f"The results would replace the fit's own {SUMMARY_FILE} in {fit}. Choose another --out.")
     return {role: fit / name for role, name in FIT_FILES.items()}
 
 

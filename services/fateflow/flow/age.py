@@ -4,10 +4,18 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from fateflow.core.columns import as_times, require_column
+from fateflow.core.fit_view import FitView
 from fateflow.flow.lineages import Lineages
+from fateflow.settings.spelling import option
 
 LEAST_CELLS = 5
 LEAST_CLUSTERS = 3
+
+
+def read_ages(view: FitView, key: str) -> np.ndarray:
+    column = require_column(view.adata.obs, key, option("age_key"), view.name)
+    return as_times(column, f"{option('age_key')}: the column '{key}' of {view.name}")
 
 
 def time_against_age(

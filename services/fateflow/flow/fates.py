@@ -1,137 +1,136 @@
-"""Terminal states and fate probabilities, by CellRank's GPCCA (Lange et al. 2022; Reuter et al. 2018).
+"""Terminal states at the ends of the skeleton, and the chance that a walk along the arrows ends in each.
 
-Without PETSc, CellRank makes its matrix dense. So it gets the walk between a few hundred groups of like cells.
+The chances are the absorption probabilities of Lange et al. 2022 (CellRank), Nature Methods 19:159.
 """
 
-import contextlib
-import io
-import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from scipy import linalg, sparse
 
-from fateflow.flow.lineages import Lineages
+from fateflow.core.fit_view import commonest, numbered_repeats
+from fateflow.errors import InputError
+from fateflow.flow.skeleton import Skeleton
+from fateflow.settings.spelling import option
 
-GROUPS = 200
-MACROSTATES = (4, 12)
-CORE_SHARE = 0.8  # Of the time that a walk spends in a macrostate.
-LAST_SHARE = 0.2  # Of a cluster that the user named as an end state.
-JUMP_CHANCE = 1e-8  # To anywhere, so that a walk on an island of the graph still ends.
-
-
-class Fates(NamedTuple):
-    macrostates: pd.DataFrame  # `cluster`, `time`, `stability` and `terminal`
-    terminal: pd.Categorical  # (cells,) the terminal state that a cell is part of, if any
-    probabilities: np.ndarray  # (cells, terminal states)
+LAST_SHARE = 0.2  # Of an end, or of a cluster that the user named: its terminal cells.
+MANY_LAST_CELLS, LAST_SHARE_OF_MANY = 30, 0.05  # A long end runs through several stages, of which only the last counts.
+STRAY_SHARE = 0.2  # A stretch or a lineage with less of a named cluster holds only strays of it.
+MOST_POOLS = 2000  # The walk is solved between this many pools of like cells, or between the cells if they are fewer.
+LEAK = 1e-6  # A step's chance to follow the skeleton instead, which carries a walk over a gap in the graph.
 
 
-class NoFatesError(Exception):
-    """GPCCA found no sound decomposition."""
+def terminal_states(
+    skeleton: Skeleton, time: np.ndarray, clusters: pd.Categorical, named: Sequence[str] = ()
+) -> pd.Categorical:
+    """(cells,) the state that a cell is part of, if any: the last cells of the `named` clusters, or of each end."""
+    ends = _tips(skeleton, time, "is_end")
+    names = [commonest(clusters[cells]) or skeleton.stretches["name"][end] for end, cells in ends.items()]
+    cores = list(ends.values())
+    if named:
+        starts = {commonest(clusters[cells]) for cells in _tips(skeleton, -time, "is_start").values()}
+        if wrong := [name for name in named if name in starts - set(names)]:
+            raise InputError(
+                f"{option('end_states')}: the fit starts in '{wrong[0]}', so its arrows lead away from there. "
+                f"Leave it out, or fit again with another {option('root')}."
+            )
+        names, cores = list(named), [_last_of_cluster(name, clusters, skeleton, time) for name in named]
+    state = np.full(len(time), -1)
+    for number, cells in enumerate(cores):
+        state[cells] = number
+    return pd.Categorical.from_codes(state, numbered_repeats(names))
 
 
-def find_fates(
-    transitions: sparse.csr_matrix, clusters: pd.Categorical, time: np.ndarray, lineages: Lineages, ends: Sequence[str]
-) -> Fates:
-    """`ends` are the clusters to take as terminal. Without any, the macrostates that lead no further are."""
-    cells = pd.DataFrame({"cluster": clusters, "stage": lineages.stage, "time": time})
-    group = _group_cells(cells)
-    groups = cells.groupby(group).agg({"cluster": "first", "stage": "first", "time": "mean"})
-    pooling = sparse.csr_matrix((np.ones(len(group), np.float32), (np.arange(len(group)), group)))
-    to_groups = transitions @ pooling
-    walk = (pooling.T @ to_groups).toarray().astype(float)
-    sizes = walk.sum(1)
-    walk /= sizes[:, None]
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            estimator = _estimator((1 - JUMP_CHANCE) * walk + JUMP_CHANCE / len(walk))
-            if ends:
-                table, cores = _named_states(groups, walk, ends)
-            else:
-                table, cores = _macrostates(groups, walk, _memberships(estimator, sizes / sizes.sum()), lineages)
-            names = list(dict.fromkeys(table["cluster"][table["terminal"]]))
-            state = np.full(len(groups), -1)
-            for name, core in zip(table["cluster"][table["terminal"]], cores[table["terminal"]], strict=True):
-                state[core] = names.index(name)
-            absorbed = _absorption(estimator, state)
-    except (ValueError, RuntimeError, linalg.LinAlgError) as error:
-        raise NoFatesError(str(error)) from error
-    probabilities = np.where(state[group, None] >= 0, absorbed[group], to_groups @ absorbed).astype(np.float32)
-    return Fates(table, pd.Categorical.from_codes(state[group], names), probabilities)
+def fate_probabilities(
+    transitions: sparse.csr_matrix, terminal: pd.Categorical, skeleton: Skeleton, time: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """(cells, states). A row sums to 1, or is 0 if the skeleton leads from that cell to none of the states.
 
-
-def _group_cells(cells: pd.DataFrame) -> np.ndarray:
-    """(cells,) groups of one cluster, one module and a short stretch of time."""
-    alike = cells.groupby(["cluster", "stage"], observed=True, dropna=False)
-    size = alike["time"].transform("size")
-    parts = np.rint(size / max(len(cells) / GROUPS, 1)).clip(lower=1)
-    part = (alike["time"].rank(method="first") - 1) * parts // size
-    return cells.groupby([alike.ngroup(), part]).ngroup().to_numpy()
-
-
-def _estimator(walk: np.ndarray) -> Any:
-    import cellrank
-
-    cellrank.settings.verbosity = 0
-    groups = AnnData(np.zeros((len(walk), 1)))
-    return cellrank.estimators.GPCCA(cellrank.kernels.PrecomputedKernel(sparse.csr_matrix(walk), adata=groups))
-
-
-def _memberships(estimator: Any, start: np.ndarray) -> np.ndarray:
-    """(groups, macrostates)"""
-    fewest, most = MACROSTATES
-    estimator.compute_schur(most + 1, initial_distribution=start, method="brandts", verbose=False)
-    for limit in range(most, fewest, -1):
-        # CellRank refuses a count that splits a complex pair of eigenvalues, or that leaves a macrostate empty.
-        with contextlib.suppress(ValueError):
-            return estimator.compute_macrostates([fewest, limit], n_cells=1).macrostates_memberships.X
-    raise NoFatesError(f"no count of macrostates from {fewest} to {most} fits the graph")
-
-
-def _macrostates(
-    groups: pd.DataFrame, walk: np.ndarray, memberships: np.ndarray, lineages: Lineages
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """A row and a core for each. CellRank's fixed stability of 0.96 would move with the number of cells, so a
-    macrostate is terminal unless most walks that leave it go on to a later one of its own lineage.
+    `points` are the cells' (cells, dimensions) places, by which like ones are pooled.
     """
-    found = memberships.argmax(1) == np.unique(memberships.argmax(1))[:, None]
-    dwell = np.array([_dwelling(walk, members) for members in found])
-    table = _describe(groups, walk, found, dwell)
-    stage = np.array([np.bincount(groups["stage"], weights).argmax() for weights in dwell])
-    time = table["time"].to_numpy()
-    onward = (lineages.paths.T @ lineages.paths)[np.ix_(stage, stage)] & (time > time[:, None])
-    exits = dwell @ walk @ found.T * ~np.eye(len(found), dtype=bool)
-    table["terminal"] = (exits * onward).sum(1) <= exits.sum(1) / 2
-    share_of_denser = np.array([(weights > weights[:, None]) @ weights for weights in dwell])
-    return table, found & (share_of_denser < CORE_SHARE)
+    state = terminal.codes.astype(int)
+    ahead = _states_ahead(state, len(terminal.categories), skeleton, time)
+    walking = np.flatnonzero(ahead.any(1))
+    by_skeleton = ahead[walking] / ahead[walking].sum(1, keepdims=True)
+    pool = _pools(state[walking], skeleton.stretch[walking], time[walking], points[walking])
+    first = walking[np.unique(pool, return_index=True)[1]]
+    members = sparse.csr_matrix((np.ones(len(pool), np.float32), (walking, pool)), (len(state), len(first)))
+
+    steps = (transitions @ members)[walking].astype(float)  # (walking cells, pools)
+    group = skeleton.group
+    steps.data *= np.repeat(group[walking], np.diff(steps.indptr)) == group[first][steps.indices]
+    totals = steps @ np.ones(len(first))
+    steps = sparse.diags((1 - LEAK) / totals.clip(1e-300)) @ steps
+    leaked = np.where(totals > 0, LEAK, 1)[:, None] * by_skeleton
+
+    mean = sparse.diags(1 / np.bincount(pool)) @ members[walking].T
+    between, free = (mean @ steps).tocsr(), state[first] < 0
+    absorbed = (state[first, None] == np.arange(ahead.shape[1])).astype(float)
+    system = (sparse.identity(free.sum()) - between[free][:, free]).toarray(order="F")
+    known = (between @ absorbed + mean @ leaked)[free]
+    absorbed[free] = linalg.lu_solve(linalg.lu_factor(system, overwrite_a=True), known)
+
+    chances = np.zeros(ahead.shape, np.float32)
+    chances[walking] = np.where(free[pool, None], steps @ absorbed + leaked, absorbed[pool]).clip(0, 1)
+    return chances
 
 
-def _named_states(groups: pd.DataFrame, walk: np.ndarray, ends: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
-    is_late = groups.groupby("cluster", observed=True)["time"].rank(pct=True) > 1 - LAST_SHARE
-    cores = np.array([is_late & (groups["cluster"] == name) for name in ends])
-    return _describe(groups, walk, cores, cores / cores.sum(1, keepdims=True)).assign(terminal=True), cores
+def describe_states(
+    transitions: sparse.csr_matrix, terminal: pd.Categorical, skeleton: Skeleton, time: np.ndarray
+) -> pd.DataFrame:
+    """`stability` is the chance that a step stays within the state, and `verdict` that of its stretch."""
+    rows = []
+    for number, name in enumerate(terminal.categories):
+        cells = np.flatnonzero(terminal.codes == number)
+        steps = transitions[cells]
+        verdict = skeleton.stretches["verdict"][np.bincount(skeleton.stretch[cells]).argmax()]
+        stability = float(steps[:, cells].sum() / max(steps.sum(), 1e-30))
+        rows.append((name, float(time[cells].mean()), stability, True, len(cells), verdict))
+    return pd.DataFrame(rows, columns=["cluster", "time", "stability", "terminal", "cells", "verdict"])
 
 
-def _dwelling(walk: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """(groups,) where the walks that stay among `members` end up: their quasi-stationary distribution."""
-    values, vectors = linalg.eig(walk[np.ix_(members, members)].T + JUMP_CHANCE)
-    weights = np.zeros(len(walk))
-    weights[members] = np.abs(vectors[:, values.real.argmax()])
-    return weights / weights.sum()
+def _tips(skeleton: Skeleton, time: np.ndarray, kind: str) -> dict[int, np.ndarray]:
+    """The latest cells of each stretch of a `kind` that has any."""
+    tips = {}
+    for stretch in np.flatnonzero(skeleton.stretches[kind]).tolist():
+        if len(cells := np.flatnonzero(skeleton.stretch == stretch)):
+            count = min(LAST_SHARE * len(cells), max(MANY_LAST_CELLS, LAST_SHARE_OF_MANY * len(cells)))
+            tips[stretch] = _latest(cells, time, count)
+    return tips
 
 
-def _describe(groups: pd.DataFrame, walk: np.ndarray, members: np.ndarray, dwell: np.ndarray) -> pd.DataFrame:
-    clusters = pd.DataFrame(dwell.T).groupby(groups["cluster"], observed=True).sum().idxmax().astype(str)
-    stability = (dwell @ walk * members).sum(1)
-    return pd.DataFrame({"cluster": clusters, "time": dwell @ groups["time"].to_numpy(), "stability": stability})
+def _last_of_cluster(name: str, clusters: pd.Categorical, skeleton: Skeleton, time: np.ndarray) -> np.ndarray:
+    cells = np.flatnonzero((clusters == name) & (skeleton.stretch >= 0))
+    if not len(cells):
+        raise InputError(f"{option('end_states')}: the cells of '{name}' are joined to no lineage. Leave it out.")
+    # Times compare only along a lineage, and a cluster may lie on several.
+    held = np.bincount(skeleton.stretch[cells], minlength=len(skeleton.reaches))
+    on = np.flatnonzero(held >= STRAY_SHARE * held.max())
+    last = on[skeleton.reaches[np.ix_(on, on)].sum(1) == 1]
+    parts = [cells[skeleton.stretch[cells] == stretch] for stretch in (last if len(last) else on)]
+    return np.concatenate([_latest(part, time, LAST_SHARE * len(part)) for part in parts])
 
 
-def _absorption(estimator: Any, state: np.ndarray) -> np.ndarray:
-    """(groups, terminal states). The states go by number, as CellRank splits a name at its commas."""
-    numbers = [str(number) for number in range(state.max() + 1)]
-    estimator.set_terminal_states({name: estimator.adata.obs_names[state == int(name)] for name in numbers})
-    estimator.compute_fate_probabilities(solver="direct", use_petsc=False, show_progress_bar=False)
-    return estimator.fate_probabilities[numbers].X
+def _latest(cells: np.ndarray, time: np.ndarray, count: float) -> np.ndarray:
+    return cells[np.argsort(time[cells], kind="stable")[-int(np.ceil(count)) :]]
+
+
+def _states_ahead(state: np.ndarray, states: int, skeleton: Skeleton, time: np.ndarray) -> np.ndarray:
+    """(cells, states) whether the skeleton leads from a cell to a state."""
+    stretch, last = skeleton.stretch, np.full((len(skeleton.reaches), states), -np.inf)
+    np.maximum.at(last, (stretch[state >= 0], state[state >= 0]), time[state >= 0])
+    further = (skeleton.reaches & ~np.eye(len(last), dtype=bool)) @ np.isfinite(last)
+    return (further[stretch] | (time[:, None] <= last[stretch])) & (stretch >= 0)[:, None]
+
+
+def _pools(state: np.ndarray, stretch: np.ndarray, time: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(cells,) numbers from 0. A pool lies on one stretch, and holds either terminal cells of one state or none."""
+    from sklearn.metrics import pairwise_distances_argmin  # A refusal need not wait for it.
+
+    part, stride = -1 - state, -(-(state < 0).sum() // MOST_POOLS)
+    for each in np.unique(stretch[state < 0]):
+        cells = np.flatnonzero((stretch == each) & (state < 0))
+        seeds = cells[np.argsort(time[cells], kind="stable")[::stride]]
+        part[cells] = pairwise_distances_argmin(points[cells], points[seeds]) if stride > 1 else np.arange(len(cells))
+    return np.unique(np.column_stack([stretch, part]), axis=0, return_inverse=True)[1].ravel()

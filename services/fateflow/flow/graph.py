@@ -53,6 +53,16 @@ def velocity_graph(
     return VelocityGraph(*(sparse.csr_matrix((part, links.indices, links.indptr), links.shape) for part in parts))
 
 
+def by_sign(cosines: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
+    """The positive entries and the negative ones, which scVelo keeps apart."""
+
+    def entries(kept: np.ndarray) -> sparse.csr_matrix:
+        starts = np.r_[0, np.add.reduceat(kept, cosines.indptr[:-1], dtype=np.int32).cumsum()]
+        return sparse.csr_matrix((cosines.data[kept], cosines.indices[kept], starts), cosines.shape)
+
+    return entries(cosines.data > 0), entries(cosines.data < 0)
+
+
 def graph_arrows(transitions: sparse.csr_matrix, embedding: np.ndarray) -> np.ndarray:
     """(cells, 2) the expected step on the embedding, less that of a cell with no preference."""
     spans = map(slice, transitions.indptr, transitions.indptr[1:])

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+from scipy.sparse.csgraph import shortest_path
 
-from fateflow.downstream.inputs.labels import numbered_repeats
-from fateflow.model.ensemble import Model
+from fateflow.core.fit_view import FitView, commonest, numbered_repeats
 
 LAST_SHARE = 0.25  # Of the cells on a lineage's last module: those that name it.
 
@@ -18,23 +17,34 @@ class Lineages:
     stage: np.ndarray  # (cells,) the module that went on last in each cell
 
     @classmethod
-    def of(cls, model: Model, clusters: pd.Categorical) -> "Lineages":
-        paths, own, time = model.tree.paths.numpy(), model.lineage.numpy(), model.time.numpy()
-        begun = (model.mean.switch_on.numpy() <= time[:, None]) & paths[own]
+    def of(cls, view: FitView) -> "Lineages":
+        modules, time, own = view.of_fit("uns", "modules"), view.time, view.lineage
+        parents = modules["follows"].to_numpy()
+        paths = descent(parents[None] == np.arange(len(parents))[:, None]).T[~np.isin(range(len(parents)), parents)]
+        begun = (modules["switch_on"].to_numpy() <= time[:, None]) & paths[own]
         # A module follows only earlier ones, so along a path the highest number is the latest.
-        stage = np.where(begun.any(1), (begun * np.arange(paths.shape[1])).argmax(1), paths[own].argmax(1))
+        stage = np.where(begun.any(1), (begun * np.arange(1, len(parents) + 1)).argmax(1), paths[own].argmax(1))
         names = []
         for path in paths:
             cells = np.flatnonzero(stage == stage[path[stage]].max(initial=-1))
             last = cells[np.argsort(time[cells])[int((1 - LAST_SHARE) * len(cells)) :]]
-            names.append(f"to {clusters[last].value_counts().idxmax()}" if len(last) else "empty")
+            names.append(f"to {commonest(view.clusters[last]) or 'an unlabelled end'}" if len(last) else "empty")
         return cls(numbered_repeats(names), paths, stage)
 
     def members(self, lineage: int) -> np.ndarray:
         """(cells,) true on the lineage's own branch, and on the trunk that it shares with others."""
         return self.paths[lineage, self.stage]
 
+    def largest(self, most: int) -> list[int]:
+        sizes = np.array([self.members(lineage).sum() for lineage in range(len(self.names))])
+        return [int(lineage) for lineage in np.argsort(-sizes, kind="stable")[:most] if sizes[lineage]]
+
     def share_related(self, some: np.ndarray, others: np.ndarray) -> float:
         """The share of the pairs, one cell from each group, that lie on one lineage."""
         first, second = (np.bincount(self.stage[cells], minlength=self.paths.shape[1]) for cells in (some, others))
         return float(first @ (self.paths.T @ self.paths) @ second / (first.sum() * second.sum()))
+
+
+def descent(leads: np.ndarray) -> np.ndarray:
+    """(nodes, nodes) whether a node is, or leads in any number of steps to, another. `leads` holds the single steps."""
+    return np.isfinite(shortest_path(leads.astype(float, order="C"), unweighted=True))

@@ -5,12 +5,13 @@ many genes there are. A cosine needs only the part of the velocity that lies in 
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from fateflow.model.ensemble import Timeline
+if TYPE_CHECKING:  # It imports torch.
+    from fateflow.model.ensemble import Timeline
 
 MAIN_DIRECTIONS = 64
 RANDOM_DIRECTIONS = 64
@@ -58,7 +59,7 @@ def step_basis(landmarks: np.ndarray) -> np.ndarray:
     return np.hstack([main, rest])
 
 
-def headings_along(velocity: Timeline, basis: np.ndarray) -> Headings:
+def headings_along(velocity: "Timeline", basis: np.ndarray) -> Headings:
     centred = velocity.table - velocity.table.mean(1, keepdims=True)
     squares, products = np.vecdot(centred, centred), np.vecdot(centred[:-1], centred[1:])
     row, late, early = velocity.row, velocity.fraction, 1 - velocity.fraction

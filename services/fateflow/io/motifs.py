@@ -1,44 +1,27 @@
-"""Binding models from JASPAR matrices and from ProBound, and a promoter's affinity under them."""
+"""Binding models from JASPAR matrices and from ProBound. `name` is what the user calls a file, if not its path."""
 
 import io
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 from Bio import motifs
-from Bio.motifs.matrix import PositionSpecificScoringMatrix
-from Bio.Seq import reverse_complement
 
 from fateflow.errors import InputError
+from fateflow.io.paths import PathLike
 from fateflow.io.tables import open_text
-from fateflow.rpc.job import Input
+from fateflow.modules.motifs import BASES, Mode, Motif
 
-BASES = "ACGT"
 PSEUDOCOUNT = 0.2  # For each base: the 0.8 a column of Nishida et al. 2009, Nucleic Acids Research 37:939.
 JASPAR_FORM = "Each matrix needs a line '>ID NAME', then a row of counts for each of A, C, G and T."
 
 
-class Mode(NamedTuple):
-    """One way to bind. A window's affinity is the exponential of the sum of its terms."""
-
-    bases: np.ndarray  # (width, 4)
-    pairs: Sequence[np.ndarray] = ()  # For each distance d from 1, (width - d, 4, 4)
-    log_activity: float = 0.0
-
-
-@dataclass(frozen=True)
-class Motif:
-    name: str
-    factors: list[str]  # More than one for a dimer.
-    modes: list[Mode]
-
-
-def read_jaspar(file: Input) -> list[Motif]:
-    with open_text(file.path, file.name) as stream:
+def read_jaspar(path: PathLike, name: str | None = None) -> list[Motif]:
+    """Count matrices. One named `FOS::JUN` counts for both factors."""
+    name = name or str(path)
+    with open_text(Path(path), name) as stream:
         lines = [" ".join(line.split()) for line in stream if line.strip() and not line.startswith("#")]
     found = []
     # A matrix at a time, since the parser passes over one that is cut short.
@@ -53,19 +36,20 @@ def read_jaspar(file: Input) -> list[Motif]:
             odds = matrix.counts.normalize(pseudocounts=PSEUDOCOUNT).log_odds()
         except Exception:  # The parser raises Exception itself, among others.
             raise InputError(
-                f"{file.name} is not in JASPAR format at '{record.splitlines()[0][:40]}'. {JASPAR_FORM}"
+                f"{name} is not in JASPAR format at '{record.splitlines()[0][:40]}'. {JASPAR_FORM}"
             ) from None
         factors = re.sub(r"\(.*\)", "", matrix.name).split("::")  # As in 'TFAP2A(var.2)' and 'FOS::JUN'.
         found.append(Motif(matrix.matrix_id, factors, [Mode(np.log(2) * np.array([odds[base] for base in BASES]).T)]))
     if not found:
-        raise InputError(f"{file.name} is empty. {JASPAR_FORM}")
+        raise InputError(f"{name} is empty. {JASPAR_FORM}")
     return found
 
 
-def read_probound(file: Input) -> list[Motif]:
+def read_probound(path: PathLike, name: str | None = None) -> list[Motif]:
     """One model, or MotifCentral's list of them (Rube et al. 2022). With no metadata, the file names the factor."""
-    stem = PurePath(file.name).name.removesuffix(".gz").removesuffix(".json")
-    with open_text(file.path, file.name) as stream:
+    name = name or str(path)
+    stem = PurePath(name).name.removesuffix(".gz").removesuffix(".json")
+    with open_text(Path(path), name) as stream:
         text = stream.read()
     try:
         models = json.loads(text)
@@ -73,7 +57,7 @@ def read_probound(file: Input) -> list[Motif]:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         problem = f"no {error}" if isinstance(error, KeyError) else error
         raise InputError(
-            f"{file.name} is not a ProBound model of DNA binding ({problem}). Give one fit's JSON, or a list of them."
+            f"{name} is not a ProBound model of DNA binding ({problem}). Give one fit's JSON, or a list of them."
         ) from None
 
 
@@ -94,20 +78,3 @@ def _probound_motif(model: dict[str, Any], stem: str) -> Motif:
     metadata = model.get("metadata", {})
     factors = [factor["gene_symbol"] for factor in metadata.get("factors", []) if factor.get("gene_symbol")]
     return Motif(f"ProBound {metadata.get('fit_id', stem)}", factors or [stem], modes)
-
-
-def log_affinities(motif: Motif, sequences: Sequence[str]) -> np.ndarray:
-    """(sequences,) the log of the affinity, summed over all windows of both strands. They have one length."""
-    # A window that holds an N, and so any that spans two sequences, scores NaN.
-    width = max(len(mode.bases) for mode in motif.modes)
-    text = "N".join([*sequences, *map(reverse_complement, sequences)]) + "N" * width
-    stride, totals = len(sequences[0]) + 1, np.zeros(len(sequences))
-    for mode in motif.modes:
-        scores = PositionSpecificScoringMatrix(BASES, dict(zip(BASES, mode.bases.T, strict=True))).calculate(text)
-        scores = scores[: 2 * len(sequences) * stride].astype(float) + mode.log_activity
-        for distance, pairs in enumerate(mode.pairs, start=1):
-            codes = np.searchsorted(np.frombuffer(b"ACGT", np.uint8), np.frombuffer(text.encode(), np.uint8)).clip(0, 3)
-            for position, terms in enumerate(pairs):
-                scores += terms[codes[position:][: len(scores)], codes[position + distance :][: len(scores)]]
-        totals += np.nansum(np.exp(scores).reshape(2, len(sequences), stride), axis=(0, 2))
-    return np.log(totals.clip(np.finfo(float).tiny))

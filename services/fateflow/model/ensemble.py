@@ -35,7 +35,7 @@ class Course(NamedTuple):
     velocity: Timeline
 
 
-class Model:
+class Ensemble:
     def __init__(self, posterior: Posterior, draws: int, seed: int, origin: float) -> None:
         self.tree, self.lineage, self.origin = posterior.tree, posterior.lineage, origin
         sampled = [(draw.kinetics, draw.time) for draw in posterior.draws(draws, seed)]
@@ -51,15 +51,16 @@ class Model:
         """(draws, cells) on the scale of `obs["time"]`."""
         return on_one_scale(self.times).numpy() - self.origin
 
-    def velocity_draws(self) -> Iterator[Timeline]:
+    def velocity_draws(self, genes: np.ndarray) -> Iterator[Timeline]:
         for kinetics, time in zip(self.draws, self.times, strict=True):
-            yield _solve(kinetics, self.tree.paths, time, self.lineage).velocity
+            yield _solve(kinetics.of_genes(torch.as_tensor(genes)), self.tree.paths, time, self.lineage).velocity
 
-    def module_courses(self) -> Iterator[Course]:
+    def module_courses(self, genes: np.ndarray | None = None) -> Iterator[Course]:
         """At the posterior means. Cells of other lineages lie at time zero, before any module has made anything."""
+        kinetics = self.mean if genes is None else self.mean.of_genes(torch.as_tensor(genes))
         for module, alone in enumerate(torch.eye(self.tree.modules, dtype=torch.bool)):
             time = torch.where(self.tree.paths[self.lineage, module], self.time, 0)
-            yield _solve(self.mean, alone[None], time, torch.zeros_like(self.lineage))
+            yield _solve(kinetics, alone[None], time, torch.zeros_like(self.lineage))
 
 
 def _solve(kinetics: Kinetics, paths: Tensor, time: Tensor, lineage: Tensor) -> Course:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fateflow.flow.subspace import Headings, headings_along
-from fateflow.model.ensemble import Model
+from fateflow.core.fit_view import FitView
+
+if TYPE_CHECKING:  # The figures need no torch.
+    from fateflow.model.ensemble import Ensemble
 
 STATES = ("OFF", "Induction", "ON", "Repression")
 OFF_BELOW, ON_ABOVE = 0.05, 0.95  # Of normalised activation.
@@ -18,7 +21,6 @@ class Modules:
     normalised: np.ndarray  # (cells, M) as a share of the module's steady state
     states: np.ndarray  # (cells, M) index into STATES
     molecules: np.ndarray  # (M, G) spliced molecules, over all cells
-    headings: list[Headings]
 
     @property
     def count(self) -> int:
@@ -26,18 +28,12 @@ class Modules:
 
     @cached_property
     def cell_shares(self) -> np.ndarray:
-        """(cells, M) the part of each cell's spliced RNA that each module made."""
-        return self.activation / self.activation.sum(1, keepdims=True).clip(1e-30)
-
-    @cached_property
-    def common_scale(self) -> float:
-        """The activation at which every module's colour scale ends."""
-        return float(np.quantile(self.activation, 0.99))
+        return cell_shares(self.activation)
 
     @cached_property
     def scores(self) -> np.ndarray:
         """(M, G) the marker score: the part of each gene's spliced RNA that the module made."""
-        return self.molecules / self.molecules.sum(0).clip(1e-30)
+        return (self.molecules / self.molecules.sum(0).clip(1e-30)).astype(np.float32)
 
     @property
     def shares(self) -> np.ndarray:
@@ -50,20 +46,30 @@ class Modules:
         return np.argsort(-self.scores, axis=1, kind="stable")
 
 
-def describe_modules(model: Model, basis: np.ndarray) -> Modules:
-    activations, molecules, headings = [], [], []
-    for spliced, velocity in model.module_courses():
+def cell_shares(activation: np.ndarray) -> np.ndarray:
+    """(cells, M) the part of each cell's spliced RNA that each module made."""
+    return activation / activation.sum(1, keepdims=True).clip(1e-30)
+
+
+def module_columns(view: FitView, kind: str) -> np.ndarray:
+    """(cells, M) the "activation" or the "normalised" one, as `tl.modules` wrote it."""
+    modules = view.table("modules", "modules")["module"]
+    return np.column_stack([view.result("obs", f"module_{module}_{kind}", "modules") for module in modules])
+
+
+def describe_modules(model: "Ensemble") -> Modules:
+    activations, molecules = [], []
+    for spliced, _ in model.module_courses():
         rows = len(spliced.table)
         cells_per_row = np.bincount(spliced.row, 1 - spliced.fraction, rows)
         cells_per_row += np.bincount(spliced.row + 1, spliced.fraction, rows)
         activations.append(spliced.at_cells(spliced.table.sum(1)))
         molecules.append(cells_per_row @ spliced.table)
-        headings.append(headings_along(velocity, basis))
     activation = np.column_stack(activations)
     normalised = activation / model.mean.signature.sum(1).numpy()
     switches = model.mean.switch_on.numpy(), model.mean.switch_off.numpy()
     states = module_states(model.time.numpy(), normalised, *switches)
-    return Modules(activation, normalised, states, np.array(molecules), headings)
+    return Modules(activation, normalised, states, np.array(molecules))
 
 
 def module_states(time: np.ndarray, normalised: np.ndarray, on: np.ndarray, off: np.ndarray) -> np.ndarray:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fateflow.io.motifs import Motif, log_affinities
+from fateflow.modules.motifs import Motif, log_affinities
 from fateflow.modules.overlap import with_q_values
 
 # The paper takes 300 markers of 3,000 genes, and each factor's 10 strongest and 10 weakest promoters.
 MOST_MARKERS, MARKER_SHARE, EXTREMES = 300, 0.1, 10
+LEAST_PROMOTERS = 30
 TEST_COLUMNS = ["auc", "strongest_in_markers", "weakest_in_markers", "p_value"]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fateflow.downstream.inputs.labels import Design
+from fateflow.modules.design import Design
 from fateflow.modules.overlap import with_q_values
 
 LEVEL = 0.95

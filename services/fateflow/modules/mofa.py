@@ -1,14 +1,19 @@
 """MOFA factors of the same counts (Argelaguet et al. 2020), to hold the modules against."""
 
 import contextlib
+import importlib.util
 import io
+import random
 import warnings
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fateflow.downstream.inputs.fitted import CELLS_PER_READ, Fitted
+from fateflow.core.expression import log_normalise
+from fateflow.errors import InputError
+from fateflow.settings.spelling import option
 
 FACTORS = 10
 MOST_CELLS = 2000  # MOFA holds several dense copies of its input.
@@ -20,16 +25,26 @@ class Factors(NamedTuple):
     loadings: np.ndarray  # (G, factors)
 
 
-def mofa_factors(fitted: Fitted, seed: int) -> Factors:
-    from mofapy2.run.entry_point import entry_point
+def require_mofa() -> None:
+    if not importlib.util.find_spec("mofapy2"):
+        raise InputError(
+            f"{option('mofa')} needs mofapy2, which is not installed. Install fateflow with the extra 'mofa'."
+        )
 
-    cells = np.sort(np.random.default_rng(seed).permutation(len(fitted.obs))[:MOST_CELLS])
-    chunks = enumerate(zip(fitted.count_chunks("unspliced"), fitted.count_chunks("spliced"), strict=True))
-    counts = sparse.vstack([(u + s)[cells[cells // CELLS_PER_READ == i] % CELLS_PER_READ] for i, (u, s) in chunks])
-    logged = np.log1p(1e4 * counts.toarray() / np.asarray(counts.sum(1)).clip(1))
+
+def mofa_factors(chunks: Iterable[sparse.csr_matrix], cell_count: int, seed: int) -> Factors:
+    """`chunks` are the counts, a few cells at a time."""
+    cells = np.sort(np.random.default_rng(seed).permutation(cell_count)[:MOST_CELLS])
+    parts, start = [], 0
+    for chunk in chunks:
+        parts.append(chunk[cells[(cells >= start) & (cells < start + chunk.shape[0])] - start])
+        start += chunk.shape[0]
+    logged = log_normalise(sparse.vstack(parts, "csr"), 1e4, dtype=float).toarray()
     varies = logged.std(0) > 0
     scaled = (logged[:, varies] - logged[:, varies].mean(0)) / logged[:, varies].std(0)
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()), _generators_restored():
+        from mofapy2.run.entry_point import entry_point
+
         mofa = entry_point()
         mofa.set_data_options()
         mofa.set_data_matrix([[scaled]], likelihoods=["gaussian"])
@@ -41,3 +56,14 @@ def mofa_factors(fitted: Fitted, seed: int) -> Factors:
     loadings = np.zeros((len(varies), values.shape[1]))
     loadings[varies] = mofa.model.nodes["W"].getExpectation()[0]
     return Factors(cells, values, loadings)
+
+
+@contextlib.contextmanager
+def _generators_restored() -> Iterator[None]:
+    """MOFA seeds the global ones."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002

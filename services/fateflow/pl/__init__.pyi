@@ -1,3 +1,17 @@
+from ._checks import comparison as comparison
+from ._checks import loss as loss
+from ._checks import technical_terms as technical_terms
+from ._flow import arrows as arrows
+from ._flow import cbdir as cbdir
+from ._flow import fates as fates
+from ._flow import streamlines as streamlines
+from ._flow import time as time
+from ._flow import transitions as transitions
+from ._modules import module as module
+from ._modules import module_timeline as module_timeline
+from ._modules import transcription as transcription
+from ._samples import age as age
+from ._samples import conditions as conditions
 from ._spatial import spatial_abundance as spatial_abundance
 from ._spatial import spatial_times as spatial_times
 from ._spatial import spatial_training as spatial_training

@@ -1,93 +1,211 @@
-"""Arrows, time, transitions and fates."""
+"""Arrows, time, transitions and fates.
+
+Every plot of a fit takes the `key` that its analysis was given as `key_added`, and carries the verdict's stamp.
+"""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from fateflow.downstream.plots.scene import MOST_PANELS, TIME_LABEL, WIDE, Scene, panel_rows, panels
-from fateflow.flow.fates import Fates
-from fateflow.pl.canvas import shortened
+from fateflow.core.columns import as_labels
+from fateflow.core.fit_view import FitView
+from fateflow.core.genes import GeneNames
+from fateflow.errors import InputError
+from fateflow.flow.skeleton import Skeleton
+from fateflow.flow.transitions import time_variation
+from fateflow.pl.canvas import new_figure, one_panel, shortened
 from fateflow.pl.colours import BLUE, FAINT, FROM_ZERO, INK, ORANGE, VERMILION, category_colours
+from fateflow.pl.fit_panels import MOST_PANELS, TIME_LABEL, WIDE, fit_to_draw, panel_rows, panels
+from fateflow.pl.maps import CellMap
+from fateflow.pl.streams import FADED, draw_streams, explain_fading
 
 MOST_ARROWS = 700
+MAP_SIZE = 6.5, 5
 
 
-def streamlines(scene: Scene, arrows: np.ndarray) -> None:
-    with scene.figure("streamlines", 6.5, 5) as figure:
-        axes = figure.add_subplot()
-        scene.map.labels(axes, scene.clusters, alpha=0.55)
-        scene.streams(axes, arrows, density=1.9)
+def streamlines(
+    adata: AnnData,
+    *,
+    color: str | None = None,
+    basis: str = "umap",
+    density: float = 1.9,
+    key: str = "velocity",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the flow of the cells. Thicker lines are more decided, and pale ones have no support in the counts.
+
+    Parameters
+    ----------
+    adata
+        Cells with the arrows of `ff.tl.velocity_graph`.
+    color
+        A column of `obs`, or a fitted gene. Unset: the clusters.
+    basis
+        The embedding, as in `obsm["X_umap"]`.
+    density
+        How close the lines lie.
+    key
+        The `key_added` of the analysis.
+    ax
+        The axes to draw on. Unset: those of a new figure.
+
+    Examples
+    --------
+    >>> ff.tl.velocity_graph(adata, draws=10)
+    >>> ax = ff.pl.streamlines(adata, color="time")
+    """
+    with fit_to_draw(adata, key) as view:
+        steps, cells, supported = view.arrows(basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
+        colouring = _colouring(view, color)
+    with one_panel(ax, MAP_SIZE, view.verdict) as axes:
+        _backdrop(axes, cells, colouring, color, alpha=0.55)
+        draw_streams(axes, cells.points, steps, supported, density)
+        explain_fading(axes, supported)
+    return axes
 
 
-def arrows(scene: Scene, arrows: np.ndarray) -> None:
-    cells = scene.map.shown[:MOST_ARROWS]
-    typical = max(float(np.quantile(np.linalg.norm(arrows, axis=1), 0.9)), 1e-9)
-    scale = typical / (0.035 * np.ptp(scene.map.points, axis=0).mean())
-    with scene.figure("arrows", 6.5, 5) as figure:
-        axes = figure.add_subplot()
-        scene.map.labels(axes, scene.clusters, alpha=0.45)
-        style: dict = {
-            "angles": "xy",
-            "scale_units": "xy",
-            "scale": scale,
-            "width": 0.002,
-            "headwidth": 5,
-            "color": INK,
-        }
-        axes.quiver(*scene.map.points[cells].T, *arrows[cells].T, **style)
+def arrows(
+    adata: AnnData, *, color: str | None = None, basis: str = "umap", key: str = "velocity", ax: Axes | None = None
+) -> Axes:
+    """Draw the likely next step of a random sample of the cells. The parameters are those of `ff.pl.streamlines`.
+
+    Examples
+    --------
+    >>> ff.tl.velocity_graph(adata, draws=10)
+    >>> ax = ff.pl.arrows(adata)
+    """
+    with fit_to_draw(adata, key) as view:
+        steps, cells, supported = view.arrows(basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
+        colouring = _colouring(view, color)
+    shown, typical = cells.shown[:MOST_ARROWS], max(float(np.quantile(np.linalg.norm(steps, axis=1), 0.9)), 1e-9)
+    style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "width": 0.002, "headwidth": 5}
+    style["scale"] = typical / (0.035 * np.ptp(cells.points, axis=0).mean())
+    with one_panel(ax, MAP_SIZE, view.verdict) as axes:
+        _backdrop(axes, cells, colouring, color, alpha=0.45)
+        axes.quiver(*cells.points[shown].T, *steps[shown].T, color=np.where(supported[shown], INK, FADED), **style)
+        explain_fading(axes, supported)
+    return axes
 
 
-def time(scene: Scene, spread: np.ndarray, variation: np.ndarray) -> None:
-    with scene.figure("time", WIDE, 2.7) as figure:
+def time(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figure:
+    """Map the time that `ff.tl.velocity` gave each cell, its posterior sd, and their ratio.
+
+    Examples
+    --------
+    >>> figure = ff.pl.time(adata)
+    """
+    with fit_to_draw(adata, key) as view:
+        cells, spread = CellMap(view.embedding(basis)), view.time_sd
+    with new_figure((WIDE, 2.7), view.verdict) as figure:
         mean, sd, cv = figure.subplots(1, 3)
-        scene.map.values(mean, scene.time, TIME_LABEL)
-        scene.map.values(sd, spread, "Its posterior sd", FROM_ZERO, vmin=0, vmax=np.quantile(spread, 0.99))
-        scene.map.values(cv, variation, "Its CV: sd / time", FROM_ZERO, vmin=0, vmax=1)
+        cells.values(mean, view.time, TIME_LABEL)
+        cells.values(sd, spread, "Its posterior sd", FROM_ZERO, vmin=0, vmax=np.quantile(spread, 0.99))
+        cells.values(cv, time_variation(view.time, spread), "Its CV: sd / time", FROM_ZERO, vmin=0, vmax=1)
+    return figure
 
 
-def transition_times(scene: Scene, table: pd.DataFrame, times: np.ndarray) -> None:
-    table = table.sort_values("known", ascending=False, kind="stable").head(MOST_PANELS)
-    with scene.figure("transition_times", WIDE, 1.65 * panel_rows(len(table), 3) + 0.3) as figure:
+def transitions(adata: AnnData, *, key: str = "velocity") -> Figure:
+    """Draw the posterior times of the two clusters of each transition, after `ff.tl.transitions`.
+
+    Examples
+    --------
+    >>> ff.tl.transitions(adata)
+    >>> figure = ff.pl.transitions(adata)
+    """
+    view = FitView(adata, key)
+    table, times = view.table("transitions", "transitions"), view.table("cluster_times", "transitions")
+    table = table[table["same_lineage"]].sort_values("known", ascending=False, kind="stable").head(MOST_PANELS)
+    if table.empty:
+        raise InputError("No two clusters follow each other on one lineage, so there is no transition to draw.")
+    with new_figure((WIDE, 1.65 * panel_rows(len(table), 3) + 0.3), view.verdict) as figure:
         for axes, row in zip(panels(figure, len(table), min(len(table), 3)), table.to_dict("records"), strict=True):
-            pooled = {row[end]: times[:, scene.clusters == row[end]].ravel() for end in ("from", "to")}
-            first, last = np.quantile(np.concatenate(list(pooled.values())), [0.001, 0.999])
-            edges = np.linspace(first, last + 1e-3, 50)
-            shapes = [
-                axes.stairs(np.histogram(values, edges)[0] / len(values), edges, fill=True, color=colour, alpha=0.65)
-                for values, colour in zip(pooled.values(), (BLUE, ORANGE), strict=True)
-            ]
+            names = row["from"], row["to"]
+            both = times["time"][times["cluster"].isin(names)]
+            edges = np.linspace(both.min(), both.max() + 1e-3, 50)
+            for name, colour in zip(names, (BLUE, ORANGE), strict=True):
+                own = times[times["cluster"] == name]
+                shares = np.diff(np.interp(edges, own["time"], own["quantile"]))
+                axes.stairs(shares, edges, fill=True, color=colour, alpha=0.65)
             axes.margins(y=0.6)
-            axes.legend(shapes, [shortened(name) for name in pooled], loc="upper right", handlelength=1)
-            axes.set(title=f"Confidence {row['confidence']:.2f}", yticks=[])
+            axes.legend(axes.patches, map(shortened, names), loc="upper right", handlelength=1)
+            sure = view.verdict == row["evidence"] == "supported"
+            axes.set(title=f"Confidence {row['confidence']:.2f}" if sure else "Direction unknown", yticks=[])
             axes.spines["left"].set_visible(False)
         figure.supxlabel(TIME_LABEL, fontsize=9)
+    return figure
 
 
-def cbdir(scene: Scene, table: pd.DataFrame) -> None:
+def cbdir(adata: AnnData, *, key: str = "velocity", ax: Axes | None = None) -> Axes:
+    """Draw how straight the arrows cross the boundary of each transition that `ff.tl.transitions` was given.
+
+    Examples
+    --------
+    >>> ff.tl.velocity_graph(adata, draws=10)
+    >>> ff.tl.transitions(adata, transitions="stage2 -> stage3")
+    >>> ax = ff.pl.cbdir(adata)
+    """
+    view = FitView(adata, key)
+    table = view.table("cbdir", "transitions with the known ones")
     names = [f"{shortened(a, 20)} → {shortened(b, 20)}" for a, b in zip(table["from"], table["to"], strict=True)]
-    with scene.figure("cbdir", 6, min(0.8 + 0.28 * len(table), 20)) as figure:
-        axes = figure.add_subplot()
-        bars = axes.barh(
-            range(len(table)), table["cbdir"].fillna(0), color=np.where(table["cbdir"] < 0, VERMILION, BLUE)
-        )
-        axes.bar_label(bars, ["no boundary" if np.isnan(s) else f"{s:.2f}" for s in table["cbdir"]], padding=3)
+    with one_panel(ax, (6, min(0.8 + 0.28 * len(table), 20)), view.verdict) as axes:
+        scores = table["cbdir"]
+        bars = axes.barh(range(len(table)), scores.fillna(0), color=np.where(scores < 0, VERMILION, BLUE))
+        axes.bar_label(bars, ["no boundary" if np.isnan(score) else f"{score:.2f}" for score in scores], padding=3)
         axes.axvline(0, color=FAINT, linewidth=0.8)
         axes.set_yticks(range(len(table)), names)
         axes.set(xlim=(-1.2, 1.2), xlabel=f"CBDir, with {table['neighbours'].iloc[0]} neighbours")
         axes.invert_yaxis()
+    return axes
 
 
-def fates(scene: Scene, fates: Fates) -> None:
-    names = fates.terminal.categories[: MOST_PANELS - 1] if len(fates.terminal.categories) > 1 else []
-    count = 1 + len(names)
-    columns = 2 if count == 4 else min(count, 3)
-    with scene.figure("fates", max(3 * columns, 4), 2.6 * panel_rows(count, columns)) as figure:
-        first, *others = panels(figure, count, columns)
-        ends = fates.terminal.set_categories(scene.clusters.categories)  # In their clusters' colours.
-        scene.map.labels(first, ends, "Terminal states")
-        cells = scene.map.shown[ends.codes[scene.map.shown] >= 0]
-        colours = np.array(category_colours(len(ends.categories)))[ends.codes[cells]]
-        first.scatter(
-            scene.map.points[cells, 0], scene.map.points[cells, 1], s=14, c=colours, linewidths=0, rasterized=True
+def fates(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figure:
+    """Map the terminal states of `ff.tl.fates`, and each cell's chance to end in each.
+
+    Examples
+    --------
+    >>> ff.tl.velocity_graph(adata, draws=10)
+    >>> ff.tl.fates(adata)
+    >>> figure = ff.pl.fates(adata)
+    """
+    with fit_to_draw(adata, key) as view:
+        cells, states = CellMap(view.embedding(basis)), view.table("macrostates", "fates")
+        terminal, chances = (
+            view.result("obs", "terminal_state", "fates"),
+            view.result("obsm", "fate_probabilities", "fates"),
         )
-        for axes, name, chance in zip(others, names, fates.probabilities.T, strict=False):
-            scene.map.values(axes, chance, f"Chance to end as {shortened(name, 18)}", FROM_ZERO, vmin=0, vmax=1)
+    shown = states.head(0 if np.isclose(chances, 1).all() else MOST_PANELS - 1)
+    count = 1 + len(shown)
+    columns = 2 if count == 4 else min(count, 3)
+    # In the colours of their clusters.
+    ends = pd.Categorical(terminal.astype(object), list(dict.fromkeys([*view.clusters.categories, *states["cluster"]])))
+    with new_figure((max(3 * columns, 4), 2.6 * panel_rows(count, columns)), view.verdict) as figure:
+        first, *others = panels(figure, count, columns)
+        cells.labels(first, ends, "Terminal states")
+        last = cells.shown[ends.codes[cells.shown] >= 0]
+        colours = np.array(category_colours(len(ends.categories)))[ends.codes[last]]
+        first.scatter(cells.points[last, 0], cells.points[last, 1], s=14, c=colours, linewidths=0, rasterized=True)
+        for axes, state, chance in zip(others, shown.itertuples(), chances.T, strict=False):
+            title = f"Chance to end as {shortened(state.cluster, 18)}" + "\n(a guess)" * (state.verdict != "supported")
+            cells.values(axes, chance, title, FROM_ZERO, vmin=0, vmax=1)
+    return figure
+
+
+def _colouring(view: FitView, name: str | None) -> pd.Categorical | np.ndarray:
+    if name is None:
+        return view.clusters
+    if (column := view.of_fit("obs", name)) is not None or (column := view.adata.obs.get(name)) is not None:
+        return column.to_numpy(float, na_value=np.nan) if column.dtype.kind in "fiu" else as_labels(column)
+    if genes := GeneNames(view.var).find(name):
+        return view.relative_counts([min(genes)])[:, 0]
+    raise InputError(f"`color`: '{name}' is no column of obs, and no fitted gene.")
+
+
+def _backdrop(axes: Axes, cells: CellMap, colouring: Any, title: str | None, alpha: float) -> None:
+    if isinstance(colouring, pd.Categorical):
+        cells.labels(axes, colouring, shortened(title or ""), alpha)
+    else:
+        cells.values(axes, colouring, shortened(title), alpha=alpha)

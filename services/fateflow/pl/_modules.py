@@ -1,19 +1,28 @@
 """Modules over time and on the embedding, and the genes that they drive."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, to_rgba_array
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fateflow.downstream.plots.scene import TIME_LABEL, WIDE, Scene, panel_rows, panels, time_bins
-from fateflow.modules.activity import STATES, Modules
-from fateflow.pl.canvas import shortened
+from fateflow.core.fit_view import FitView
+from fateflow.errors import InputError
+from fateflow.flow.age import read_ages
+from fateflow.flow.lineages import Lineages
+from fateflow.flow.skeleton import Skeleton
+from fateflow.modules.activity import STATES, cell_shares, module_columns
+from fateflow.modules.markers import Markers
+from fateflow.pl.canvas import new_figure, shortened
 from fateflow.pl.colours import FROM_ZERO, INK, SEQUENTIAL, category_colours
+from fateflow.pl.fit_panels import TIME_LABEL, WIDE, fit_to_draw, panel_rows, panels, time_bins
+from fateflow.pl.maps import CellMap
+from fateflow.pl.streams import draw_streams
 
 # Grey, light green, green and orange, as published, in shades that also differ in lightness.
 STATE_COLOURS = ("#E3E5E8", "#86D0A4", "#00573F", "#D96A00")
@@ -23,60 +32,127 @@ CURVE_POINTS = 400
 TIGHT_LEGEND: dict[str, Any] = {"handlelength": 0.9, "handletextpad": 0.4, "columnspacing": 0.8, "fontsize": 7.5}
 
 
-def timeline(scene: Scene, modules: Modules, distinct: list[int], ages: np.ndarray | None) -> None:
-    lineages, strips = scene.largest_lineages(MOST_LINEAGES), 1 if ages is None else 2
-    colours = category_colours(len(scene.clusters.categories))
+def module_timeline(adata: AnnData, *, key: str = "velocity") -> Figure:
+    """Draw each module's activation along each lineage, over the clusters and any real age, after `ff.tl.modules`.
+
+    Examples
+    --------
+    >>> ff.tl.modules(adata)
+    >>> figure = ff.pl.module_timeline(adata)
+    """
+    with fit_to_draw(adata, key) as view:
+        normalised, distinct, lineages = (
+            module_columns(view, "normalised"),
+            Markers.of(view).distinct,
+            Lineages.of(view),
+        )
+        ages = read_ages(view, column) if (column := view.analyses.get("age_key")) else None
+    shown, strips = lineages.largest(MOST_LINEAGES), 1 if ages is None else 2
+    colours = category_colours(max(len(view.clusters.categories), 1))
     named: set[int] = set()
-    with scene.figure("module_timeline", WIDE, 1.0 + 1.5 * len(lineages)) as figure:
-        grid = figure.subplots(len(lineages), sharex=True, squeeze=False)[:, 0]
-        for axes, lineage in zip(grid, lineages, strict=True):
-            members = scene.lineages.members(lineage)
-            cells = _along_time(scene.time, members)
-            for module in (module for module in distinct if scene.lineages.paths[lineage, module]):
-                time, curve = scene.time[cells], modules.normalised[cells, module]
+    with new_figure((WIDE, 1.0 + 1.5 * len(shown)), view.verdict) as figure:
+        grid = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
+        for axes, lineage in zip(grid, shown, strict=True):
+            members = lineages.members(lineage)
+            cells = _along_time(view.time, members)
+            for number in (number for number in distinct if lineages.paths[lineage, number]):
+                time, curve = view.time[cells], normalised[cells, number]
                 axes.plot(time, curve, color=INK, linewidth=1)
                 axes.fill_between(time, curve, color=INK, alpha=0.06, linewidth=0)
                 peak = np.flatnonzero(curve >= 0.99 * curve.max())[0]
-                axes.text(time[peak], curve[peak] + 0.04, str(module), ha="center", fontweight="bold")
-            edges, bins = time_bins(scene.time[members])
-            commonest = pd.Series(scene.clusters.codes[members]).groupby(bins).agg(lambda codes: codes.mode()[0])
-            named |= set(commonest) - {-1}
-            _strip(axes, edges, commonest[commonest >= 0], 0, ListedColormap(colours), (-0.5, len(colours) - 0.5))
+                axes.text(time[peak], curve[peak] + 0.04, str(number), ha="center", fontweight="bold")
+            edges, bins = time_bins(view.time[members])
+            codes = view.clusters.codes[members]
+            commonest = (
+                pd.Series(codes[codes >= 0]).groupby(bins[codes >= 0]).agg(lambda own: np.bincount(own).argmax())
+            )
+            named |= set(commonest)
+            _strip(axes, edges, commonest, 0, ListedColormap(colours), (-0.5, len(colours) - 0.5))
             if ages is not None:
                 span = ages.min(), ages.max()
                 age = _strip(axes, edges, pd.Series(ages[members]).groupby(bins).mean(), 1, SEQUENTIAL, span)
-            axes.set(title=f"Lineage {shortened(scene.lineages.names[lineage], 60)}", yticks=[0, 1])
+            axes.set(title=f"Lineage {shortened(lineages.names[lineage], 60)}", yticks=[0, 1])
             axes.set_ylim(-0.04 - 0.16 * strips, 1.22)
         grid[-1].set_xlabel(TIME_LABEL)
         figure.supylabel("Normalised activation", fontsize=9)
         if ages is not None:
             figure.colorbar(age, ax=grid, label="Real age (lower strip)", shrink=0.6, pad=0.01)
-        codes = sorted(named)[:MOST_STRIP_NAMES]
-        names = [shortened(scene.clusters.categories[code], 20) for code in codes]
-        figure.legend([Patch(color=colours[code]) for code in codes], names, loc="outside lower center", ncols=5)
+        keys = {code: Patch(color=colours[code]) for code in sorted(named)[:MOST_STRIP_NAMES]}
+        names = [shortened(view.clusters.categories[code], 20) for code in keys]
+        figure.legend(keys.values(), names, loc="outside lower center", ncols=5)
+    return figure
 
 
-def portrait(scene: Scene, modules: Modules, module: int, arrows: np.ndarray, genes: Mapping[str, np.ndarray]) -> None:
-    with scene.figure(f"module_{module}", WIDE, 4.8) as figure:
-        (activation, state, flow), (curve, *gene_axes) = figure.subplots(2, 3)
-        limits = {"vmin": 0, "vmax": modules.common_scale}
-        scene.map.values(activation, modules.activation[:, module], f"Module {module}: activation", FROM_ZERO, **limits)
-        scene.map.dots(state, "State", c=np.array(STATE_COLOURS)[modules.states[scene.map.shown, module]])
-        keys = [Patch(color=colour) for colour in STATE_COLOURS]
-        state.legend(keys, STATES, loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=4, **TIGHT_LEGEND)
-        share = modules.cell_shares[:, module]
-        scene.map.values(flow, share, "Its own flow, on its share of RNA", FROM_ZERO, vmin=0, vmax=1)
-        flow.collections[0].set_alpha(0.45)
-        scene.streams(flow, arrows, density=1.1, least_speed=0.12)
-        _state_curve(curve, scene, modules, module)
-        for axes, (title, counts) in zip(gene_axes, genes.items(), strict=True):
-            scene.map.values(
-                axes, counts, shortened(title, 40), FROM_ZERO, vmin=0, vmax=np.quantile(counts, 0.995) or 1
-            )
+def module(adata: AnnData, module: int, *, basis: str = "umap", key: str = "velocity") -> Figure:
+    """Portray one of the distinct modules: its activation, state, own flow and top genes, after `ff.tl.modules`.
+
+    Examples
+    --------
+    >>> ff.tl.modules(adata)
+    >>> figure = ff.pl.module(adata, adata.uns["downstream"]["markers"]["module"][0])
+    """
+    with fit_to_draw(adata, key) as view:
+        if module not in (distinct := Markers.of(view).distinct):
+            raise InputError(f"Module {module!r} is not one of the distinct ones: {', '.join(map(str, distinct))}.")
+        return Portraits(view, basis, [module]).draw(module)
 
 
-def transcription(scene: Scene, rates: pd.DataFrame) -> None:
-    names = [scene.lineages.names[lineage] for lineage in scene.largest_lineages(MOST_LINEAGES)]
+class Portraits:
+    """Reads the counts once for all of `modules`."""
+
+    def __init__(self, view: FitView, basis: str, modules: list[int]) -> None:
+        self.view, self.basis, self.cells = view, basis, CellMap(view.embedding(basis))
+        self.lineages, self.supported = Lineages.of(view), Skeleton.of(view).supported
+        self.activation, markers = module_columns(view, "activation"), Markers.of(view)
+        self.genes = {}
+        for number in modules:
+            best, second = markers.genes[number][:2]
+            factor = [gene for gene in markers.made_factors[number][:2] if gene != best]
+            self.genes[number] = {"marker": best} | ({"factor": factor[0]} if factor else {"second marker": second})
+        wanted = sorted({gene for roles in self.genes.values() for gene in roles.values()})
+        self.counts = dict(zip(wanted, view.relative_counts(wanted).T, strict=True))
+
+    def draw(self, number: int) -> Figure:
+        view, cells = self.view, self.cells
+        normalised, named = (
+            view.result("obs", f"module_{number}_{kind}", "modules") for kind in ("normalised", "state")
+        )
+        states = pd.Categorical(named, STATES).codes
+        arrows = view.result("obsm", f"module_{number}_velocity_{self.basis}", f"modules with basis='{self.basis}'")
+        with new_figure((WIDE, 4.8), view.verdict) as figure:
+            (activation, state, flow), (curve, *gene_axes) = figure.subplots(2, 3)
+            limits = {"vmin": 0, "vmax": np.quantile(self.activation, 0.99)}  # The same for every module.
+            cells.values(activation, self.activation[:, number], f"Module {number}: activation", FROM_ZERO, **limits)
+            cells.dots(state, "State", c=to_rgba_array(STATE_COLOURS)[states[cells.shown]])
+            keys = [Patch(color=colour) for colour in STATE_COLOURS]
+            state.legend(keys, STATES, loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=4, **TIGHT_LEGEND)
+            share = cell_shares(self.activation)[:, number]
+            cells.values(flow, share, "Its own flow, on its share of RNA", FROM_ZERO, vmin=0, vmax=1)
+            flow.collections[0].set_alpha(0.45)
+            draw_streams(flow, cells.points, arrows, self.supported, density=1.1, least_speed=0.12)
+            members = self.lineages.paths[:, number] @ self.lineages.paths[:, self.lineages.stage]
+            along = _along_time(view.time, members)
+            _state_curve(curve, view.time[along], normalised.to_numpy()[along], states[along])
+            for axes, (role, gene) in zip(gene_axes, self.genes[number].items(), strict=True):
+                title, counts = shortened(f"{view.genes[gene]} ({role}), log counts", 40), self.counts[gene]
+                cells.values(axes, counts, title, FROM_ZERO, vmin=0, vmax=np.quantile(counts, 0.995) or 1)
+        return figure
+
+
+def transcription(adata: AnnData, *, key: str = "velocity") -> Figure:
+    """Draw the rates of `ff.tl.transcription` along each lineage, with their 90% intervals.
+
+    Examples
+    --------
+    >>> ff.tl.transcription(adata, genes=adata.var_names[adata.var["velocity_genes"]][0])
+    >>> figure = ff.pl.transcription(adata)
+    """
+    view = FitView(adata, key)
+    rates = view.table("transcription", "transcription")
+    names = list(rates["lineage"].unique())
+    if len(names) > MOST_LINEAGES:
+        lineages = Lineages.of(view)
+        names = [lineages.names[lineage] for lineage in lineages.largest(MOST_LINEAGES)]
     dashes = ["-", "--", "-.", ":"]
     styles: dict[str, dict] = {
         name: {"color": colour, "linestyle": dashes[index % len(dashes)]}
@@ -84,7 +160,7 @@ def transcription(scene: Scene, rates: pd.DataFrame) -> None:
     }
     genes = rates.groupby("gene", sort=False)
     columns = min(genes.ngroups, 3)
-    with scene.figure("transcription", max(3 * columns, 5), 0.5 + 2 * panel_rows(genes.ngroups, 3)) as figure:
+    with new_figure((max(3 * columns, 5), 0.5 + 2 * panel_rows(genes.ngroups, 3)), view.verdict) as figure:
         for axes, (gene, rows) in zip(panels(figure, genes.ngroups, columns), genes, strict=True):
             for name, style in styles.items():
                 own = rows[rows["lineage"] == name]
@@ -95,16 +171,15 @@ def transcription(scene: Scene, rates: pd.DataFrame) -> None:
         figure.supylabel("Molecules made an hour", fontsize=9)
         keys = [Line2D([], [], **style) for style in styles.values()]
         figure.legend(keys, list(map(shortened, names)), loc="outside lower center", ncols=columns + 1)
+    return figure
 
 
-def _state_curve(axes: Axes, scene: Scene, modules: Modules, module: int) -> None:
-    cells = _along_time(scene.time, scene.lineages.paths[:, module] @ scene.lineages.paths[:, scene.lineages.stage])
-    time = scene.time[cells]
-    if len(cells):
+def _state_curve(axes: Axes, time: np.ndarray, normalised: np.ndarray, states: np.ndarray) -> None:
+    if len(time):
         edges = np.r_[time[0], (time[1:] + time[:-1]) / 2, time[-1]]
         bands: dict = {"cmap": ListedColormap(STATE_COLOURS), "vmin": 0, "vmax": len(STATES) - 1, "rasterized": True}
-        axes.pcolormesh(edges, [0, 1.05], modules.states[None, cells, module], alpha=0.55, **bands)
-    axes.plot(time, modules.normalised[cells, module], color=INK)
+        axes.pcolormesh(edges, [0, 1.05], states[None], alpha=0.55, **bands)
+    axes.plot(time, normalised, color=INK)
     axes.set(title="Normalised activation and state", xlabel=TIME_LABEL, ylim=(0, 1.05))
 
 

@@ -124,12 +124,6 @@ class FigureFolder:
         figure.savefig(pdf, dpi=DOTS_PER_INCH, metadata={"CreationDate": None, "Subject": stamp})
 
 
-@contextmanager
-def saved_figure(folder: Path, name: str, size: tuple[float, float], verdict: str | None = None) -> Iterator[Figure]:
-    with FigureFolder(folder, warnings.warn).saving(name), new_figure(size, verdict) as figure:
-        yield figure
-
-
 def _supply_letters(drawn: Figure | Axes) -> None:
     if label := supply_letters(drawn).unwritable:
         warnings.warn(NO_FONT.format(label), stacklevel=2)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.patheffects import withStroke
 
 from fateflow.pl.canvas import shortened
@@ -40,7 +41,7 @@ class CellMap:
 
     def labels(self, axes: Axes, labels: pd.Categorical, title: str = "", alpha: float = 1.0) -> None:
         """Names stand on the map itself, so that colour is never the only clue."""
-        colours = np.array([*category_colours(len(labels.categories)), BACKDROP])  # Code -1: no label.
+        colours = to_rgba_array([*category_colours(len(labels.categories)), BACKDROP])  # Code -1: no label.
         self.dots(axes, title, c=colours[labels.codes[self.shown]], alpha=alpha)
         for name in labels.value_counts().nlargest(MOST_NAMES).loc[lambda cells: cells > 0].index:
             own = self.points[labels == name]

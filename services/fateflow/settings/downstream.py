@@ -29,7 +29,7 @@ class DownstreamSettings(ComputeSettings):
     )
     cbdir_neighbours: int = Field(30, ge=1, le=5000, description="Neighbours that CBDir looks at.")
     end_states: tuple[str, ...] = Field(
-        (), description="Clusters in which the process ends, with commas between them. Unset: CellRank finds them."
+        (), description="Clusters in which the process ends, with commas between them. Unset: the lineage's ends."
     )
     age_key: str | None = Field(None, description="Column with the cells' real age. Unset: the fit's capture times.")
     condition_key: str | None = Field(

@@ -1,4 +1,15 @@
+from ._fates import fates as fates
+from ._flow import transitions as transitions
+from ._flow import velocity_graph as velocity_graph
+from ._gene_tests import binding as binding
+from ._gene_tests import enrichment as enrichment
+from ._gene_tests import risk_genes as risk_genes
 from ._lineage import lineage as lineage
+from ._modules import modules as modules
+from ._modules import transcription as transcription
+from ._samples import age as age
+from ._samples import comparison as comparison
+from ._samples import conditions as conditions
 from ._spatial import spatial as spatial
 from ._uncertainty import uncertainty as uncertainty
 from ._velocity import velocity as velocity

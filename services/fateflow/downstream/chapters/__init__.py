@@ -1,1 +1,0 @@
-"""Each chapter runs some analyses, and records their tables and figures."""

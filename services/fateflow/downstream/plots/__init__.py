@@ -1,1 +1,0 @@
-"""The figures. Each function writes one, as PNG and PDF."""

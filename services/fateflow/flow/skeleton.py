@@ -1,0 +1,67 @@
+"""The stretches of the lineage, between its starts, forks, merges and ends, and the cells on each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fateflow.core.columns import as_labels
+from fateflow.core.fit_view import FitView
+from fateflow.flow.lineages import Lineages, descent
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    stretches: pd.DataFrame  # `name`, `group` (the connected lineage), `is_start`, `is_end` and `verdict`
+    reaches: np.ndarray  # (stretches, stretches) whether one is, or leads on to, another
+    stretch: np.ndarray  # (cells,) its row of `stretches`, or -1 for an outlier
+
+    @classmethod
+    def of(cls, view: FitView) -> "Skeleton":
+        table, column = view.of_fit("uns", "direction").get("stretches"), view.of_fit("obs", "stretch")
+        if table is None or column is None:
+            parents = view.of_fit("uns", "modules")["follows"].to_numpy()
+            table, stretch = _stretches_of_modules(parents, Lineages.of(view).stage, view.verdict)
+        else:
+            stretch = pd.Index(table["stretch"].astype(str)).get_indexer(pd.Index(as_labels(column).astype(object)))
+        table = table.reset_index(drop=True).astype({"name": str, "verdict": str})
+        if view.verdict == "no_evidence":  # No part is surer than the whole.
+            table["verdict"] = view.verdict
+        return cls(table, descent(table["to_node"].to_numpy()[:, None] == table["from_node"].to_numpy()), stretch)
+
+    @property
+    def supported(self) -> np.ndarray:
+        """(cells,) whether the counts support the direction of a cell's stretch."""
+        return np.append(self.stretches["verdict"] == "supported", False)[self.stretch]
+
+    @property
+    def group(self) -> np.ndarray:
+        """(cells,) the connected lineage, or -1 for an outlier."""
+        return np.append(pd.factorize(self.stretches["group"])[0], -1)[self.stretch]
+
+
+def _stretches_of_modules(parents: np.ndarray, stage: np.ndarray, verdict: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """For a fit of format 1, which has no skeleton: a stretch is a run of modules with no fork in it."""
+    modules = np.arange(len(parents))
+    below = descent(parents[None] == modules[:, None])
+    used = below[:, np.unique(stage)].any(1)  # A branch with no cells makes no fork.
+    followers = np.bincount(parents[used] + 1, minlength=len(parents) + 1)[1:]
+    first = modules.copy()  # Of each module's run.
+    for module in modules[used & (parents >= 0)]:
+        if followers[parents[module]] == 1:
+            first[module] = first[parents[module]]
+    runs = np.unique(first[used])
+    is_start = parents[runs] < 0
+    from_node = np.where(is_start, -1 - runs, first[parents[runs]])
+    table = pd.DataFrame(
+        {
+            "name": [f"module {module}" for module in runs],
+            "group": below[:, runs].argmax(0),
+            "from_node": from_node,
+            "to_node": runs,
+            "is_start": is_start,
+            "is_end": ~np.isin(runs, from_node),
+            "verdict": verdict,
+        }
+    )
+    return table, np.searchsorted(runs, first[stage])
