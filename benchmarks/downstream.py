@@ -12,14 +12,14 @@ from pathlib import Path
 import anndata
 import numpy as np
 import scvelo
-from fateflow.downstream.chapters.flow import Space
-from fateflow.downstream.inputs.fitted import read_fitted
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import FATEFLOW, cost_of, markdown_table, real_data
+from fateflow.core.fit_view import FitView
 from fateflow.flow.graph import velocity_graph
+from fateflow.flow.space import Space
 from fateflow.flow.subspace import headings_along
-from fateflow.model.ensemble import Model
+from fateflow.model.ensemble import Ensemble
 from fateflow.posterior.file import load_fit
 
 MOST_GRAPH_RATIO, MOST_GB = 3, 2
@@ -29,13 +29,15 @@ PUBLISHED_TRANSITIONS = "Ngn3 high EP -> Pre-endocrine -> Alpha, Beta, Delta, Ep
 def graphs(fit: Path) -> float:
     """Ours is timed from the files to the graph, and scVelo's from layers and neighbours that are in memory."""
     started = time.process_time()
-    fitted = read_fitted(fit / "velocity.h5ad", "velocity.h5ad")
-    model = Model(load_fit(fit).posterior, 100, 0, fitted.time_origin)
-    space = Space.of(fitted, model)
-    velocity_graph(space.links, space.places, (headings_along(v, space.basis) for v in model.velocity_draws()), int)
+    fitted = FitView(anndata.read_h5ad(fit / "velocity.h5ad"))
+    model = Ensemble(load_fit(fit).posterior, 100, 0, fitted.record["time_origin"])
+    space, genes = Space.of(fitted), fitted.velocity_genes
+    velocity_graph(
+        space.links, space.places, (headings_along(v, space.basis) for v in model.velocity_draws(genes)), int
+    )
     own = time.process_time() - started
 
-    data, draw = anndata.read_h5ad(fitted.path), next(model.velocity_draws())
+    data, draw = fitted.adata[:, genes].copy(), next(model.velocity_draws(genes))
     data.layers["velocity"] = np.column_stack([draw.at_cells(column) for column in draw.table.T])
     scvelo.settings.verbosity = 0
     started = time.process_time()

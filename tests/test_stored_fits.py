@@ -9,7 +9,7 @@ import anndata
 import numpy as np
 import pytest
 
-from fateflow.downstream.inputs.fitted import read_fitted
+from fateflow.core.fit_view import FitView
 from fateflow.io.signatures import load_signatures
 from fateflow.model.summaries import Summaries
 from fateflow.posterior.file import FORMAT_VERSION, load_fit
@@ -32,6 +32,6 @@ def test_the_posterior_gives_the_results_that_were_saved_with_it(stored):
 
 
 def test_the_later_steps_read_the_folder(stored, tmp_path):
-    assert read_fitted(stored / "velocity.h5ad", "fit").neighbours.shape[0] == 60
+    assert FitView(anndata.read_h5ad(stored / "velocity.h5ad")).neighbours[0].shape[0] == 60
     assert len(load_signatures(stored / "signatures.h5ad", "fit").modules) == load_fit(stored).posterior.tree.modules
     assert "60 cells" in report(stored, out=tmp_path).read_text()

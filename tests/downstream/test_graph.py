@@ -1,24 +1,23 @@
 """The graph against scVelo, and the modules against the closed form of the kinetics."""
 
-import anndata
 import numpy as np
 import pytest
 import scvelo
 import torch
-from fateflow.downstream.chapters.flow import Space
 
 from fateflow.flow import graph
+from fateflow.flow.space import Space
 from fateflow.flow.subspace import headings_along, headings_of
 from fateflow.model.ensemble import GRID_STEP, MOST_ROWS
 from fateflow.model.kinetics import exact
-from fateflow.model.kinetics.table import Grid, interpolate, plain_table
+from fateflow.model.kinetics.table import Grid, compiled_table, interpolate
 from fateflow.modules.activity import STATES, describe_modules, module_states
 
 
 @pytest.fixture(scope="module")
-def space(fitted, model):
-    space = Space.of(fitted, model)
-    assert space.basis.shape[1] < len(fitted.var), "too few genes to exercise the subspace"
+def space(fitted):
+    space = Space.of(fitted)
+    assert space.basis.shape[1] < len(fitted.velocity_genes), "too few genes to exercise the subspace"
     return space
 
 
@@ -31,7 +30,7 @@ def at_cells(timeline):
 
 
 def scvelo_graph(fitted, velocity):
-    data = anndata.read_h5ad(fitted.path)
+    data = fitted.adata[:, fitted.velocity_genes].copy()
     data.layers["velocity"] = velocity
     scvelo.tl.velocity_graph(data, n_jobs=1, show_progress_bar=False)
     return data
@@ -48,7 +47,8 @@ def test_a_single_draw_gives_scvelos_graph_and_arrows(fitted, model, space):
     paths = model.tree.paths[model.lineage]
     state = exact.gene_states(model.draws[0].to(torch.float64), model.times[0].double(), paths)
     velocity = (model.draws[0].splicing * state.unspliced - model.draws[0].degradation * state.spliced).numpy()
-    draw = next(model.velocity_draws())
+    velocity = velocity[:, fitted.velocity_genes]
+    draw = next(model.velocity_draws(fitted.velocity_genes))
     assert np.abs(at_cells(draw) - velocity).mean() < 0.005 * np.abs(velocity).mean()
 
     ours, data = graph_of(space, [headings_along(draw, space.basis)]), scvelo_graph(fitted, at_cells(draw))
@@ -68,8 +68,11 @@ def test_the_graph_of_the_mean_velocity_is_scvelos(fitted, space):
     assert_same_cosines(ours.cosines, scvelo_graph(fitted, np.concatenate(list(fitted.layer_chunks("velocity")))))
 
 
-def test_probabilities_are_averaged_after_the_softmax_in_any_number_of_passes(model, space, monkeypatch):
-    fields = [headings_along(draw, space.basis) for draw, _ in zip(model.velocity_draws(), range(5), strict=False)]
+def test_probabilities_are_averaged_after_the_softmax_in_any_number_of_passes(fitted, model, space, monkeypatch):
+    fields = [
+        headings_along(draw, space.basis)
+        for draw, _ in zip(model.velocity_draws(fitted.velocity_genes), range(5), strict=False)
+    ]
     singles = [graph_of(space, [field]) for field in fields]
     monkeypatch.setattr(graph, "BYTES_PER_PASS", 1.5 * sum(part.nbytes for part in fields[0]))
     for averaged, *parts in zip(graph_of(space, fields), *singles, strict=True):
@@ -77,16 +80,16 @@ def test_probabilities_are_averaged_after_the_softmax_in_any_number_of_passes(mo
 
 
 def test_cells_at_rest_have_no_arrow(fitted, space):
-    rest = graph_of(space, [headings_of([np.zeros((len(fitted.obs), len(fitted.var)), "f4")], space.basis)])
+    rest = graph_of(space, [headings_of([np.zeros((len(fitted.time), len(space.basis)), "f4")], space.basis)])
     assert not rest.cosines.data.any()
     np.testing.assert_allclose(graph.graph_arrows(rest.transitions, fitted.components[:, :2]), 0, atol=1e-6)
 
 
 def test_large_data_keep_every_direct_neighbour_within_the_bound(fitted, space, monkeypatch):
-    monkeypatch.setattr(graph, "MOST_LINKS", 3 * fitted.neighbours.size)
-    links = graph.reachable_cells(fitted.neighbours)
-    assert fitted.neighbours.size < links.nnz <= graph.MOST_LINKS < space.links.nnz
-    assert np.take_along_axis(links.toarray(), fitted.neighbours, 1).all()
+    monkeypatch.setattr(graph, "MOST_LINKS", 3 * fitted.neighbours[0].size)
+    links = graph.reachable_cells(fitted.neighbours[0])
+    assert fitted.neighbours[0].size < links.nnz <= graph.MOST_LINKS < space.links.nnz
+    assert np.take_along_axis(links.toarray(), fitted.neighbours[0], 1).all()
 
 
 def test_module_velocities_add_up_to_the_total_and_to_the_fits_layer(fitted, model):
@@ -95,16 +98,16 @@ def test_module_velocities_add_up_to_the_total_and_to_the_fits_layer(fitted, mod
     expected = (model.mean.splicing * state.unspliced - model.mean.degradation * state.spliced).numpy()
     assert np.abs(total - expected).mean() < 0.005 * np.abs(expected).mean()  # The error of the grid of times.
     grid = Grid.covering(float(model.time.max()), GRID_STEP, MOST_ROWS)
-    u, s = interpolate(plain_table(model.mean, model.tree.paths, grid), grid, model.time, model.lineage)
+    u, s = interpolate(compiled_table(model.mean, model.tree.paths, grid), grid, model.time, model.lineage)
     np.testing.assert_allclose(total, model.mean.splicing * u - model.mean.degradation * s, atol=1e-4)
-    layer = np.concatenate(list(fitted.layer_chunks("velocity")))  # A mean over draws, so a little smoother.
+    layer = fitted.adata.layers["velocity"]  # A mean over draws, so a little smoother.
     assert np.corrcoef(total.ravel(), layer.ravel())[0, 1] > 0.97
 
 
-def test_activation_and_marker_scores_match_the_closed_form(model, space):
+def test_activation_and_marker_scores_match_the_closed_form(model):
     spliced = exact.module_states(model.mean.to(torch.float64), model.time.double()).spliced
     spliced = (spliced * model.tree.paths[model.lineage][:, :, None]).numpy()
-    modules = describe_modules(model, space.basis)
+    modules = describe_modules(model)
     np.testing.assert_allclose(modules.normalised, spliced.sum(2) / model.mean.signature.sum(1).numpy(), atol=0.002)
     np.testing.assert_allclose(modules.scores, spliced.sum(0) / spliced.sum((0, 1)), atol=0.002)
 

@@ -8,6 +8,7 @@ from fateflow.downstream.inputs.labels import Design
 
 from analysed import DELAY, FORMULA, SCRIPT
 from fateflow.modules.conditions import Measure, compare_conditions
+from fateflow.modules.design import Design
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,12 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans
 
 from fateflow.flow.transitions import cbdir, confidence
-from fateflow.io.motifs import Mode, Motif
 from fateflow.modules.activity import Modules
 from fateflow.modules.binding import promoter_binding
 from fateflow.modules.conditions import Measure, compare_conditions
+from fateflow.modules.design import Design
 from fateflow.modules.flags import flag_modules
+from fateflow.modules.motifs import Mode, Motif
 from fateflow.modules.overlap import enrichment, overlap_tests, with_q_values
 
 GENES = np.array([f"g{index}" for index in range(400)])
@@ -104,7 +105,7 @@ def test_spare_repeated_and_cycling_modules_are_flagged():
     signature[3] = 0.5 * signature[1] * rng.lognormal(0, 0.05, 400)
     signature[2, :25] += 50
     level = np.repeat(np.eye(6), 50, axis=0) * [1, 1, 1, 1, 1e-3, 1] + 0.02 * np.array([1, 1, 1, 1, 0, 1])
-    modules = Modules(level * signature.sum(1), level, None, level.sum(0)[:, None] * signature, [])
+    modules = Modules(level * signature.sum(1), level, None, level.sum(0)[:, None] * signature)
     flags = flag_modules(modules, signature, np.arange(30), GENES)
     assert flags["status"].tolist() == ["distinct", "distinct", "distinct", "duplicate", "spare", "distinct"]
     assert flags["duplicate_of"][3] == 1

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from fateflow.flow.lineages import Lineages
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.modules.transcription import transcription_rates
@@ -23,8 +22,7 @@ def test_draws_that_differ_only_in_their_clock_give_one_curve_when_the_first_sam
         times=torch.stack([time + lag * (1 + noise) for lag in lags]),
         draws=[replace(kinetics, switch_on=kinetics.switch_on + d, switch_off=kinetics.switch_off + d) for d in lags],
     )
-    lineages = Lineages(["all"], tree.paths.numpy(), np.zeros(len(time), int))
-    rates = transcription_rates(model, lineages, [0], np.array(["a", "b"]))
+    rates = transcription_rates(model, {"all": np.ones(len(time), bool)}, [0], np.array(["a", "b"]))
     expected = gene_states(kinetics, torch.tensor(rates["time"])).transcription[:, 0].numpy()
     for column in ("rate", "rate_q05", "rate_q95"):
         np.testing.assert_allclose(rates[column], expected, atol=0.03 * expected.max())
