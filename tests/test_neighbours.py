@@ -1,6 +1,11 @@
+import random
+
+import igraph
 import numpy as np
+import pytest
 from scipy.spatial import KDTree
 
+from fateflow.core import neighbours
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 
 
@@ -17,3 +22,24 @@ def test_clusters_are_numbered_by_size():
     points = np.random.default_rng(0).normal(size=(90, 10)) + 20 * truth[:, None]
     indices, _ = nearest_neighbours(points, 15, seed=0, threads=1)
     np.testing.assert_array_equal(leiden_clusters(indices, 0.75, seed=0), truth)
+
+
+@pytest.mark.parametrize("limit", [0, 10**9], ids=["scikit-learn", "plain"])
+def test_the_nearest_in_a_reference_are_those_of_a_tree(monkeypatch, limit):
+    monkeypatch.setattr(neighbours, "PAIRS_FOR_PLAIN_SEARCH", limit)
+    monkeypatch.setattr(neighbours, "PAIRS_PER_BLOCK", 700)
+    points, reference = np.split(np.random.default_rng(0).normal(50, 1, (130, 5)).astype(np.float32), [50])
+    distances, indices = KDTree(reference).query(points, 6)
+    found = neighbours.nearest_among(points, reference, 6)
+    np.testing.assert_array_equal(found[0], indices)
+    np.testing.assert_allclose(found[1], distances, rtol=1e-4)
+
+
+def test_clustering_leaves_igraph_with_its_own_generator():
+    def drawn():
+        random.seed(1)
+        return igraph.Graph.Erdos_Renyi(20, 0.3).get_edgelist()
+
+    before = drawn()
+    neighbours.leiden_clusters(np.arange(1, 21)[:, None] % 20, 1, seed=0)
+    assert drawn() == before

@@ -26,6 +26,7 @@ MAX_RATE = 0.15
 PSEUDOCOUNT = 2  # A doublet has about one other among its neighbours, and by chance up to three or four.
 MIN_SIZE = 0.65  # Of the sums around it. A single cell has 0.5 and a doublet 1, each with some spread.
 DOUBLET_SCORE = 0.5
+LEAST_SHARE_OF_SUM = 0.2
 # Two cells lie between the same kinds if the lines from kind to kind are this parallel (a cosine), and if their
 # midpoints are within this share of a line's length.
 PARALLEL, NEAR = 0.8, 0.3
@@ -73,7 +74,7 @@ def doublet_scores(counts: sparse.csr_matrix, seed: int, threads: int) -> np.nda
     variance = observed.var(axis=0).clip(1e-12)
     signal = 1 - variance.min() / variance if len(variance) > 1 else 1
     observed *= signal
-    pairs = _unlike_pairs(observed, np.random.default_rng(seed))
+    pairs = _unlike_pairs(observed, totals, np.random.default_rng(seed))
     sums = [
         components.project(counts[chunk[:, 0]] + counts[chunk[:, 1]], totals[chunk].sum(axis=1)) * signal
         for chunk in np.array_split(pairs, 1 + len(pairs) // SUMS_PER_CHUNK)
@@ -102,9 +103,10 @@ def doublet_scores(counts: sparse.csr_matrix, seed: int, threads: int) -> np.nda
         peers = is_between & (np.abs(lines @ lines[place]) > PARALLEL * lengths * lengths[place])
         peers[peers] = np.linalg.norm(middles[peers] - middles[place], axis=1) < NEAR * lengths[place]
         peers[place] = True
-        explained_by_singles = by_chance[peers].sum() / np.count_nonzero(size[suspects[peers]] >= MIN_SIZE)
-        if 1 - explained_by_singles < DOUBLET_SCORE:
-            scores[suspects[place]] = max(1 - explained_by_singles, 0)
+        # Half a cell is added to what chance explains, so that a lone deep cell proves nothing.
+        excess = 1 - (by_chance[peers].sum() + 0.5) / np.count_nonzero(size[suspects[peers]] >= MIN_SIZE)
+        if excess < DOUBLET_SCORE:
+            scores[suspects[place]] = max(excess, 0)
     return scores
 
 
@@ -133,9 +135,14 @@ def _lines_between_parents(points: np.ndarray, pairs: np.ndarray, sums: np.ndarr
     return lines / found, middles / found
 
 
-def _unlike_pairs(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(pairs, 2) the more distant two thirds of random pairs. The sum of two like cells is just a deep cell."""
+def _unlike_pairs(points: np.ndarray, totals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(pairs, 2) the more distant two thirds of random pairs.
+
+    The sum of two like cells is just a deep cell. That of a large and a tiny one is just the large one.
+    """
     wanted = SUMS_PER_CELL * len(points)
-    pairs = rng.integers(len(points), size=(wanted * 3 // 2, 2))
+    pairs = rng.integers(len(points), size=(wanted * 6, 2))
+    lopsided = totals[pairs].min(axis=1) < LEAST_SHARE_OF_SUM * totals[pairs].sum(axis=1)
+    pairs = pairs[np.argsort(lopsided, kind="stable")[: wanted * 3 // 2]]
     distances = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
     return pairs[np.argsort(distances, kind="stable")[-wanted:]]

@@ -166,6 +166,6 @@ def _check_pairs(pairs: pd.DataFrame, cells: AnnData, called: int, names: pd.Ser
         lost = unmatched if len(unmatched) else samples.drop(samples.index[pairs["cell"]])
         raise InputError(
             f"{annotations.name} matches too few cells of {listing(lost.unique())}: its cells are named "
-            f"{listing(names, 3)}, and those in the counts {listing(lost.index, 3)}. "
-            "Give annotations that cover every sample, with a column of barcodes. Row numbers identify no cell."
+            f"{listing(names, 3)}, and those in the counts {listing(cells.obs['barcode'][lost.index], 3)}. "
+            "Give annotations that cover every sample, with a column of barcodes."
         )
