@@ -150,13 +150,18 @@ def test_a_fit_with_no_skeleton_gets_one_from_its_modules():
     """Modules 0 to 1 to 2 and 3; 4 follows 0 and has no cells; 5 is a lineage of its own."""
     modules = pd.DataFrame({"follows": [-1, 0, 1, 1, 0, -1], "switch_on": [0.0, 1, 2, 2, 1, 0]})
     obs = pd.DataFrame({"time": [0.5, 1.5, 2.5, 2.5, 0.5], "lineage": list("01013")}, list("abcde"))
-    uns = {"fit": {}, "direction": {"verdict": "conflict"}, "modules": modules}
+    obs["clusters"], steps = (
+        obs.index,
+        pd.DataFrame({"to": list("bcd"), "verdict": ["supported"] * 2 + ["no_evidence"]}),
+    )
+    direction = {"verdict": "supported", "transitions": steps}
+    uns = {"fit": {"cluster_key": "clusters"}, "direction": direction, "modules": modules}
     skeleton = Skeleton.of(FitView(AnnData(obs=obs, uns=uns)))
     assert skeleton.stretch.tolist() == [0, 0, 1, 2, 3]
     assert skeleton.group.tolist() == [0, 0, 0, 0, 1]
     assert skeleton.stretches["is_end"].tolist() == [False, True, True, True]
     assert skeleton.reaches[0].tolist() == [True, True, True, False]
-    assert not skeleton.supported.any()
+    assert skeleton.supported.tolist() == [True, True, True, False, False]
 
 
 def test_arrows_and_fates_of_unsupported_stretches_are_marked():

@@ -85,7 +85,7 @@ def _batches(draws: Iterable[Headings], most_bytes: int) -> Iterator[list[Headin
         batch.append(draw)
         if len(batch) * sum(part.nbytes for part in draw) > most_bytes:
             yield batch
-            batch = []
+            batch.clear()  # The caller still has its name for it.
     if batch:
         yield batch
 

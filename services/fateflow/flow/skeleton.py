@@ -21,7 +21,8 @@ class Skeleton:
         table, column = view.of_fit("uns", "direction").get("stretches"), view.of_fit("obs", "stretch")
         if table is None or column is None:
             parents = view.of_fit("uns", "modules")["follows"].to_numpy()
-            table, stretch = _stretches_of_modules(parents, Lineages.of(view).stage, view.verdict)
+            table, stretch = _stretches_of_modules(parents, Lineages.of(view).stage)
+            table["verdict"] = _verdicts_of_transitions(view, stretch, len(table))
         else:
             stretch = pd.Index(table["stretch"].astype(str)).get_indexer(pd.Index(as_labels(column).astype(object)))
         table = table.reset_index(drop=True).astype({"name": str, "verdict": str})
@@ -40,7 +41,7 @@ class Skeleton:
         return np.append(pd.factorize(self.stretches["group"])[0], -1)[self.stretch]
 
 
-def _stretches_of_modules(parents: np.ndarray, stage: np.ndarray, verdict: str) -> tuple[pd.DataFrame, np.ndarray]:
+def _stretches_of_modules(parents: np.ndarray, stage: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     """For a fit of format 1, which has no skeleton: a stretch is a run of modules with no fork in it."""
     modules = np.arange(len(parents))
     below = descent(parents[None] == modules[:, None])
@@ -61,7 +62,15 @@ def _stretches_of_modules(parents: np.ndarray, stage: np.ndarray, verdict: str) 
             "to_node": runs,
             "is_start": is_start,
             "is_end": ~np.isin(runs, from_node),
-            "verdict": verdict,
         }
     )
     return table, np.searchsorted(runs, first[stage])
+
+
+def _verdicts_of_transitions(view: FitView, stretch: np.ndarray, stretches: int) -> np.ndarray:
+    """For a fit of format 1: a transition speaks for the stretch that holds most of the cluster that it leads to."""
+    steps, verdicts = view.of_fit("uns", "direction")["transitions"], np.full(stretches, "no_evidence")
+    for verdict in ("supported", "conflict"):
+        for cluster in view.clusters.categories.intersection(steps["to"][steps["verdict"] == verdict]):
+            verdicts[np.bincount(stretch[view.clusters == cluster]).argmax()] = verdict
+    return verdicts

@@ -34,6 +34,7 @@ STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # Unset, every drawing measures the ticks to place the title.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": FAINT,

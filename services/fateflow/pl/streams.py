@@ -25,13 +25,13 @@ def draw_streams(
         for weights in (None, *arrows.T, supported.astype(float))
     )
     covered = cells > min(1 / (2 * np.pi * blur**2) + 0.05 * np.median(cells[cells > 0.01]), cells.max() / 2)
-    covered &= ndimage.distance_transform_edt(np.histogram2d(x, y, edges)[0].T == 0) < 0.8 * blur + 0.5
+    covered &= ndimage.distance_transform_edt(np.histogram2d(x, y, edges)[0].T == 0) < 0.8 * blur
     u, v = (np.where(covered, part / cells.clip(1e-12), 0) for part in (u, v))
     if not (speed := np.hypot(u, v)).any():
         return
     speed = (speed / np.quantile(speed[speed > 0], 0.98)).clip(max=1)
     across, up = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
-    u, v = [np.ma.masked_where(speed < least_speed, part) for part in (u, v)]
+    u, v = [np.where(speed < least_speed, 0, part) for part in (u, v)]  # A line ends there. A mask is slower.
     shade = support / cells.clip(1e-12), BY_SUPPORT, Normalize(0.3, 0.7)
     with np.errstate(invalid="ignore"):
         axes.streamplot(across, up, u, v, density, 0.3 + 0.9 * speed, *shade, arrowsize=0.8, minlength=0.04)
