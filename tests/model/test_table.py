@@ -1,9 +1,12 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
 
 from fateflow.model.kinetics.exact import gene_states
-from fateflow.model.kinetics.table import Grid, compiled_table, interpolate, plain_table
+from fateflow.model.kinetics.lags import lag_edges, levels, memory, past_activity
+from fateflow.model.kinetics.table import Grid, compiled_table, interpolate
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.simulate.counts import draw_kinetics
 
@@ -21,11 +24,6 @@ def test_a_tree_knows_its_lineages_and_switch_times():
         4,
         5,
     ]
-
-
-def test_the_compiled_scan_matches_plain_torch():
-    given = draw_kinetics(1100, np.random.default_rng(0)).to(torch.float32), FORKED.paths, Grid(0.7, 37)
-    torch.testing.assert_close(compiled_table(*given), plain_table(*given), rtol=1e-4, atol=1e-5)
 
 
 def test_the_table_converges_on_the_exact_form_at_second_order():
@@ -48,3 +46,32 @@ def test_a_grid_reaches_its_end_within_its_rows(hours):
     grid = Grid.covering(hours, 0.2, 256)
     assert grid.step * (grid.rows - 1) >= hours
     assert 2 <= grid.rows <= 256
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sum_over_lags_is_the_exact_form_at_equal_slow_and_fast_rates(seed):
+    kinetics = draw_kinetics(40, np.random.default_rng(seed))
+    kinetics.degradation[:10] = kinetics.splicing[:10]
+    kinetics.splicing[10:15], kinetics.degradation[15:20] = 20, 0.003
+    time, paths = torch.linspace(-1, 24, 301).double(), FORKED.paths[torch.arange(301) % 3]
+    exact, edges = torch.stack(gene_states(kinetics, time, paths)[1:]).permute(2, 0, 1), lag_edges(time)
+    remembered = memory(kinetics.splicing, kinetics.degradation, edges)
+    summed = levels(kinetics.signature.T, remembered, past_activity(kinetics, time, paths, edges).double())
+    summed[:, 0] *= (kinetics.degradation / kinetics.splicing)[:, None]
+    assert summed.min() >= 0
+    assert ((summed - exact).square() / (exact + 0.01)).mean().sqrt() < 0.01  # Of the Poisson noise.
+    assert ((summed - exact).abs().amax(2) / exact.amax(2)).max() < 0.015
+
+
+def test_the_slopes_of_past_activity_are_its_finite_differences():
+    kinetics, time, step = draw_kinetics(1, np.random.default_rng(0)), torch.linspace(0, 24, 50).double(), 1e-3
+    given = time, torch.ones(50, 6), lag_edges(time)
+    nudges = (
+        lambda by: {"switch_on": kinetics.switch_on + by, "switch_off": kinetics.switch_off + by},
+        lambda by: {"switch_off": kinetics.switch_off + by},
+        lambda by: {"rise": kinetics.rise * np.exp(by)},
+        lambda by: {"fall": kinetics.fall * np.exp(by)},
+    )
+    for slope, nudge in zip(past_activity(kinetics, *given, slopes=True)[1:], nudges, strict=True):
+        above, below = (past_activity(dataclasses.replace(kinetics, **nudge(by)), *given) for by in (step, -step))
+        torch.testing.assert_close(slope, (above - below) / (2 * step), atol=0.02, rtol=0)

@@ -1,24 +1,36 @@
 import dataclasses
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 
 from fateflow.core.checkpoint import Checkpoint
+from fateflow.core.compact import CompactRows
 from fateflow.core.optimiser import MEAN_DECAY, SQUARE_DECAY, Adam
 from fateflow.errors import DivergedError
 from fateflow.io.checkpoint import CheckpointFile
+from fateflow.model import blocks, curvature
 from fateflow.model import summaries as summaries_module
-from fateflow.model import train as training_module
-from fateflow.model.blocks import deal
 from fateflow.model.kinetics.exact import gene_states
-from fateflow.model.search import move_cells_to_best_times
 from fateflow.model.summaries import Summaries
-from fateflow.model.train import Trainer, train
+from fateflow.model.train import train
+from fateflow.settings.priors import Priors
 
 
 def quietly(*_):
     pass
+
+
+def trained(training, seed=0, **changes):
+    return train(dataclasses.replace(training, **changes), seed, quietly, Checkpoint())
+
+
+def assert_same(one, other):
+    np.testing.assert_array_equal(one.loss, other.loss)
+    for name, site in next(one.posterior.draws()).sites.items():
+        assert torch.equal(next(other.posterior.draws()).sites[name], site), name
 
 
 def test_adam_is_torchs():
@@ -31,106 +43,90 @@ def test_adam_is_torchs():
     torch.testing.assert_close(ours, theirs.detach())
 
 
-def test_a_diverging_loss_is_retried_with_gentler_steps(training_of, monkeypatch):
-    monkeypatch.setattr(training_module, "LEARNING_RATES", (300, 0.05))
-    trained = train(training_of(), 0, quietly, Checkpoint())
-    assert trained.learning_rate == 0.05
-    assert trained.posterior.is_finite()
-    assert trained.loss[-10:].mean() < trained.loss[:10].mean()
+def test_training_stops_when_it_has_settled_or_at_the_limit(training_of):
+    whole, cut = trained(training_of(300, 60)), trained(training_of(300, 60), max_steps=3)
+    assert whole.settled
+    assert 3 < len(whole.loss) < 60
+    assert not cut.settled
+    np.testing.assert_array_equal(cut.loss, whole.loss[:3])
 
 
-def test_a_loss_that_keeps_diverging_is_a_clear_failure(training_of, monkeypatch):
-    monkeypatch.setattr(training_module, "LEARNING_RATES", (300, 100))
-    with pytest.raises(DivergedError, match="diverged 2 times"):
-        train(training_of(), 0, quietly, Checkpoint())
-
-
-def test_training_in_blocks_keeps_each_cell_in_its_place(training_of, monkeypatch):
-    monkeypatch.setattr(training_module, "BLOCK_CELLS", (30, 30))
-    training = training_of(genes=100)
-    depth = np.log(training.counts.layer_totals.sum(0))
-    detection = train(training, 0, quietly, Checkpoint()).posterior.centre().sites["cell_detection"]
-    assert np.corrcoef(depth, detection.log())[0, 1] > 0.7
-
-
-def test_the_search_brings_displaced_cells_home(training_of):
-    training = dataclasses.replace(training_of(cells=300, genes=150), max_steps=200)
-    trainer = Trainer(training, deal(training.counts, 1000, np.random.default_rng(0), training.device), 0, 0.05)
-    while not trainer.is_done:
-        trainer.round()
-    home = trainer.result().posterior
-    trainer.guide.cells[0, 0, :40] = home.cell_loc[0, 40:80]
-    trainer.guide.lineage[:40] = home.lineage[40:80]
-    before = (trainer.guide.posterior().cell_loc[0] - home.cell_loc[0]).abs()
-    move_cells_to_best_times(trainer.model, trainer.guide)
-    after = (trainer.guide.posterior().cell_loc[0] - home.cell_loc[0]).abs()
-    assert (before > 0.5).sum() > 20
-    assert (after > 0.5).sum() < (before > 0.5).sum() / 5
+def test_priors_that_no_number_can_hold_are_a_clear_failure(training_of):
+    with pytest.raises(DivergedError, match="priors"):
+        trained(training_of(), priors=Priors(gene_level=1e300, ambient_level=1e38))
 
 
 class PreemptedError(Exception):
     pass
 
 
-@pytest.mark.parametrize("rates", [(0.05,), (300, 0.05)], ids=["steady", "after-a-divergence"])
-def test_a_training_that_is_stopped_after_every_round_ends_with_the_same_numbers(
-    training_of, monkeypatch, tmp_path, rates
-):
-    monkeypatch.setattr(training_module, "BLOCK_CELLS", (30, 30))
-    monkeypatch.setattr(training_module, "ROUND_STEPS", 15)
-    monkeypatch.setattr(training_module, "LEARNING_RATES", rates)
-    training, stops = dataclasses.replace(training_of(), max_steps=105), []
+def test_a_training_that_is_stopped_after_every_step_ends_with_the_same_numbers(training_of, tmp_path):
+    training, stops = dataclasses.replace(training_of(), max_steps=5), []
 
     def preempt(done, _):
         stops.append(done)
         raise PreemptedError
 
-    for _ in range(7):
+    for _ in range(4):
         with pytest.raises(PreemptedError):
             train(training, 1, preempt, CheckpointFile(tmp_path / "job").section("seed 1"))
-    assert stops == list(range(15, 106, 15))
+    assert stops == [1, 2, 3, 4]
     assert not CheckpointFile(tmp_path / "job").section("seed 2").load()
-    resumed, unbroken = (
-        train(training, 1, quietly, kept) for kept in (CheckpointFile(tmp_path / "job").section("seed 1"), Checkpoint())
-    )
-    np.testing.assert_array_equal(resumed.loss, unbroken.loss)
-    for name, site in unbroken.posterior.centre().sites.items():
-        assert torch.equal(resumed.posterior.centre().sites[name], site), name
+    assert_same(train(training, 1, quietly, CheckpointFile(tmp_path / "job").section("seed 1")), trained(training, 1))
 
 
-def test_threads_change_no_number_of_a_training(training_of, monkeypatch):
-    monkeypatch.setattr(training_module, "BLOCK_CELLS", (30, 30))
-    one, three = (
-        train(dataclasses.replace(training_of(genes=600), threads=threads), 0, quietly, Checkpoint())
-        for threads in (1, 3)
-    )
-    np.testing.assert_array_equal(one.loss, three.loss)
-    assert torch.equal(one.posterior.cell_loc, three.posterior.cell_loc)
+def test_threads_change_no_number_and_are_left_as_they_were(training_of, monkeypatch):
+    monkeypatch.setitem(blocks.BLOCK_CELLS, "cpu", 15)
+    monkeypatch.setitem(curvature.VALUES_AT_ONCE, "cpu", 2**16)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        one, three = (trained(training_of(genes=200), threads=threads, max_steps=3) for threads in (1, 3))
+        assert torch.equal(Summaries(one.posterior, 0, 1).moments, Summaries(one.posterior, 0, 3).moments)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert_same(one, three)
 
 
-def test_a_step_on_another_device_reads_nothing_back(training_of):
-    """Tensors on the meta device have no data, so any read by the host raises."""
-    training = dataclasses.replace(training_of(), device=torch.device("meta"))
-    deck = deal(training.counts, 40, np.random.default_rng(0), training.device)
-    assert Trainer(training, deck, 0, 0.05).take_steps([1, 1]).is_meta
+def test_a_fit_needs_neither_pyro_nor_a_compiler():
+    code = "import sys, fateflow.model.train, fateflow.model.gene_check; assert not {'pyro', 'numba'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("factor", [1, 100, 40_000])
+def test_blocks_keep_every_count_and_cell(training_of, monkeypatch, factor):
+    monkeypatch.setitem(blocks.BLOCK_CELLS, "cpu", 15)
+    counts = training_of().counts
+    counts = dataclasses.replace(counts, spliced=CompactRows([counts.spliced[:] * factor], counts.genes))
+    found = np.zeros((counts.cells, counts.genes, 2), int)
+    for block in blocks.split_cells(counts, np.arange(counts.cells), torch.device("cpu")).blocks:
+        assert set(counts.batch[block.cells]) == {block.batch}
+        found[block.cells] += block.counts.numpy()
+    np.testing.assert_array_equal(found, np.dstack([counts.unspliced[:].toarray(), counts.spliced[:].toarray()]))
 
 
 def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_of, monkeypatch):
+    """The summaries integrate over each cell's place where the draws sample it, so they agree to within that noise."""
     monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 25)
-    posterior = training_of(cells=40, genes=270).start
-    summaries, some = Summaries(posterior, seed=3), torch.tensor([0, 255, 256, 269])
+    posterior = trained(training_of(cells=60, genes=200, depth=3), max_steps=6).posterior
+    summaries, some = Summaries(posterior, seed=3), torch.tensor([0, 55, 156, 199])
     tiles = list(summaries.layers(threads=2))
-    assert len(tiles) == 6
+    assert [tile.cells.start for tile in tiles] == [0, 25, 50]
     draws = []
     for draw in posterior.draws(seed=3):
         kinetics = draw.kinetics.of_genes(some).to(torch.float64)
         _, u, s = gene_states(kinetics, draw.time.double(), posterior.tree.paths[posterior.lineage])
-        draws.append(torch.stack([u, s, kinetics.splicing * u - kinetics.degradation * s]))
+        captured = u * (draw.measurement.gene_detection / summaries.gene_detection)[0, some]
+        draws.append(torch.stack([captured, s, kinetics.splicing * u - kinetics.degradation * s]))
     draws = torch.stack(draws)
-    for name, expected in zip(
-        ("Mu", "Ms", "velocity", "velocity_sd"), (*draws.mean(0), draws[:, 2].std(0)), strict=True
-    ):
-        actual = np.full((40, 270), np.nan)
-        for tile in tiles:
-            actual[tile.cells, tile.genes] = tile.layers[name]
-        np.testing.assert_allclose(actual[:, some], expected, atol=0.01 * float(expected.abs().max()), err_msg=name)
+    for name, expected in zip(("Mu", "Ms", "velocity", "velocity_sd"), (*draws.mean(0), draws[:, 2].std(0)), strict=True):
+        actual = np.vstack([tile.layers[name] for tile in tiles])[:, some]
+        error = np.linalg.norm(actual - expected.numpy(), axis=0) / expected.norm(dim=0).numpy()
+        assert error.max() < (0.15 if name == "velocity_sd" else 0.05), name
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_matches_the_cpu(training_of):
+    on_gpu, on_cpu = (trained(training_of(), device=torch.device(name), max_steps=4) for name in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_gpu.loss, on_cpu.loss, rtol=1e-3)

@@ -1,6 +1,7 @@
-"""Minibatches. Cells are dealt into blocks once, so that each block's histogram of counts is made only once."""
+"""The counts as dense blocks of cells that are alike in batch and depth, and so can share a table of means."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,59 +13,63 @@ from fateflow.core.threads import map_in_threads
 
 # Of a card's memory. A step's own arrays need the rest, so larger counts stay on the host, and go over block by block.
 MOST_SHARE_OF_GPU = 0.3
+BLOCK_CELLS = {"cpu": 512, "cuda": 4096}
 
 
-@dataclass(frozen=True)
-class CellBlock:
-    span: slice  # of the deck
+class CellBlock(NamedTuple):
     cells: Tensor  # (n,) their rows in the input
-    batch: Tensor  # (n,)
-    counts: Tensor  # (n, 2, genes)
-    # The histogram, in rising order: in `times` cells, the flattened (layer, gene) `column` has the count `value` > 0.
+    batch: int
+    counts: Tensor  # (n, genes, 2) in the smallest type that holds them
+
+
+class Histogram(NamedTuple):
+    """In `times` cells, the flattened (gene, layer) `column` has the count `value` > 0."""
+
     column: Tensor
     value: Tensor
     times: Tensor
     log_factorials: float
 
-    def __len__(self) -> int:
-        return len(self.cells)
-
 
 @dataclass(frozen=True)
-class Deck:
-    """All cells, in the order in which they were dealt."""
-
-    cells: Tensor
-    batch: Tensor
-    counts: Tensor  # (cells, 2, genes) dense, in 16 bits if that holds them
+class Minibatches:
     blocks: list[CellBlock]
+    histogram: Histogram
 
 
-def deal(counts: Counts, most_cells: int, rng: np.random.Generator, device: torch.device, threads: int = 1) -> Deck:
-    hands = [np.sort(hand) for hand in np.array_split(rng.permutation(counts.cells), -(-counts.cells // most_cells))]
-    order, edges = np.concatenate(hands), np.cumsum([0, *map(len, hands)]).tolist()
-    dtype = np.int16 if counts.largest <= np.iinfo(np.int16).max else np.int32
-    dense = np.empty((counts.cells, 2, counts.genes), dtype)
-    spans = list(map(slice, edges, edges[1:]))
-    histograms = map_in_threads(lambda span: _fill(counts, order[span], dense[span]), spans, threads)
+def split_cells(counts: Counts, cells: np.ndarray, device: torch.device, threads: int = 1) -> Minibatches:
+    groups = alike_cells(counts, cells, device)
+    stays = device.type == "cuda" and 4 * len(cells) * counts.genes > MOST_SHARE_OF_GPU * torch.cuda.mem_get_info()[0]
 
-    stays = device.type == "cuda" and dense.nbytes > MOST_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
-    place = torch.device("cpu") if stays else device
-    cells, batch = (torch.from_numpy(part).long().to(device) for part in (order, counts.batch[order]))
-    held = torch.from_numpy(dense).to(place)
-    blocks = []
-    for span, histogram in zip(spans, histograms, strict=True):
-        log_factorials = float(histogram[2] @ gammaln(histogram[1] + 1.0))
-        column, value, times = (torch.from_numpy(part).to(place) for part in histogram)
-        blocks.append(CellBlock(span, cells[span], batch[span], held[span], column, value, times, log_factorials))
-    return Deck(cells, batch, held, blocks)
+    def build(group: np.ndarray) -> tuple[CellBlock, tuple[np.ndarray, np.ndarray]]:
+        block = dense_block(counts, group)
+        dense = block.counts.flatten(1).numpy()
+        seen = np.flatnonzero(dense.ravel() > 0)
+        found = np.unique(seen % dense.shape[1] << 32 | dense.ravel()[seen], return_counts=True)
+        return (block if stays else block._replace(counts=block.counts.to(device))), found
+
+    blocks, found = zip(*map_in_threads(build, groups, threads), strict=True)
+    keys, index = np.unique(np.concatenate([keys for keys, _ in found]), return_inverse=True)
+    value, times = (keys & 0xFFFFFFFF).astype(float), np.bincount(index, np.concatenate([times for _, times in found]))
+    parts = (torch.from_numpy(part).to(device) for part in (keys >> 32, value, times))
+    return Minibatches(list(blocks), Histogram(*parts, float((times * gammaln(value + 1)).sum())))  # type: ignore[call-arg]
 
 
-def _fill(counts: Counts, cells: np.ndarray, dense: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Write these cells' counts to `dense`, and return their histogram."""
-    keys = []
-    for number, layer in enumerate((counts.unspliced[cells], counts.spliced[cells])):
-        dense[:, number] = layer.astype(dense.dtype).toarray()
-        keys.append((layer.indices.astype(np.int64) + number * counts.genes) << 32 | layer.data)
-    key, times = np.unique(np.concatenate(keys), return_counts=True)
-    return tuple(part.astype(np.int32) for part in (key >> 32, key & 0xFFFFFFFF, times))
+def alike_cells(counts: Counts, cells: np.ndarray, device: torch.device) -> list[np.ndarray]:
+    """The `cells` in groups of one batch and of about one depth."""
+    ordered = cells[np.lexsort([counts.layer_totals.sum(0)[cells], counts.batch[cells]])]
+    batches = np.split(ordered, np.flatnonzero(np.diff(counts.batch[ordered])) + 1)
+    most = BLOCK_CELLS.get(device.type, BLOCK_CELLS["cuda"])
+    return [group for batch in batches if len(batch) for group in np.array_split(batch, -(-len(batch) // most))]
+
+
+def dense_block(counts: Counts, cells: np.ndarray) -> CellBlock:
+    """On the CPU. The cells are of one batch."""
+    layers = counts.unspliced[cells], counts.spliced[cells]
+    largest = max(layer.data.max(initial=0) for layer in layers)
+    dtype = next(kind for kind in (np.uint8, np.int16, np.int32) if largest <= np.iinfo(kind).max)
+    dense = np.zeros((len(cells), counts.genes, 2), dtype)
+    for number, layer in enumerate(layers):
+        layer.data = layer.data.astype(dtype)
+        dense[:, :, number] = layer.toarray()
+    return CellBlock(torch.from_numpy(cells), int(counts.batch[cells[0]]), torch.from_numpy(dense))

@@ -1,8 +1,6 @@
 """From the modules' layout to a trained posterior, with a record of how it went."""
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,11 +9,9 @@ from fateflow.core.checkpoint import Checkpoint
 from fateflow.core.progress import Listener
 from fateflow.lineage.layout import Layout
 from fateflow.lineage.steps import Step
-from fateflow.model.calibration import widened
 from fateflow.model.problem import FitProblem
 from fateflow.model.saved import SavedFit
 from fateflow.model.seeds import seed_agreement
-from fateflow.model.start import starting_posterior
 from fateflow.model.train import Trained, Training, train
 from fateflow.settings.spelling import option
 
@@ -30,17 +26,14 @@ def fit_model(
 ) -> SavedFit:
     """`steps` are the transitions on which several seeds are compared."""
     settings, dataset, warnings = problem.settings, problem.dataset, []
-    start = starting_posterior(dataset.counts, layout, settings.priors)
-    training = Training(dataset.counts, start, settings.priors, device, settings.thread_count, settings.max_steps)
+    training = Training(dataset.counts, layout, settings.priors, device, settings.thread_count, settings.max_steps)
 
     def trained(seed: int) -> Trained:
         stage = "Training" if settings.seeds == 1 else f"Training seed {seed}"
         own = checkpoint.section(f"seed {seed} on {device.type}")
         return train(training, seed, functools.partial(listener.progress, stage), own)
 
-    # torch's own operations here are too small to share, and its idle threads would spin against the fused pass.
-    with torch_threads(1):
-        fits = {seed: trained(seed) for seed in range(settings.seed, settings.seed + settings.seeds)}
+    fits = {seed: trained(seed) for seed in range(settings.seed, settings.seed + settings.seeds)}
     seed, best = min(fits.items(), key=lambda item: item[1].final_loss)
     if not best.settled:
         warnings.append(f"The loss had not settled after {len(best.loss):,} steps. Raise {option('max_steps')}.")
@@ -50,20 +43,9 @@ def fit_model(
         "steps": len(best.loss),
         "settled": best.settled,
         "final_loss": best.final_loss,
-        "learning_rate": best.learning_rate,
         "seed_agreement": seed_agreement(fits, steps, warnings.append) if len(fits) > 1 else None,
         "warnings": warnings,
     }
     cells, genes = (list(map(str, frame.index)) for frame in (dataset.obs, dataset.var))
     record = {"settings": settings.model_dump(), "training": outcome}
-    return SavedFit(widened(best.posterior), cells, genes, dataset.batch_names, best.loss, record)
-
-
-@contextmanager
-def torch_threads(threads: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+    return SavedFit(best.posterior, cells, genes, dataset.batch_names, best.loss, record)

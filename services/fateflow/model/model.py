@@ -1,126 +1,131 @@
-"""The cell2fate model (Aivazidis et al. 2025, doi:10.1038/s41592-025-02608-3) for one block of cells.
+"""The model, in Pyro: cell2fate (Aivazidis et al. 2025, doi:10.1038/s41592-025-02608-3) on a tree of modules.
 
-Every site is one event, so its log density is one number. The layer axis is (unspliced, spliced).
+This is the definition. The trainer never runs it, and is tested against it. It is written to be read and sampled, on a
+cells x modules x genes array, and so is for small data. Every site is one event. The layer axis is (unspliced, spliced).
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro import poutine
 from torch import Tensor
 
-from fateflow.model.blocks import CellBlock
-from fateflow.model.likelihood import Likelihood, Pending
-from fateflow.model.sites import kinetics_of, measurement_of
+from fateflow.model.hierarchy import BATCH_INTRONS_SHAPE, CEILING_SOFTNESS, LEAD_SHAPE
+from fateflow.model.kinetics.exact import gene_states
+from fateflow.model.places import Places
+from fateflow.model.posterior import Draw
+from fateflow.model.sites import with_derived_sites
 from fateflow.settings.priors import Priors
-
-CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_rate`.
 
 
 @dataclass(frozen=True)
 class VelocityModel:
     priors: Priors
-    cells: int
-    empty_droplet: Tensor  # (batches, 2, genes) mean counts, NaN where not measured. Its device is the model's.
-    likelihood: Likelihood
+    places: Places
+    batch: Tensor  # (cells,)
+    ambient_profile: Tensor  # (batches, 2, genes) each gene's share of the ambient RNA, with the mean 1
+    measured_ambient: Tensor  # (batches, 2, 1) a gene's mean count in an empty droplet, or NaN
 
-    def __call__(self, block: CellBlock, lineage: Tensor) -> None:
-        """counts[c, g, j] ~ NB(y_c y_j y_gj (molecules_gj(T_c) + ambient[batch(c), j, g]), theta_gj)"""
-        counts = self.count_likelihood(self.prior(block), block, lineage)
-        with poutine.scale(scale=self.cells / len(block)):
-            pyro.factor("counts", counts.term + counts.rest())
+    def __call__(self, counts: Tensor | None = None) -> Tensor:
+        """Observe the (cells, 2, genes) `counts`, or draw them."""
+        tree = self.places.tree
+        sites = with_derived_sites(self._switches() | self._genes() | self._batches(), tree)
+        shares = pyro.sample(
+            "place_shares", dist.Dirichlet(len(self.places) * self.places.expected_shares(self.priors))
+        )
+        place = pyro.sample("cell_place", dist.Categorical(shares).expand(self.batch.shape).to_event(1))
+        offset = pyro.sample("cell_offset", dist.Uniform(0.0, 1.0).expand(self.batch.shape).to_event(1))
+        detection = _gamma("cell_detection", self.priors.cell_detection_shape, sites["batch_detection"][self.batch])
 
-    def prior(self, block: CellBlock) -> dict[str, Tensor]:
-        sites = self._rates() | self._switches() | self._measurement()
-        centre, spread = self._hyperprior("time_centre"), self._hyperprior("time_spread")
-        with poutine.scale(scale=self.cells / len(block)):
-            time = pyro.sample("cell_time", dist.Normal(centre, spread).expand([len(block)]).to_event(1))
-            usual = sites["batch_detection"].index_select(0, block.batch)
-            detection = self._gamma("cell_detection", self.priors.cell_detection_shape, usual)
-        return sites | {"cell_time": time, "cell_detection": detection}
-
-    def count_likelihood(self, sites: dict[str, Tensor], block: CellBlock, lineage: Tensor) -> Pending:
-        kinetics, hours = kinetics_of(sites, self.likelihood.tree), sites["time_scale"] * sites["cell_time"]
-        return self.likelihood.begin(kinetics, measurement_of(sites), hours, lineage, sites["cell_detection"], block)
-
-    def _rates(self) -> dict[str, Tensor]:
-        genes, per_gene = self.empty_droplet.shape[2], self.priors.modules_per_gene / self.likelihood.tree.modules
-        rates = {
-            name: self._gamma(name, self._hyperprior(f"{name}_likeness"), self._hyperprior(f"{name}_rate"), genes)
-            for name in ("splicing", "degradation")
-        }
-        excess = (torch.cat(list(rates.values())) / self.priors.fastest_rate).log().clamp_min(0)
-        pyro.factor("too_fast", -(excess / CEILING_SOFTNESS).square().sum() / 2)
-        level = self._hyperprior("gene_level", genes)
-        return rates | {
-            "signature": self._gamma("signature", per_gene, per_gene * level, self.likelihood.tree.modules, genes)
-        }
+        draw, module = Draw(sites, tree), self.places.module[place]
+        time = pyro.deterministic("time", draw.time_at(module, self.places.progress_within(place, offset)))
+        molecules = torch.stack(gene_states(draw.kinetics, time, tree.paths[tree.first_lineage[module]])[1:], dim=1)
+        capture, ambient, theta = draw.measurement
+        mean = (
+            detection[:, None, None] * sites["batch_effect"][self.batch] * capture * (molecules + ambient[self.batch])
+        )
+        return pyro.sample("counts", dist.NegativeBinomial(theta, logits=(mean / theta).log()).to_event(3), obs=counts)
 
     def _switches(self) -> dict[str, Tensor]:
-        priors, modules = self.priors, self.likelihood.tree.modules
-        mean, sd = self._hyperprior("switch_speed"), self._hyperprior("switch_speed_sd")
-        speed = self._gamma("module_speed", (mean / sd) ** 2, mean, modules)
-        return {
-            "rise_and_fall": self._gamma("rise_and_fall", priors.rise_and_fall_shape, speed, 2, modules),
-            "time_scale": self._hyperprior("time_scale"),
-            "switch_gap": self._gamma("switch_gap", priors.switch_gap_shape, 1 / modules, modules),
-            "module_duration": self._gamma(
-                "module_duration", priors.module_duration_shape, priors.module_duration / modules, modules
-            ),
-        }
-
-    def _measurement(self) -> dict[str, Tensor]:
-        priors, (batches, _, genes) = self.priors, self.empty_droplet.shape
-        beta = dist.Beta(self._tensor(priors.batch_detection_alpha), self._tensor(priors.batch_detection_beta))
-        batch_detection = pyro.sample("batch_detection", beta.expand([batches]).to_event(1))
-
-        # Where empty droplets were counted, they give the level and each gene's share of it.
-        measured = ~self.empty_droplet[..., :1].isnan()
-        profile = self.empty_droplet.nan_to_num(1.0)
-        counted = profile.mean(2, keepdim=True)
-        level = self._gamma(
-            "ambient_level",
-            torch.where(measured, priors.measured_ambient_level_shape, priors.ambient_level_shape),
-            torch.where(measured, counted / batch_detection[:, None, None], priors.ambient_level),
+        priors, modules = self.priors, self.places.tree.modules
+        speed = _log_normal("switch_speed", priors.switch_speed_shape, priors.switch_speed)
+        likeness = _gamma(
+            "speed_likeness", priors.switch_speed_sd_shape / 4, (priors.switch_speed / priors.switch_speed_sd) ** 2
         )
-        ambient_cv = self._gamma("ambient_cv", 1, 1 / self._hyperprior("ambient_evenness", 2, 1), batches, 2, 1)
+        speeds = _log_normal("module_speed", likeness, speed, modules)
         return {
-            "batch_detection": batch_detection,
-            "layer_detection": self._gamma("layer_detection", priors.layer_detection_shape, 1, 2, 1),
-            "gene_detection": self._gamma("gene_detection", priors.gene_detection_shape, 1, 2, genes),
-            "ambient": self._gamma("ambient", ambient_cv**-2, level * (profile / counted)),
-            "count_cv": self._gamma("count_cv", 1, 1 / self._hyperprior("count_evenness", 2, 1), 2, genes),
+            "rise_and_fall": _log_normal("rise_and_fall", priors.rise_and_fall_shape, speeds, 2, modules),
+            "time_scale": _log_normal("time_scale", priors.time_scale_shape, priors.time_scale),
+            "lead": _log_normal("lead", LEAD_SHAPE, 1 / modules),
+            "switch_gap": _log_normal("switch_gap", priors.switch_gap_shape, 1 / modules, modules),
+            "gaps_on": _log_normal("gaps_on", priors.module_duration_shape, priors.module_duration, modules),
         }
 
-    def _hyperprior(self, name: str, *size: int) -> Tensor:
-        return self._gamma(name, getattr(self.priors, f"{name}_shape"), getattr(self.priors, name), *size)
+    def _genes(self) -> dict[str, Tensor]:
+        priors, modules, genes = self.priors, self.places.tree.modules, self.ambient_profile.shape[2]
+        typical = _log_normal(
+            "typical_rates",
+            [priors.splicing_rate_shape, priors.degradation_rate_shape, priors.layer_detection_shape],
+            [priors.splicing_rate, priors.degradation_rate, 1],
+        )
+        likeness = _gamma(
+            "rate_likeness",
+            [priors.splicing_likeness_shape, priors.degradation_likeness_shape, priors.gene_detection_shape_shape],
+            [priors.splicing_likeness, priors.degradation_likeness, priors.gene_detection_shape],
+        )
+        names = "splicing", "degradation", "intron_capture"
+        sites = {name: _log_normal(name, likeness[index], typical[index], genes) for index, name in enumerate(names)}
+        excess = (torch.cat([sites["splicing"], sites["degradation"]]) / priors.fastest_rate).log().clamp_min(0)
+        pyro.factor("too_fast", -(excess / CEILING_SOFTNESS).square().sum() / 2)
 
-    def _gamma(self, name: str, shape: Tensor | float, mean: Tensor | float, *size: int) -> Tensor:
-        return pyro.sample(name, GammaByMean(self._tensor(shape), self._tensor(mean), size))
+        rarity = _gamma("gene_rarity", priors.gene_level_shape, 1 / priors.gene_level, genes)  # 1 / the gene's level
+        shape = priors.modules_per_gene / modules
+        evenness = _gamma("count_evenness", priors.count_evenness_shape, priors.count_evenness, 2, 1)
+        return sites | {
+            "signature": _gamma("signature", shape, shape / rarity, modules, genes),
+            "count_cv": _gamma("count_cv", 1, 1 / evenness, 2, genes),
+        }
 
-    def _tensor(self, value: Tensor | float) -> Tensor:
-        return value if isinstance(value, Tensor) else self.empty_droplet.new_full((), value)
+    def _batches(self) -> dict[str, Tensor]:
+        priors, size = self.priors, self.ambient_profile.shape
+        beta = dist.Beta(float(priors.batch_detection_alpha), float(priors.batch_detection_beta))
+        detection = pyro.sample("batch_detection", beta.expand(size[:1]).to_event(1))
+        effect = torch.ones(size)
+        if size[0] > 1:
+            introns = _log_normal("batch_intron_capture", BATCH_INTRONS_SHAPE, 1, size[0])
+            likeness = _gamma("batch_likeness", priors.batch_likeness_shape, priors.batch_likeness, 2, 1)
+            usual = torch.stack([introns, torch.ones_like(introns)], dim=1)[:, :, None]
+            effect = _log_normal("batch_effect", likeness, usual, *size)
+
+        unmeasured = self.measured_ambient.isnan()
+        level = _log_normal(
+            "ambient_level",
+            torch.where(unmeasured, priors.ambient_level_shape, priors.measured_ambient_level_shape),
+            torch.where(
+                unmeasured, priors.ambient_level, self.measured_ambient.nan_to_num(1) / detection[:, None, None]
+            ),
+        )
+        likeness = _gamma("ambient_likeness", priors.ambient_evenness_shape / 4, priors.ambient_evenness**2, 2, 1)
+        ambient = _log_normal("detected_ambient", likeness, level * self.ambient_profile)
+        return {"batch_detection": detection, "batch_effect": effect, "detected_ambient": ambient}
 
 
-class GammaByMean(dist.TorchDistribution):
-    """An array of gamma variables as one event.
+Numbers = Tensor | float | list[float]
 
-    torch's Gamma broadcasts its shape first and then takes a log-gamma per element, the largest cost of the priors.
-    """
 
-    support = dist.constraints.positive
-    arg_constraints = {}  # noqa: RUF012
+def _gamma(name: str, shape: Numbers, mean: Numbers, *size: int) -> Tensor:
+    return _sample(name, dist.Gamma(_tensor(shape), _tensor(shape) / _tensor(mean)), size)
 
-    def __init__(self, concentration: Tensor, mean: Tensor, size: tuple[int, ...]) -> None:
-        self.concentration, self.rate = concentration, concentration / mean
-        super().__init__(event_shape=torch.Size(size) or self.rate.shape, validate_args=False)
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
-        return dist.Gamma(self.concentration, self.rate).expand(self.event_shape).sample(sample_shape)
+def _log_normal(name: str, shape: Numbers, median: Numbers, *size: int) -> Tensor:
+    """`shape` is the precision of the logarithm, which makes it as tight as a gamma of that shape."""
+    return _sample(name, dist.LogNormal(_tensor(median).log(), _tensor(shape).rsqrt()), size)
 
-    def log_prob(self, value: Tensor) -> Tensor:
-        normaliser = self.concentration * self.rate.log() - self.concentration.lgamma()
-        return (normaliser + (self.concentration - 1) * value.log() - self.rate * value).sum()
+
+def _sample(name: str, distribution: dist.TorchDistribution, size: tuple[int, ...]) -> Tensor:
+    return pyro.sample(name, distribution.expand(size or distribution.batch_shape).to_event())
+
+
+def _tensor(numbers: Numbers) -> Tensor:
+    return numbers if isinstance(numbers, Tensor) else torch.tensor(numbers, dtype=torch.get_default_dtype())

@@ -1,15 +1,16 @@
-"""The variational posterior, and joint draws from it."""
+"""The posterior, and joint draws from it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from fateflow.model.coordinates import cell_sites, shared_sites
+from fateflow.model.coordinates import SharedVector, as_sites, unpack_genes
 from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.tree import ModuleTree
-from fateflow.model.sites import Measurement, kinetics_of, measurement_of
+from fateflow.model.sites import Measurement, kinetics_of, knot_times, measurement_of, with_derived_sites
 
 DRAWS = 100
 
@@ -34,41 +35,58 @@ class Draw:
         """(cells,) hours since the first module went on."""
         return self.sites["time_scale"] * self.sites["cell_time"]
 
+    def time_at(self, module: Tensor, progress: Tensor) -> Tensor:
+        """The hours at `progress` of the way through each `module`."""
+        return self.sites["time_scale"] * self.tree.between_knots(knot_times(self.sites, self.tree), module, progress)
+
 
 @dataclass(frozen=True)
 class Posterior:
-    """Independent normals over the coordinates of `coordinates.py`."""
+    """A normal over the coordinates of `coordinates.py`, and one for each cell.
+
+    For standard normal z and z_g, the shared vector is off its `loc` by `factors["shared"] @ z`, and the vector of gene
+    g by `factors["gene"][g] @ z_g + factors["response"][g] @ z`. The sites in `scale` vary on their own.
+    """
+
+    format_version: ClassVar[int] = 2
 
     loc: dict[str, Tensor]  # by shared site
     scale: dict[str, Tensor]
-    cell_loc: Tensor  # (2, cells) time and detection
+    cell_loc: Tensor  # (2, cells) modules along the lineage, and log detection relative to the batch
     cell_scale: Tensor
     batch: Tensor  # (cells,)
     lineage: Tensor  # (cells,) the most likely one, of those in `tree`
     tree: ModuleTree
+    factors: dict[str, Tensor] = field(default_factory=dict)
 
     def centre(self) -> Draw:
         """The sites at the coordinates' means."""
         return self._at(self.loc, self.cell_loc)
 
-    def is_finite(self) -> bool:
-        parameters = *self.loc.values(), *self.scale.values(), self.cell_loc, self.cell_scale
-        return all(values.isfinite().all() for values in (*parameters, *self.centre().sites.values()))
-
     def draws(self, count: int = DRAWS, seed: int = 0) -> Iterator[Draw]:
         """Joint draws. The noise comes from the CPU, so a seed gives the same draws on any device."""
         generator = torch.Generator().manual_seed(seed)
 
-        def normal(loc: Tensor, scale: Tensor) -> Tensor:
-            return loc + scale * torch.randn(loc.shape, generator=generator).to(loc.device)
+        def noise(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=generator).to(self.cell_loc.device)
 
         for _ in range(count):
-            shared = {name: normal(self.loc[name], self.scale[name]) for name in sorted(self.loc)}
-            yield self._at(shared, normal(self.cell_loc, self.cell_scale))
+            shifts = {name: self.scale[name] * noise(*self.scale[name].shape) for name in sorted(self.scale)}
+            if self.factors:
+                shared, gene, response = (self.factors[name] for name in ("shared", "gene", "response"))
+                common = noise(len(shared))
+                shifts |= SharedVector(self.tree.modules).unpack(shared @ common)
+                shifts |= unpack_genes((gene * noise(len(gene), 1, gene.shape[1])).sum(2) + response @ common)
+            cells = self.cell_loc + self.cell_scale * noise(*self.cell_loc.shape)
+            yield self._at({name: loc + shifts.get(name, 0) for name, loc in self.loc.items()}, cells)
 
     def _at(self, shared: dict[str, Tensor], cells: Tensor) -> Draw:
-        sites, _ = shared_sites(shared)
-        return Draw(sites | cell_sites(cells, self.batch, self.lineage, sites, self.tree)[0], self.tree)
+        sites, tree = with_derived_sites(as_sites(shared), self.tree), self.tree
+        module = tree.module_at(cells[0], self.lineage)
+        knots = torch.stack([knot_times(sites, tree), sites["detection_warp"]])
+        sites["cell_time"], warp = tree.between_knots(knots, module, cells[0] - tree.depth[module])
+        sites["cell_detection"] = (cells[1] + warp).exp() * sites["batch_detection"][self.batch]
+        return Draw(sites, tree)
 
 
 def on_one_scale(times: Tensor) -> Tensor:

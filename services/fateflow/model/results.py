@@ -19,6 +19,7 @@ from fateflow.lineage.course import Course
 from fateflow.lineage.manifold import COMPONENTS, Manifold
 from fateflow.lineage.record import direction_record
 from fateflow.model import quality
+from fateflow.model.gene_check import check_genes
 from fateflow.model.problem import FitProblem
 from fateflow.model.saved import SavedFit
 from fateflow.model.signatures import extended_signatures
@@ -47,11 +48,15 @@ class Results:
 
 def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: Listener) -> Results:
     settings, dataset = problem.settings, problem.dataset
-    summaries, manifold, clusters = Summaries(fit.posterior, settings.seed), course.survey.manifold, course.clusters
+    summaries, manifold, clusters = (
+        Summaries(fit.posterior, settings.seed, settings.thread_count),
+        course.survey.manifold,
+        course.clusters,
+    )
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(
             obs=summaries.cells.set_axis(dataset.obs.index),
-            var=summaries.genes.set_axis(dataset.var.index),
+            var=summaries.genes.join(check_genes(summaries, dataset.counts)).set_axis(dataset.var.index),
             obsm={} if "X_pca" in dataset.obsm else {"X_pca": manifold.points},
             varm={"signature": summaries.signatures()},
             uns={"modules": summaries.modules().rename(index=str)},

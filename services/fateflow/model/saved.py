@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from fateflow.model.format_1 import FormatOnePosterior
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.posterior import Posterior
 
-FORMAT_VERSION = 1
+POSTERIORS = {kind.format_version: kind for kind in (FormatOnePosterior, Posterior)}
+FORMAT_VERSION = max(POSTERIORS)
+GROUPS = ("loc", "scale", "factors")
 CELL_ARRAYS = ("cell_loc", "cell_scale", "batch", "lineage")  # Their last axis is the cells.
 NAMES = ("cells", "genes", "batches")
 
@@ -22,7 +25,7 @@ class SavedFit:
     cells: list[str]
     genes: list[str]
     batches: list[str]
-    loss: np.ndarray  # (steps,) minus the ELBO, as estimated at each step
+    loss: np.ndarray  # (steps,) minus the log-likelihood at each step; in format 1, minus the ELBO
     record: dict[str, Any]  # How it was made: `settings`, `counts_sha256`, `rerooted_at` and `training`.
 
 
@@ -30,10 +33,12 @@ def as_arrays(fit: SavedFit) -> dict[str, Any]:
     """Arrays and dicts of arrays, and the `format_version` and `record`."""
     posterior = fit.posterior
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": posterior.format_version,
         "record": json.dumps(fit.record, allow_nan=False),
-        "loc": {site: values.cpu().numpy() for site, values in posterior.loc.items()},
-        "scale": {site: values.cpu().numpy() for site, values in posterior.scale.items()},
+        **{
+            group: {name: values.cpu().numpy() for name, values in getattr(posterior, group).items()}
+            for group in GROUPS
+        },
         **{name: getattr(posterior, name).cpu().numpy() for name in CELL_ARRAYS},
         **{name: np.array(getattr(fit, name), dtype=object) for name in NAMES},
         "module_parents": np.array(posterior.tree.parents),
@@ -42,11 +47,12 @@ def as_arrays(fit: SavedFit) -> dict[str, Any]:
 
 
 def from_arrays(arrays: Mapping[str, Any], device: torch.device | str = "cpu") -> SavedFit:
-    posterior = Posterior(
-        loc={site: torch.as_tensor(values, device=device) for site, values in arrays["loc"].items()},
-        scale={site: torch.as_tensor(values, device=device) for site, values in arrays["scale"].items()},
-        tree=ModuleTree(arrays["module_parents"].tolist(), device),
-        **{name: torch.as_tensor(arrays[name], device=device) for name in CELL_ARRAYS},
-    )
+    def tensors(named: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+        return {name: torch.as_tensor(values, device=device) for name, values in named.items()}
+
+    parts: dict[str, Any] = {group: tensors(arrays.get(group, {})) for group in GROUPS}
+    parts |= tensors({name: arrays[name] for name in CELL_ARRAYS})
+    tree = ModuleTree(arrays["module_parents"].tolist(), device)
+    posterior = POSTERIORS[int(arrays["format_version"])](tree=tree, **parts)
     names = {name: list(map(str, arrays[name])) for name in NAMES}
     return SavedFit(posterior, loss=arrays["loss"], record=json.loads(arrays["record"]), **names)

@@ -1,8 +1,12 @@
-"""The model's sample sites, gathered into what the kinetics and the likelihood take."""
+"""The model's sample sites, gathered into what the kinetics and the likelihood take.
+
+The functions on times also take sites with leading axes.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from fateflow.model.kinetics.exact import Kinetics
@@ -10,6 +14,10 @@ from fateflow.model.kinetics.tree import ModuleTree
 
 # Keeps theta below 10^6, where the negative binomial is a Poisson to rounding.
 LEAST_COUNT_VARIANCE = 1e-6
+LEAST_DISPERSION = 1.0
+LAST_DURATION = 5.0  # In gaps. A module that nothing follows stays on until well after its last cell.
+
+Sites = Mapping[str, Tensor]
 
 
 class Measurement(NamedTuple):
@@ -20,13 +28,44 @@ class Measurement(NamedTuple):
     dispersion: Tensor  # (2, genes) theta of the negative binomial
 
 
-def kinetics_of(sites: Mapping[str, Tensor], tree: ModuleTree) -> Kinetics:
-    switch_on = sites["time_scale"] * tree.switch_on(sites["switch_gap"])
-    switch_off = switch_on + sites["time_scale"] * sites["module_duration"]
+def with_derived_sites(sampled: Sites, tree: ModuleTree) -> dict[str, Tensor]:
+    capture = torch.stack([sampled["intron_capture"], torch.ones_like(sampled["intron_capture"])])
+    return dict(sampled) | {
+        "module_duration": module_duration(sampled, tree),
+        "capture": capture,
+        "ambient": sampled["detected_ambient"] / capture,
+    }
+
+
+def module_duration(sites: Sites, tree: ModuleTree) -> Tensor:
+    return sites["switch_gap"] * torch.where(tree.is_last, LAST_DURATION, sites["gaps_on"])
+
+
+def switch_times(sites: Sites, tree: ModuleTree) -> tuple[Tensor, Tensor]:
+    """When each module goes on and off, in hours. The roots go on at 0, a `lead` before their first cells."""
+    scale, lead = sites["time_scale"][..., None], sites["lead"][..., None]
+    switch_on = scale * (tree.switch_on(sites["switch_gap"]) + lead * ~tree.is_root)
+    return switch_on, switch_on + scale * (sites["module_duration"] + lead * tree.is_root)
+
+
+def knot_times(sites: Sites, tree: ModuleTree) -> Tensor:
+    """(M + 1,) where the roots' cells begin and each module's cells end, as shares of the time scale.
+
+    A `time_warp`, which only a posterior has, moves the cells around a switch by a share of the gap before it.
+    """
+    gaps, lead = sites["switch_gap"], sites["lead"][..., None]
+    ends = tree.switch_on(gaps) + gaps * (1 + sites.get("time_warp", 0) * ~tree.is_last)
+    return torch.cat([lead, lead + ends], dim=-1)
+
+
+def kinetics_of(sites: Sites, tree: ModuleTree) -> Kinetics:
     rise, fall = sites["rise_and_fall"]
-    return Kinetics(sites["signature"], sites["splicing"], sites["degradation"], switch_on, switch_off, rise, fall)
+    return Kinetics(sites["signature"], sites["splicing"], sites["degradation"], *switch_times(sites, tree), rise, fall)
 
 
-def measurement_of(sites: Mapping[str, Tensor]) -> Measurement:
-    dispersion = 1 / (sites["count_cv"] ** 2 + LEAST_COUNT_VARIANCE)
-    return Measurement(sites["layer_detection"] * sites["gene_detection"], sites["ambient"], dispersion)
+def dispersion_of(count_cv: Tensor) -> Tensor:
+    return LEAST_DISPERSION + 1 / (count_cv**2 + LEAST_COUNT_VARIANCE)
+
+
+def measurement_of(sites: Sites) -> Measurement:
+    return Measurement(sites["capture"], sites["ambient"], dispersion_of(sites["count_cv"]))

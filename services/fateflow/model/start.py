@@ -1,77 +1,87 @@
-"""The posterior that training starts from, read off an ordering of the cells."""
+"""Where training starts, read off the layout of the cells."""
 
 import math
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from fateflow.core.counts import Counts, group_sums
 from fateflow.lineage.layout import Layout
-from fateflow.model.kinetics.tree import ModuleTree
-from fateflow.model.posterior import Posterior
-from fateflow.settings.priors import Priors
+from fateflow.model.blocks import Minibatches
+from fateflow.model.census import Census
+from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
+from fateflow.model.hierarchy import NO_EFFECT, Hierarchy
+from fateflow.model.places import Places
 
-HOURS_PER_MODULE = 2.0  # Long enough, at rates near 1/h, for a module to leave its mark on the spliced counts.
-TRAIL = 0.6  # Spliced RNA trails transcription by about this many modules.
-START_SCALE = 0.05
-BATCH_DETECTION = 0.5  # Of the deepest batch: the mean of its prior.
+HOURS_PER_MODULE = 3.0  # Long enough, at rates near 1/h, for a module to leave its mark on the spliced counts.
+# Looser than they will end, so that the first steps show how much genes and batches differ.
+CAPTURE_LIKENESS, BATCH_LIKENESS = 10.0, 10.0
+JITTER = 0.05  # The sd by which a seed moves each coordinate of a gene.
 
 
-def starting_posterior(counts: Counts, layout: Layout, priors: Priors) -> Posterior:
+def starting_census(cells: Minibatches, layout: Layout, places: Places, batches: int) -> tuple[Census, Tensor]:
+    """Each cell where the layout has it, and (batches,) the log depth of each batch."""
+    device, genes = places.module.device, cells.blocks[0].counts.shape[1]
+    within = np.abs(
+        places.progress.view(-1, places.per_module).cpu().numpy()[layout.module] - layout.progress[:, None]
+    ).argmin(1)
+    place = torch.from_numpy(layout.module * places.per_module + within).long()
+    counts = torch.zeros((batches, len(places), genes, 2), device=device)
+    members = torch.full((batches, len(places)), 1e-6, device=device)
+    for block in cells.blocks:
+        at = place[block.cells].to(device)
+        counts[block.batch].index_add_(0, at, block.counts.to(device).float())
+        members[block.batch] += at.bincount(minlength=len(places))
+    depth = (counts.sum((1, 2, 3)) + 1) / (members.sum(1) + 1)
+    return Census(counts.permute(2, 3, 0, 1).contiguous(), members, torch.ones_like(members)), depth.log()
+
+
+def starting_estimate(census: Census, log_depth: Tensor, places: Places, hierarchy: Hierarchy, seed: int) -> Estimate:
     """Each module starts with the mean counts of its stretch of the layout."""
-    depth = np.maximum(counts.layer_totals.sum(0), 1)
-    batch_depth = np.array([np.median(depth[counts.batch == batch]) for batch in range(counts.batches)])
-    batch_detection = BATCH_DETECTION * batch_depth / batch_depth.max()
+    priors, modules, batches, new = hierarchy.priors, hierarchy.modules, hierarchy.batches, log_depth.new_tensor
+    batch_detection = log_depth - log_depth.max() + math.log(hierarchy.usual_detection)
+    counts = census.counts.sum(2).unflatten(2, (modules, -1)).sum(3)  # (genes, 2, M)
+    exposure = (batch_detection.exp() @ census.cells).view(modules, -1).sum(1)
+    overall = (counts.sum(2, keepdim=True) + 1) / exposure.sum()
+    signature = (counts[:, 1] + overall[:, 1]) / (exposure + 1) + 0.01 * overall[:, 1]
+    # The ratio of the layers is capture x degradation / splicing. Each starts with a third of a gene's oddness in it.
+    ratio = (overall[:, 0] / overall[:, 1]).log()
+    rate = math.log(priors.splicing_rate * priors.degradation_rate) / 2
+    typical = new([rate, rate, 0]) + ratio.mean() * new([-1 / 2, 1 / 2, 0])
+    genes = torch.cat([signature.log(), typical + (ratio - ratio.mean()) * new([-1 / 3, 1 / 3, 1 / 3])], dim=1)
+    genes += JITTER * torch.randn(genes.shape, generator=torch.Generator().manual_seed(seed)).to(genes.device)
 
-    tree, stretch, modules = ModuleTree(layout.parents), layout.module, len(layout.parents)
-    place = tree.depth.numpy()[stretch] + layout.progress + TRAIL
-    # A stretch can differ from the rest in size for biological reasons, so detection is taken within it.
-    relative = depth / batch_depth[counts.batch]
-    cells = np.maximum(np.bincount(stretch, minlength=modules), 1)
-    relative /= (np.bincount(stretch, relative, modules) / cells)[stretch]
-    detection = relative * batch_detection[counts.batch]
+    shared = genes.new_zeros(hierarchy.vector.size, dtype=torch.float64)
+    part = hierarchy.vector.unpack(shared)
+    part["time_scale"].fill_(math.log(HOURS_PER_MODULE * modules) - rate)
+    part["typical_rates"].copy_(typical)
+    for name in ("lead", "switch_gap"):
+        part[name].fill_(-math.log(modules))
+    for name in ("rise_and_fall", "module_speed", "switch_speed"):
+        part[name].fill_(math.log(priors.switch_speed))
 
-    unspliced, spliced = (group_sums(layer, stretch, modules) for layer in (counts.unspliced, counts.spliced))
-    overall = (spliced.sum(0) + 1) / detection.sum()
-    signature = (spliced + overall) / (np.bincount(stretch, detection, modules)[:, None] + 1) + 0.01 * overall
-    ratio = (unspliced.sum(0) + 1) / (spliced.sum(0) + 1)
-
-    measured = counts.empty_droplet / batch_detection[:, None, None]
-    ambient = np.where(np.isnan(measured), priors.ambient_level, measured)
-    genes, batches = counts.genes, counts.batches
-    hyperpriors = ("splicing_rate", "splicing_likeness", "degradation_rate", "degradation_likeness", "switch_speed")
-    values = {name: getattr(priors, name) for name in (*hyperpriors, "switch_speed_sd")} | {
-        "splicing": priors.splicing_rate / np.sqrt(ratio).clip(1 / 3, 3),
-        "degradation": ratio,
-        "gene_level": signature.mean(0),
-        "signature": signature,
-        "module_speed": np.full(modules, priors.switch_speed),
-        "rise_and_fall": np.full((2, modules), priors.switch_speed),
-        "time_scale": HOURS_PER_MODULE * modules / math.sqrt(priors.splicing_rate * priors.degradation_rate),
-        "time_centre": place.mean() / modules,
-        "time_spread": place.std() / modules,
-        "switch_gap": np.full(modules, 1 / modules),
-        "module_duration": np.where(tree.is_last.numpy(), 2, 1),
-        "batch_detection": batch_detection / (1 - batch_detection),
-        "layer_detection": np.ones((2, 1)),
-        "gene_detection": np.ones((2, genes)),
-        "ambient_evenness": np.full((2, 1), priors.ambient_evenness),
-        "ambient_cv": np.ones((batches, 2, 1)),
-        "ambient_level": ambient.mean(2, keepdims=True),
-        "ambient": ambient,
-        "count_evenness": np.full((2, 1), priors.count_evenness),
-        "count_cv": np.full((2, genes), 1 / priors.count_evenness),
-    }
-    loc = {name: torch.tensor(np.log(value), dtype=torch.float32) for name, value in values.items()}
-    cell_loc = torch.tensor(np.stack([place, np.log(relative)]), dtype=torch.float32)
-    return Posterior(
-        loc=loc,
-        scale={
-            name: torch.full_like(value, START_SCALE if value.numel() >= genes else 0.01) for name, value in loc.items()
-        },
-        cell_loc=cell_loc,
-        cell_scale=torch.full_like(cell_loc, START_SCALE),
-        batch=torch.from_numpy(counts.batch).long(),
-        lineage=tree.first_lineage[stretch],
-        tree=tree,
+    centre = genes.new_zeros((2, batches, 2))
+    centre[..., AMBIENT] = hierarchy.ambient_level(batch_detection.exp())[0].log().T
+    by_batch = centre.repeat(len(genes), 1, 1, 1)
+    by_batch[..., AMBIENT] += hierarchy.ambient_profile.log().permute(2, 1, 0)
+    batch_likeness = hierarchy.batch_likeness[0].repeat(2, 1)
+    batch_likeness[:, EFFECT] = BATCH_LIKENESS if batches > 1 else NO_EFFECT
+    return Estimate(
+        shared=shared,
+        genes=genes,
+        by_batch=by_batch,
+        count_cv=genes.new_full((len(genes), 2), -math.log(priors.count_evenness)),
+        batch_detection=batch_detection,
+        place_shares=place_shares(census, places, hierarchy),
+        rate_likeness=new([priors.splicing_likeness, priors.degradation_likeness, CAPTURE_LIKENESS]).log(),
+        speed_likeness=new(hierarchy.speed_likeness[0]).log(),
+        batch_centre=centre,
+        batch_likeness=batch_likeness.log(),
+        count_evenness=new([priors.count_evenness] * 2).log(),
     )
+
+
+def place_shares(census: Census, places: Places, hierarchy: Hierarchy) -> Tensor:
+    """(places,) the log of their posterior mean, under a Dirichlet prior that is worth one cell a place."""
+    cells = census.cells.sum(0) + len(places) * places.expected_shares(hierarchy.priors)
+    return (cells / cells.sum()).clamp_min(1e-20).log()

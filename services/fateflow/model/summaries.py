@@ -1,28 +1,30 @@
-"""Summaries of joint posterior draws. The cells x genes ones come a tile at a time."""
+"""Summaries of joint posterior draws. The cells x genes ones come a tile at a time.
 
+Given its place on the tree, a cell's layers depend only on the genes. So the draws are summed once, at rows along the
+tree, and each cell takes the mean of those rows under its own posterior.
+"""
+
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from numba import float32
 from torch import Tensor
 
 from fateflow.core.counts import LAYERS, chunks
 from fateflow.core.threads import map_in_threads
 from fateflow.model.kinetics.exact import Kinetics
-from fateflow.model.kinetics.scan import kernel, scan
-from fateflow.model.kinetics.table import Grid, compiled_table, filter_weights, interpolate, lineage_activity
+from fateflow.model.kinetics.lags import lag_edges, levels, memory, past_activity, without_dust
+from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.posterior import Posterior, on_one_scale
 
-SUMMARY_GRID_STEP = 0.05  # h. Finer than in training, since velocity is a difference of near-equal terms.
-MAX_SUMMARY_ROWS = 4096
-TABLE_BYTES = 2**27  # Of all draws, for one run of genes.
-GENES_PER_TILE = (16, 128)
-CELLS_PER_TILE, CELLS_PER_TASK = 2**15, 512
+ROWS_PER_MODULE = 12
+FURTHEST = 4  # Modules before the start or past the end of a lineage, beyond which cells share the last row.
+CELLS_PER_TILE, DRAWS_PER_TASK = 2048, 25
 INTERVAL = (0.05, 0.95)
 
 
@@ -32,18 +34,52 @@ class Tile(NamedTuple):
     layers: dict[str, np.ndarray]
 
 
+class Rows:
+    """Evenly spaced points along the lineages, as far as their cells reach. Lineages share those before a fork."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior, tree = posterior, posterior.tree
+        loc, scale = posterior.cell_loc[0], posterior.cell_scale[0]
+        ends = torch.zeros(tree.lineages).scatter_reduce(0, posterior.lineage, loc + 3 * scale, "amax")
+        ends = (ROWS_PER_MODULE * torch.minimum(ends, tree.paths.sum(1) + FURTHEST)).ceil().long()
+        first = math.floor(ROWS_PER_MODULE * float((loc - 3 * scale).min().clamp(-FURTHEST, 0)))
+        self.steps = torch.arange(first, int(ends.max()) + 2)
+        steps = torch.minimum(self.steps, ends[:, None])  # (lineages, steps)
+        module = tree.module_at(steps // ROWS_PER_MODULE, torch.arange(tree.lineages)[:, None])
+        keys, self.index = (module * len(self.steps) + steps - first).unique(return_inverse=True)
+        self.module = keys // len(self.steps)
+        self.progress = (keys % len(self.steps) + first) / ROWS_PER_MODULE - tree.depth[self.module]
+        self.paths = tree.usual_paths(self.module)
+
+    def weights(self, cells: slice) -> Tensor:
+        """(cells, rows) the mean, under each cell's normal, of the weights that interpolate between the rows."""
+        loc, scale = (
+            ROWS_PER_MODULE * part[0, cells, None].double()
+            for part in (self.posterior.cell_loc, self.posterior.cell_scale)
+        )
+        z = (loc - self.steps) / scale
+        beyond = scale * (z * torch.special.ndtr(z) + (-z.square().clamp_max(80) / 2).exp() / math.sqrt(2 * math.pi))
+        passed = torch.nn.functional.pad(torch.nn.functional.pad(-beyond.diff(), (1, 0), value=1), (0, 1))
+        weights = torch.zeros(len(loc), len(self.module))
+        return weights.scatter_add_(1, self.index[self.posterior.lineage[cells]], without_dust(-passed.diff()))
+
+
 class Summaries:
-    def __init__(self, posterior: Posterior, seed: int) -> None:
-        self.posterior = posterior
-        self.kinetics, times, sites = [], [], []
+    @one_torch_thread()
+    def __init__(self, posterior: Posterior, seed: int, threads: int = 1) -> None:
+        self.posterior, self.threads, self.rows = posterior, threads, Rows(posterior)
+        self.kinetics, times, row_times, sites = [], [], [], []
         for draw in posterior.draws(seed=seed):
             self.kinetics.append(draw.kinetics)
             times.append(draw.time)
+            row_times.append(draw.time_at(self.rows.module, self.rows.progress))
             measurement = draw.measurement
-            sites.append(torch.stack([measurement.gene_detection, measurement.dispersion.log()]))
-        self.times = torch.stack(times)  # (draws, cells)
+            sites.append(torch.stack([measurement.gene_detection, measurement.dispersion]))
+        self.times, self.row_times = torch.stack(times), torch.stack(row_times)  # (draws, cells) and (draws, rows)
         self.origin = float(self.times.mean(0).min())  # Reported times start at the earliest cell.
-        self.gene_detection, self.log_dispersion = torch.stack(sites).mean(0)
+        self.gene_detection, self.dispersion = torch.stack(sites).log().mean(0).exp()
+        # Unspliced RNA and its capture are far less certain than their product, which the two summaries keep.
+        self.relative_capture = torch.stack(sites)[:, 0, 0] / self.gene_detection[0]
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -61,8 +97,31 @@ class Summaries:
         )
         for index, layer in enumerate(LAYERS):
             table[f"detection_{layer}"] = self.gene_detection[index].numpy()
-            table[f"dispersion_{layer}"] = self.log_dispersion[index].exp().numpy()
+            table[f"dispersion_{layer}"] = self.dispersion[index].numpy()
         return table
+
+    @cached_property
+    @one_torch_thread()
+    def moments(self) -> Tensor:
+        """(4, rows, genes) the means over the draws of unspliced, spliced, velocity and its square."""
+        edges = lag_edges(self.row_times)
+
+        def total(draws: slice) -> Tensor:
+            sums = torch.zeros(4, self.gene_detection.shape[1], len(self.rows.module))
+            parts = self.kinetics[draws], self.row_times[draws], self.relative_capture[draws]
+            for kinetics, hours, capture in zip(*parts, strict=True):
+                remembered = without_dust(memory(kinetics.splicing, kinetics.degradation, edges))
+                activity = past_activity(kinetics, hours, self.rows.paths, edges)
+                made, spliced = levels(without_dust(kinetics.signature.T), remembered, activity).unbind(1)
+                velocity = (made - spliced).mul_(kinetics.degradation[:, None])
+                sums[0].addcmul_(made, (capture * kinetics.degradation / kinetics.splicing)[:, None])
+                sums[1] += spliced
+                sums[2] += velocity
+                sums[3].addcmul_(velocity, velocity)
+            return sums
+
+        sums = map_in_threads(total, chunks(len(self.kinetics), DRAWS_PER_TASK), self.threads)
+        return (torch.stack(sums).sum(0) / len(self.kinetics)).mT
 
     def modules(self) -> pd.DataFrame:
         tree = self.posterior.tree
@@ -74,46 +133,32 @@ class Summaries:
         """(genes, modules)"""
         return self._stacked("signature").mean(0).T.contiguous().numpy()
 
+    @one_torch_thread()
     def module_molecules(self) -> np.ndarray:
         """(cells, modules) the spliced molecules of the fitted genes that each module made, at posterior means."""
         mean = Kinetics(*(self._stacked(field.name).mean(0) for field in fields(Kinetics)))
-        tree, time = self.posterior.tree, self.times.mean(0)
-        grid = Grid.covering(float(time.max()), SUMMARY_GRID_STEP, MAX_SUMMARY_ROWS)
-        runs = chunks(len(mean.splicing), 1024)
-        courses: list[Any] = [  # Any, as mypy takes the sum of no tensors for 0.
-            sum(compiled_table(mean.of_genes(genes), alone[None], grid)[1].sum(1) for genes in runs)
-            for alone in torch.eye(tree.modules, dtype=torch.bool)
-        ]
-        molecules = interpolate(torch.stack(courses, dim=1), grid, time, torch.zeros_like(self.posterior.lineage))
-        return (molecules * tree.paths[self.posterior.lineage]).numpy()
+        hours = self.row_times.mean(0)
+        edges = lag_edges(hours)
+        remembered = mean.signature @ without_dust(memory(mean.splicing, mean.degradation, edges)[:, 1])
+        by_row = (remembered[:, :, None] * past_activity(mean, hours, self.rows.paths, edges)).sum(1).T
+        molecules = torch.cat([self.rows.weights(cells) @ by_row for cells in chunks(self.times.shape[1])])
+        return (molecules * self.posterior.tree.paths[self.posterior.lineage]).numpy()
 
     def layers(self, threads: int) -> Iterator[Tile]:
         """Posterior means of the molecules and the velocity, which is worked out in each draw, and its sd."""
-        (draws, cells), paths = self.times.shape, self.posterior.tree.paths
-        grid = Grid.covering(float(self.times.max()), SUMMARY_GRID_STEP, MAX_SUMMARY_ROWS)
-        bytes_per_gene = draws * 2 * len(paths) * grid.rows * 4
-        width = int(np.clip(TABLE_BYTES // bytes_per_gene // 16 * 16, *GENES_PER_TILE))
-        rates = torch.stack([self._stacked("splicing"), self._stacked("degradation")], dim=1)
-        filters = [filter_weights(kinetics, grid) for kinetics in self.kinetics]
-        activities = [lineage_activity(kinetics, paths, grid) for kinetics in self.kinetics]
-        for genes in chunks(rates.shape[2], width):
-            tables = np.empty((draws, 2, len(paths), grid.rows, genes.stop - genes.start), np.float32)
+        (draws, cells), moments = self.times.shape, self.moments
 
-            def solve(draw: int, genes: slice = genes, tables: np.ndarray = tables) -> None:
-                transcription = activities[draw] @ self.kinetics[draw].of_genes(genes).target
-                scan(transcription.numpy(), filters[draw][:, :, genes].contiguous().numpy(), 0, tables[draw])
+        def tile(some: slice) -> Tile:
+            unspliced, spliced, velocity, square = self.rows.weights(some) @ moments
+            sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).mul_(draws / (draws - 1)).sqrt_()
+            layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
+            return Tile(some, slice(0, moments.shape[2]), {name: values.numpy() for name, values in layers.items()})
 
-            map_in_threads(solve, range(draws), threads)
-            for some in chunks(cells, CELLS_PER_TILE):
-                yield Tile(some, genes, self._tile(tables, rates[:, :, genes].contiguous(), grid, some, threads))
-
-    def _tile(self, tables: np.ndarray, rates: Tensor, grid: Grid, cells: slice, threads: int) -> dict[str, np.ndarray]:
-        times, lineage = self.times[:, cells].numpy(), self.posterior.lineage[cells].numpy()
-        order = np.lexsort([times[0], lineage])  # Keeps the tables' rows in the cache.
-        moments = np.empty((4, len(order), tables.shape[-1]), np.float32)
-        given = tables, rates.numpy(), np.ascontiguousarray(times.T) / np.float32(grid.step), lineage, moments
-        map_in_threads(lambda span: _over_draws(order[span], *given), chunks(len(order), CELLS_PER_TASK), threads)
-        return dict(zip(("Mu", "Ms", "velocity", "velocity_sd"), moments, strict=True))
+        tiles = chunks(cells, CELLS_PER_TILE)
+        for some in chunks(len(tiles), min(threads, 4)):
+            with one_torch_thread():
+                made = map_in_threads(tile, tiles[some], threads)
+            yield from made
 
     def _stacked(self, field: str) -> Tensor:
         return torch.stack([getattr(kinetics, field) for kinetics in self.kinetics])
@@ -122,40 +167,3 @@ class Summaries:
 def _describe(name: str, draws: Tensor) -> dict[str, np.ndarray]:
     low, high = np.quantile(draws.numpy(), INTERVAL, axis=0).astype(np.float32)
     return {name: draws.mean(0).numpy(), f"{name}_sd": draws.std(0).numpy(), f"{name}_q05": low, f"{name}_q95": high}
-
-
-@kernel
-def _over_draws(
-    cells: np.ndarray,
-    tables: np.ndarray,
-    rates: np.ndarray,
-    places: np.ndarray,
-    lineage: np.ndarray,
-    moments: np.ndarray,
-) -> None:
-    """Set the `moments` of these cells. `places` is (cells, draws), in steps of the grid."""
-    draws, _, _, rows, width = tables.shape
-    unspliced, spliced, mean, squares = (
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
-    for cell in cells:
-        unspliced[:] = spliced[:] = mean[:] = squares[:] = 0
-        path = lineage[cell]
-        for draw in range(draws):
-            place = min(max(places[cell, draw], float32(0)), float32(rows - 1))
-            k = np.uint64(min(int(place), rows - 2))
-            late, weight, after = place - float32(k), float32(1 / (draw + 1)), k + np.uint64(1)
-            for g in range(width):
-                u = tables[draw, 0, path, k, g] + late * (tables[draw, 0, path, after, g] - tables[draw, 0, path, k, g])
-                s = tables[draw, 1, path, k, g] + late * (tables[draw, 1, path, after, g] - tables[draw, 1, path, k, g])
-                surprise = rates[draw, 0, g] * u - rates[draw, 1, g] * s - mean[g]  # Welford's method
-                unspliced[g] += u
-                spliced[g] += s
-                mean[g] += weight * surprise
-                squares[g] += surprise * (surprise - weight * surprise)
-        for g in range(width):
-            moments[0, cell, g], moments[1, cell, g] = unspliced[g] / draws, spliced[g] / draws
-            moments[2, cell, g], moments[3, cell, g] = mean[g], np.sqrt(max(squares[g], 0) / (draws - 1))

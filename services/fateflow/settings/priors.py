@@ -4,13 +4,13 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 
 class Priors(BaseModel):
-    """`x` is the mean of a gamma prior, and `x_shape` its shape: the larger, the tighter (CV = 1 / sqrt(shape))."""
+    """`x` is the centre of a prior, and `x_shape` says how tight it is: the CV is about 1 / sqrt(shape)."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    splicing_rate: PositiveFloat = 1  # 1/h, the mean over genes
+    splicing_rate: PositiveFloat = 1  # 1/h, of the typical gene
     splicing_rate_shape: PositiveFloat = 10
-    splicing_likeness: PositiveFloat = 5  # The shape of the genes' own gamma prior.
+    splicing_likeness: PositiveFloat = 5  # The shape of the genes' own prior.
     splicing_likeness_shape: PositiveFloat = 20
     degradation_rate: PositiveFloat = 1
     degradation_rate_shape: PositiveFloat = 10
@@ -31,7 +31,7 @@ class Priors(BaseModel):
 
     time_scale: PositiveFloat = 50  # h
     time_scale_shape: PositiveFloat = 1
-    time_centre: PositiveFloat = 0.5  # This and the next three are shares of the time scale.
+    time_centre: PositiveFloat = 0.5  # This and the spread are shares of the longest lineage.
     time_centre_shape: PositiveFloat = 1
     time_spread: PositiveFloat = 0.25
     time_spread_shape: PositiveFloat = 1
@@ -42,8 +42,12 @@ class Priors(BaseModel):
     batch_detection_alpha: PositiveFloat = 1  # The two parameters of a beta prior.
     batch_detection_beta: PositiveFloat = 1
     cell_detection_shape: PositiveFloat = 10
-    layer_detection_shape: PositiveFloat = 100
+    layer_detection_shape: PositiveFloat = 10_000  # How near the typical gene's intron capture is to 1.
+    # Ours. How alike the genes' intron capture is, and how alike a gene's capture is between batches. Both are learned.
     gene_detection_shape: PositiveFloat = 200
+    gene_detection_shape_shape: PositiveFloat = 1
+    batch_likeness: PositiveFloat = 200
+    batch_likeness_shape: PositiveFloat = 1
 
     ambient_level: PositiveFloat = 0.01  # molecules a gene
     ambient_level_shape: PositiveFloat = 1

@@ -1,4 +1,4 @@
-"""The kinetics solved once on a grid of times, so that no cells x modules x genes array is needed.
+"""The kinetics on a fine, even grid of times. For thousands of times this costs less than `lags.py` does.
 
 Transcription on the grid is a (times, M) by (M, G) product. Unspliced RNA is that signal through a first-order
 filter, and spliced RNA is the result through a second one. Each filter is exact for input that is linear over a
@@ -45,21 +45,14 @@ def module_activity(kinetics: Kinetics, time: Tensor) -> Tensor:
     return ACTIVITY_FLOOR - torch.expm1(-kinetics.rise * hours_on) * torch.exp(-decay)
 
 
-def plain_table(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
-    """(2, lineages * rows, G) unspliced and spliced molecules, in torch alone, on any device.
+def compiled_table(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
+    """(2, lineages * rows, G) unspliced and spliced molecules, on the CPU and with no gradient.
 
     `paths` is (lineages, M), and true for the modules that a lineage passes through.
     """
-    transcription, (to_unspliced, to_spliced) = filter_inputs(kinetics, paths, grid)
-    unspliced = _filter(transcription, *to_unspliced)
-    return torch.stack([unspliced, _filter(unspliced, *to_spliced)]).flatten(1, 2)
-
-
-def compiled_table(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
-    """The same table from one compiled scan, on the CPU and with no gradient."""
-    transcription, weights = filter_inputs(kinetics, paths, grid)
+    transcription, weights = lineage_activity(kinetics, paths, grid) @ kinetics.target, filter_weights(kinetics, grid)
     table = transcription.new_empty((2, *transcription.shape))
-    scan(transcription.numpy(), weights.numpy(), 0, table.numpy())
+    scan(transcription.numpy(), weights.numpy(), table.numpy())
     return table.flatten(1, 2)
 
 
@@ -67,11 +60,6 @@ def interpolate(table: Tensor, grid: Grid, time: Tensor, lineage: Tensor) -> Ten
     """(..., cells, G) a table at each cell's time and lineage."""
     row, fraction = grid.locate(time, lineage)
     return torch.lerp(table.index_select(-2, row), table.index_select(-2, row + 1), fraction[:, None])
-
-
-def filter_inputs(kinetics: Kinetics, paths: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
-    """Transcription (lineages, rows, G), and the weights of its filters."""
-    return lineage_activity(kinetics, paths, grid) @ kinetics.target, filter_weights(kinetics, grid)
 
 
 def lineage_activity(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
@@ -89,13 +77,3 @@ def filter_weights(kinetics: Kinetics, grid: Grid) -> Tensor:
     gain = torch.stack([torch.ones_like(beta), beta]) / rate
     weights = torch.stack([keep, gain * (1 - mean_kept), gain * (mean_kept - keep)], dim=1)
     return weights.to(beta.dtype)
-
-
-def _filter(signal: Tensor, keep: Tensor, now: Tensor, before: Tensor) -> Tensor:
-    """The recurrence in log2(rows) doubling steps, since a loop over rows would starve a GPU."""
-    result = torch.cat([torch.zeros_like(signal[:, :1]), now * signal[:, 1:] + before * signal[:, :-1]], dim=1)
-    reach = 1
-    while reach < signal.shape[1]:
-        result = torch.cat([result[:, :reach], result[:, reach:] + keep * result[:, :-reach]], dim=1)
-        keep, reach = keep * keep, 2 * reach
-    return result

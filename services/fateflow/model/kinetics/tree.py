@@ -27,6 +27,9 @@ class ModuleTree:
         self.paths = passed[last]  # (lineages, M)
         self.depth = passed.sum(1) - 1  # (M,) how many modules come before
         self.is_last = passed.sum(0) == 1  # (M,)
+        self.is_root = self.depth == 0  # (M,)
+        # Knot 0 is the start of the roots, and knot m + 1 the end of module m.
+        self.first_knot = torch.tensor(self.parents, device=device) + 1  # (M,)
         self.first_lineage = self.paths.int().argmax(0)  # (M,) the first that passes through
         self._before = passed & ~torch.eye(self.modules, dtype=torch.bool, device=device)
         longest = max(map(len, routes))
@@ -38,8 +41,18 @@ class ModuleTree:
 
     def switch_on(self, gaps: Tensor) -> Tensor:
         """(M,) when each module goes on, if its followers go on `gaps[m]` after module m. The first does so at 0."""
-        return (self._before * gaps).sum(1)
+        return (self._before * gaps[..., None, :]).sum(-1)
 
     def module_at(self, place: Tensor, lineage: Tensor) -> Tensor:
         """The module that went on last, for cells that are `place` modules along their lineage."""
         return self._steps[lineage, place.long().clamp(0, self._steps.shape[1] - 1)]
+
+    def usual_paths(self, module: Tensor) -> Tensor:
+        """(n, M) how often a lineage through each `module` passes through each other one."""
+        through = self.paths[:, module].float()
+        return (through / through.sum(0)).T @ self.paths.float()
+
+    def between_knots(self, values: Tensor, module: Tensor, progress: Tensor) -> Tensor:
+        """(..., n) the (..., M + 1) `values` of the knots, at `progress` of the way through each `module`."""
+        start = values[..., self.first_knot[module]]
+        return start + progress * (values[..., module + 1] - start)

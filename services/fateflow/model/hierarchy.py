@@ -1,0 +1,183 @@
+"""The priors of `model.py` as the trainer needs them, and how those that are learned follow the genes.
+
+A learned prior maximises the evidence, by MacKay's (1992) fixed point: each value counts by how far the counts fix it.
+"""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fateflow.model.coordinates import GENE_RATES, SharedVector
+from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
+from fateflow.model.kinetics.tree import ModuleTree
+from fateflow.settings.priors import Priors
+
+CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_rate`.
+LEAD_SHAPE = 1.0
+BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
+WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
+LEAST_AMBIENT = 1e-6  # counts in an empty droplet
+NO_EFFECT = 1e8  # The likeness of a single batch's effects, which have nothing to differ from.
+MOST_CHANGE = 0.5  # Of a logarithm, in one step.
+
+
+class Hierarchy:
+    def __init__(self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor) -> None:
+        """The arrays are (batches, 2, genes). Where no empty droplet was measured, ambient RNA is like the mean cell."""
+        self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree.modules)
+        self.batches, new = len(empty_droplet), empty_droplet.new_tensor
+        self.usual_detection = priors.batch_detection_alpha / (
+            priors.batch_detection_alpha + priors.batch_detection_beta
+        )
+        self.measured = ~empty_droplet[:, :, 0].isnan()  # (batches, 2)
+        profile = torch.where(empty_droplet.isnan(), mean_counts, empty_droplet).clamp_min(LEAST_AMBIENT)
+        self.counted = profile.mean(2)  # (batches, 2)
+        self.ambient_profile = profile / self.counted[:, :, None]  # Each gene's share of the level.
+        # (mean, shape) of the gamma priors on the likenesses. A square has a quarter of the shape.
+        self.rate_likeness = (
+            new([priors.splicing_likeness, priors.degradation_likeness, priors.gene_detection_shape]),
+            new([priors.splicing_likeness_shape, priors.degradation_likeness_shape, priors.gene_detection_shape_shape]),
+        )
+        self.batch_likeness = (
+            new([priors.batch_likeness, priors.ambient_evenness**2]),
+            new([priors.batch_likeness_shape, priors.ambient_evenness_shape / 4]),
+        )
+        # Were ambient RNA free to be anything, it would pass for the lowest level of every gene.
+        self.least_ambient_likeness = 2 * (
+            math.log(priors.ambient_evenness) - 1 / math.sqrt(priors.ambient_evenness_shape)
+        )
+        self.speed_likeness = (priors.switch_speed / priors.switch_speed_sd) ** 2, priors.switch_speed_sd_shape / 4
+        self.rows = self.vector.unpack(torch.eye(self.vector.size, dtype=torch.float64, device=empty_droplet.device))
+
+    def ambient_level(self, batch_detection: Tensor) -> tuple[Tensor, Tensor]:
+        """(batches, 2) the centre and the shape of its prior. Where empty droplets were counted, they give it."""
+        priors = self.priors
+        return (
+            torch.where(self.measured, self.counted / batch_detection[:, None], priors.ambient_level),
+            torch.where(self.measured, priors.measured_ambient_level_shape, priors.ambient_level_shape),
+        )
+
+    def shared_prior(self, estimate: Estimate) -> tuple[Tensor, Tensor]:
+        """The normal prior on the shared vector, as its precision and its precision times its mean."""
+        priors, row, gap = self.priors, self.rows, 1 / self.modules
+        typical = row["typical_rates"]
+        terms = [  # Combinations of coordinates, each with the centre and the shape of its prior.
+            (row["time_scale"], priors.time_scale, priors.time_scale_shape),
+            (row["lead"], gap, LEAD_SHAPE),
+            (row["switch_gap"], gap, priors.switch_gap_shape),
+            (row["gaps_on"], priors.module_duration, priors.module_duration_shape),
+            (row["switch_speed"], priors.switch_speed, priors.switch_speed_shape),
+            (row["module_speed"] - row["switch_speed"][:, None], 1, estimate.speed_likeness.exp()),
+            (row["rise_and_fall"] - row["module_speed"][:, None], 1, priors.rise_and_fall_shape),
+            (typical[:, 0], priors.splicing_rate, priors.splicing_rate_shape),
+            (typical[:, 1], priors.degradation_rate, priors.degradation_rate_shape),
+            (typical[:, 2], 1, priors.layer_detection_shape),
+            (row["time_warp"], 1, WARP_SD**-2),
+        ]
+        columns = [(column.reshape(len(column), -1), centre, shape) for column, centre, shape in terms]
+        precision = torch.stack([shape * column @ column.T for column, _, shape in columns]).sum(0)
+        return precision, torch.stack([shape * math.log(mean) * column.sum(1) for column, mean, shape in columns]).sum(
+            0
+        )
+
+    def rate_offsets(self, estimate: Estimate) -> Tensor:
+        """(genes, 3) from the centres of their priors."""
+        return estimate.genes[:, self.modules :] - self.vector.unpack(estimate.shared)["typical_rates"].float()
+
+    def batch_offsets(self, estimate: Estimate) -> Tensor:
+        """(genes, 2, batches, 2) the same for what belongs to a batch."""
+        offsets = estimate.by_batch - estimate.batch_centre
+        offsets[..., AMBIENT] -= self.ambient_profile.log().permute(2, 1, 0)
+        return offsets
+
+    def gene_prior(self, estimate: Estimate) -> tuple[Tensor, Tensor, Tensor]:
+        """The log density of each gene, and its gradient and curvature along each coordinate of the gene's vector.
+
+        The gene's level, which has an inverse gamma prior, is integrated out of the prior of its signature.
+        """
+        priors, modules, likeness = self.priors, self.modules, estimate.rate_likeness.exp()
+        shape, total_shape = priors.modules_per_gene / modules, priors.modules_per_gene + priors.gene_level_shape
+        log_signature, offsets = estimate.genes[:, :modules], self.rate_offsets(estimate)
+        signature = log_signature.exp()
+        total = signature.sum(1, keepdim=True) + priors.gene_level_shape * priors.gene_level
+        excess = (estimate.genes[:, modules:] - math.log(priors.fastest_rate)).clamp_min(0) / CEILING_SOFTNESS
+        excess[:, GENE_RATES.index("intron_capture")] = 0
+        by_batch = (self.batch_offsets(estimate).square() * estimate.batch_likeness.exp()[:, None]).sum((1, 2, 3))
+        value = shape * log_signature.sum(1) - total_shape * total[:, 0].log()
+        value -= ((likeness * offsets.square() + excess.square()).sum(1) + by_batch) / 2
+        gradient = [shape - total_shape * signature / total, -likeness * offsets - excess / CEILING_SOFTNESS]
+        curvature = [torch.full_like(signature, shape), likeness + (excess > 0) / CEILING_SOFTNESS**2]
+        return value, torch.cat(gradient, dim=1), torch.cat(curvature, dim=1)
+
+    def in_best_unit(self, estimate: Estimate) -> Estimate:
+        """Longer times with slower rates give the same counts, so the priors alone set the length of an hour."""
+        row, (precision, pull) = self.rows, self.shared_prior(estimate)
+        rates = row["rise_and_fall"].flatten(1), row["module_speed"], row["typical_rates"][:, :2]
+        slower = row["time_scale"] - row["switch_speed"] - torch.cat(rates, dim=1).sum(1)
+        shift = slower @ (pull - precision @ estimate.shared) / (slower @ precision @ slower)
+        genes = estimate.genes.clone()
+        genes[:, self.modules : self.modules + 2] -= shift
+        return replace(estimate, shared=estimate.shared + shift * slower, genes=genes)
+
+    def learned(
+        self, estimate: Estimate, rate_variance: Tensor, batch_variance: Tensor, shared_variance: Tensor
+    ) -> Estimate:
+        """The variances are the posterior's: (genes, 3), (genes, 2, batches, 2), and the shared vector's covariance."""
+        fixed = _fixed(rate_variance, estimate.rate_likeness)
+        rate_likeness = _likeness(self.rate_offsets(estimate).square().sum(0), fixed.sum(0), *self.rate_likeness)
+
+        speeds = self.rows["module_speed"] - self.rows["switch_speed"][:, None]
+        fixed = _fixed((shared_variance @ speeds * speeds).sum(0), estimate.speed_likeness)
+        speed_likeness = _likeness((estimate.shared @ speeds).square().sum(), fixed.sum(), *self.speed_likeness)
+
+        offsets, fixed = self.batch_offsets(estimate), _fixed(batch_variance, estimate.batch_likeness[:, None])
+        shift = offsets.mean(0)
+        # Ambient RNA is mostly fixed by its prior, so its level would creep. It takes a Newton step on the evidence.
+        level, shape = (part.T for part in self.ambient_level(estimate.batch_detection.exp()))
+        likeness = estimate.batch_likeness[:, AMBIENT, None].exp()
+        slope = likeness * offsets[..., AMBIENT].sum(0) - shape * (estimate.batch_centre[..., AMBIENT] - level.log())
+        shift[..., AMBIENT] = (slope / (likeness * fixed[..., AMBIENT].sum(0) + shape)).clamp(-MOST_CHANGE, MOST_CHANGE)
+        by_batch, batch_centre = estimate.by_batch.clone(), estimate.batch_centre + shift
+        by_batch[..., AMBIENT] += (shift * (1 - fixed))[..., AMBIENT]
+        squares = self.batch_offsets(replace(estimate, by_batch=by_batch, batch_centre=batch_centre)).square()
+        batch_likeness = _likeness(squares.sum((0, 2)), fixed.sum((0, 2)), *self.batch_likeness)
+        batch_likeness[:, AMBIENT].clamp_min_(self.least_ambient_likeness)
+        if self.batches == 1:
+            batch_likeness[:, EFFECT] = math.log(NO_EFFECT)
+
+        common = batch_centre[1, :, EFFECT].clone()  # An effect on all genes is the batch's detection.
+        by_batch[..., EFFECT] -= common
+        batch_centre[..., EFFECT] -= common
+        return replace(
+            estimate,
+            by_batch=by_batch,
+            batch_centre=batch_centre,
+            batch_detection=estimate.batch_detection + common,
+            rate_likeness=rate_likeness,
+            speed_likeness=speed_likeness.float(),
+            batch_likeness=batch_likeness,
+        )
+
+    def dispersed(self, estimate: Estimate, slope: Tensor, bend: Tensor) -> tuple[Estimate, Tensor]:
+        """A Newton step on each log `count_cv`, from the likelihood's derivatives by theta, and the posterior's sd."""
+        # `theta` is the part of the dispersion that is above its floor.
+        theta, pull = (-2 * estimate.count_cv.double()).exp(), (estimate.count_cv + estimate.count_evenness).exp()
+        gradient = -2 * theta * slope + 1 - pull
+        # Where the counts look like Poisson's, the prior's slope of 1 meets a likelihood that falls with cv^2.
+        curvature = torch.maximum(-4 * theta * (theta * bend + slope) + pull, gradient.abs() + 1)
+        count_cv = estimate.count_cv + (gradient / curvature).float()
+        priors = self.priors
+        rate = priors.count_evenness_shape / priors.count_evenness + count_cv.exp().sum(0)
+        evenness = ((priors.count_evenness_shape + len(count_cv)) / rate).log()
+        return replace(estimate, count_cv=count_cv, count_evenness=evenness), curvature.rsqrt().float()
+
+
+def _fixed(variance: Tensor, log_likeness: Tensor) -> Tensor:
+    """The share of each value's precision that comes from the counts."""
+    return (1 - variance * log_likeness.exp()).clamp(0, 1)
+
+
+def _likeness(squares: Tensor, fixed: Tensor, mean: Tensor | float, shape: Tensor | float) -> Tensor:
+    return ((fixed + 2 * shape) / (squares + 2 * shape / mean)).log()

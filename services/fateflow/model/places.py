@@ -1,0 +1,62 @@
+"""Places on the module tree, and what the genes express there."""
+
+import torch
+from torch import Tensor
+
+from fateflow.model.kinetics.lags import lag_edges, levels, memory, past_activity, without_dust
+from fateflow.model.kinetics.tree import ModuleTree
+from fateflow.model.sites import Sites, kinetics_of, knot_times
+from fateflow.settings.priors import Priors
+
+
+TAIL = 1.5  # Gaps by which the places of a last module reach past its own, ever further apart, for the oldest cells.
+
+
+class Places:
+    """`per_module` in each module's gap, one module after another."""
+
+    def __init__(self, tree: ModuleTree, per_module: int) -> None:
+        self.tree, self.per_module = tree, per_module
+        index = torch.arange(tree.modules * per_module, device=tree.depth.device)
+        self.module = index // per_module
+        self.progress = self.progress_within(index, 0.5)
+        self.width = self.progress_within(index, 1) - self.progress_within(index, 0)
+        self.position = tree.depth[self.module] + self.progress  # in modules along a lineage
+        self.on_lineage = tree.paths[:, self.module].float()  # (lineages, places)
+        # (places, M) the modules that count. Those that follow are off here, unless a warp moves the place past them.
+        self.paths = tree.usual_paths(self.module)
+        knots = torch.eye(tree.modules + 1, device=index.device)
+        self.knot_weights = tree.between_knots(knots, self.module, self.progress)  # (M + 1, places)
+
+    def __len__(self) -> int:
+        return len(self.module)
+
+    def progress_within(self, place: Tensor, offset: Tensor | float) -> Tensor:
+        """The way through the module's gap, at an `offset` in [0, 1] of the way through each `place`."""
+        even = (place % self.per_module + offset) / self.per_module
+        return even + TAIL * self.tree.is_last[self.module[place]] * even**3
+
+    def hours(self, sites: Sites) -> Tensor:
+        knots = knot_times(sites, self.tree)
+        return sites["time_scale"][..., None] * (knots @ self.knot_weights.to(knots.dtype))
+
+    def expression(self, sites: Sites) -> Tensor:
+        """(genes, 2, places) the molecules of each layer, times the gene's capture."""
+        kinetics, hours = kinetics_of(sites, self.tree), self.hours(sites)
+        edges = lag_edges(hours)
+        remembered = captured_memory(kinetics.splicing, kinetics.degradation, sites["intron_capture"], edges)
+        return levels(kinetics.signature.T, without_dust(remembered), past_activity(kinetics, hours, self.paths, edges))
+
+    def expected_shares(self, priors: Priors) -> Tensor:
+        """(places,) the centre of the prior on where the cells are: the published normal, over its own priors."""
+        variance = priors.time_spread**2 * (1 + 1 / priors.time_spread_shape)
+        variance += priors.time_centre**2 / priors.time_centre_shape
+        along = self.position / (self.tree.depth.max() + 1)
+        return torch.softmax(-((along - priors.time_centre) ** 2) / (2 * variance), dim=0)
+
+
+def captured_memory(splicing: Tensor, degradation: Tensor, intron_capture: Tensor, edges: Tensor) -> Tensor:
+    """(genes, 2, bins) the `memory` of each layer as it is captured, for each spliced molecule of the steady state."""
+    remembered = memory(splicing, degradation, edges)
+    remembered[:, 0] *= (intron_capture * degradation / splicing)[:, None]
+    return remembered
