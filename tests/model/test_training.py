@@ -90,7 +90,9 @@ def test_threads_change_no_number_and_are_left_as_they_were(training_of, monkeyp
 
 
 def test_a_fit_needs_neither_pyro_nor_a_compiler():
-    code = "import sys, fateflow.model.train, fateflow.model.gene_check; assert not {'pyro', 'numba'} & set(sys.modules)"
+    code = (
+        "import sys, fateflow.model.train, fateflow.model.gene_check; assert not {'pyro', 'numba'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -120,7 +122,9 @@ def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_of, monkeyp
         captured = u * (draw.measurement.gene_detection / summaries.gene_detection)[0, some]
         draws.append(torch.stack([captured, s, kinetics.splicing * u - kinetics.degradation * s]))
     draws = torch.stack(draws)
-    for name, expected in zip(("Mu", "Ms", "velocity", "velocity_sd"), (*draws.mean(0), draws[:, 2].std(0)), strict=True):
+    for name, expected in zip(
+        ("Mu", "Ms", "velocity", "velocity_sd"), (*draws.mean(0), draws[:, 2].std(0)), strict=True
+    ):
         actual = np.vstack([tile.layers[name] for tile in tiles])[:, some]
         error = np.linalg.norm(actual - expected.numpy(), axis=0) / expected.norm(dim=0).numpy()
         assert error.max() < (0.15 if name == "velocity_sd" else 0.05), name

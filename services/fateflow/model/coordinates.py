@@ -2,7 +2,7 @@
 
 A coordinate is the logarithm of its site. A gene's vector holds its signature and then its `GENE_RATES`. The shared
 vector holds the modules' timing, the centres of the genes' priors, and two warps. These are no sites of the model: they
-shift the times and the log detection of all cells around a knot of the tree together, which is how cells are most uncertain.
+shift the times and the log detection of all cells around a knot of the tree together.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""A posterior predictive check of each gene: does the fit expect the counts that were seen, where the gene is highest?"""
+"""A posterior predictive check: does the fit expect the counts that were seen, where each gene is highest?"""
 
 from typing import Any
 

@@ -25,7 +25,7 @@ MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 
 class Hierarchy:
     def __init__(self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor) -> None:
-        """The arrays are (batches, 2, genes). Where no empty droplet was measured, ambient RNA is like the mean cell."""
+        """The arrays are (batches, 2, genes). Without empty droplets, ambient RNA is taken to be like the mean cell."""
         self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree.modules)
         self.batches, new = len(empty_droplet), empty_droplet.new_tensor
         self.usual_detection = priors.batch_detection_alpha / (

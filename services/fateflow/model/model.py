@@ -1,7 +1,8 @@
 """The model, in Pyro: cell2fate (Aivazidis et al. 2025, doi:10.1038/s41592-025-02608-3) on a tree of modules.
 
-This is the definition. The trainer never runs it, and is tested against it. It is written to be read and sampled, on a
-cells x modules x genes array, and so is for small data. Every site is one event. The layer axis is (unspliced, spliced).
+This is the definition. The trainer never runs it, and is tested against it. It is written to be read and sampled, on
+a cells x modules x genes array, and so is for small data. Every site is one event.
+The layer axis is (unspliced, spliced).
 """
 
 from dataclasses import dataclass

@@ -42,7 +42,7 @@ class Quadratic(NamedTuple):
 
     @property
     def shared_factor(self) -> Tensor:
-        """Times its transpose, the covariance of the shared vector. Rounding can leave the precision short of positive."""
+        """Times its transpose, the shared vector's covariance. Rounding can leave the precision indefinite."""
         values, vectors = torch.linalg.eigh(self.precision)
         return vectors * values.abs().rsqrt() @ vectors.T
 
@@ -125,6 +125,8 @@ class Newton:
         for unit in self._units(places.hours(nudged), census):
             shared += counts.diagonal().max().clamp_min(1e6) * unit.outer(unit)
 
+        if not (shared.sum() + slope.sum()).isfinite():
+            raise FloatingPointError
         through_gene = (found.batch_response[..., :-1].flatten(1, 3) @ whiten.mT).square().sum(2)
         variance = found.batch_variance + through_gene.view_as(found.batch_variance)
         return Quadratic(shared, slope, whiten.mT, solved[..., -1], -solved[..., :-1], found.batch_response, variance)

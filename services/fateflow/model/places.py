@@ -8,7 +8,6 @@ from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.sites import Sites, kinetics_of, knot_times
 from fateflow.settings.priors import Priors
 
-
 TAIL = 1.5  # Gaps by which the places of a last module reach past its own, ever further apart, for the oldest cells.
 
 

@@ -60,12 +60,12 @@ class Trained:
 def train(training: Training, seed: int, progress: Callable[[int, int], None], checkpoint: Checkpoint) -> Trained:
     """`progress` is given the steps done and the steps expected."""
     trainer, most = Trainer(training), training.max_steps or MOST_STEPS
-    if state := checkpoint.load():
-        trainer.restore(state)
-        logger.info("Going on from the checkpoint at step %d.", len(trainer.losses))
-    else:
-        trainer.start(seed)
     try:
+        if state := checkpoint.load():
+            trainer.restore(state)
+            logger.info("Going on from the checkpoint at step %d.", len(trainer.losses))
+        else:
+            trainer.start(seed)
         while True:
             census, around = trainer.look()
             if trainer.has_settled or len(trainer.losses) >= most:
@@ -121,10 +121,7 @@ class Trainer:
         self.estimate = replace(estimate, place_shares=place_shares(census, self.places, self.hierarchy))
         if not (np.isfinite(self.losses[-1]) and self.estimate.is_finite()):
             raise FloatingPointError
-        around = self.newton.quadratic(self.estimate, census)
-        if not around.precision.isfinite().all():
-            raise FloatingPointError
-        return census, around
+        return census, self.newton.quadratic(self.estimate, census)
 
     def move(self, census: Census, around: Quadratic) -> None:
         estimate, self.gain = self.newton.step(self.estimate, census, around, move_shared=True)
