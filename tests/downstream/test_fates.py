@@ -59,11 +59,12 @@ def planted_cells(stretches, length=40, outliers=0, strays=0.0, unsupported=()):
         "stretch": pd.Categorical.from_codes(stretch, table.stretch.astype(str)),
     }
     points = np.column_stack([time, stretch + rng.uniform(0, 1e-3, len(time))])
+    drawn = {"velocity_params": {"embeddings": ["umap"]}}
     return AnnData(
         obs=pd.DataFrame(obs).rename(index=str),
         obsm={"X_pca": points, "X_umap": points, "velocity_umap": np.tile([1.0, 0], (len(time), 1))},
         obsp={"velocity_transitions": walk.tocsr()},
-        uns={"fit": {"cluster_key": "clusters"}, "direction": {"verdict": "supported", "stretches": table}},
+        uns={"fit": {"cluster_key": "clusters"}, "direction": {"verdict": "supported", "stretches": table}} | drawn,
     )
 
 

@@ -16,7 +16,7 @@ from fateflow.modules.activity import STATES, describe_modules, module_states
 
 @pytest.fixture(scope="module")
 def space(fitted):
-    space = Space.of(fitted)
+    space = Space.of(fitted)._replace(links=graph.reachable_cells(fitted.neighbours[0]))  # scVelo knows no outliers.
     assert space.basis.shape[1] < len(fitted.velocity_genes), "too few genes to exercise the subspace"
     return space
 
@@ -90,6 +90,15 @@ def test_large_data_keep_every_direct_neighbour_within_the_bound(fitted, space, 
     links = graph.reachable_cells(fitted.neighbours[0])
     assert fitted.neighbours[0].size < links.nnz <= graph.MOST_LINKS < space.links.nnz
     assert np.take_along_axis(links.toarray(), fitted.neighbours[0], 1).all()
+
+
+def test_no_link_joins_two_lineages_but_a_lone_cell_keeps_its_own():
+    rng, group = np.random.default_rng(0), np.r_[np.repeat([0, 1], 30), -1]
+    neighbours = (np.arange(61)[:, None] + np.array([rng.permutation(60)[:20] + 1 for _ in group])) % 61
+    links = graph.reachable_cells(graph.within_groups(neighbours, group)).toarray()
+    assert not links[:60][group[:60, None] != group].any()
+    assert links.any(1).all()
+    assert np.take_along_axis(links, neighbours, 1)[group[neighbours] == group[:, None]].all()
 
 
 def test_module_velocities_add_up_to_the_total_and_to_the_fits_layer(fitted, model):

@@ -117,6 +117,32 @@ def test_another_key_or_a_copy_leaves_the_first_results(cells):
         ff.pl.streamlines(cells)
 
 
+def test_arrows_that_another_tool_left_are_not_drawn(cells):
+    ff.tl.velocity_graph(cells, graph="mean")
+    cells.obsm["velocity_table"] = -cells.obsm["velocity_umap"]
+    np.testing.assert_allclose(*(ff.pl.arrows(cells, basis=basis).collections[-1].U for basis in ("table", "umap")))
+
+
+@pytest.mark.filterwarnings("ignore:Observation names are not unique", "ignore:The input's column")
+def test_cells_that_share_a_name_keep_their_own_results(cells):
+    named = cells.copy()
+    del cells.obsm["X_table"]
+    cells.obs_names = ["twin", "other"] * 100
+    for each in (cells, named):
+        ff.tl.velocity_graph(each, draws=2)
+        ff.tl.fates(each)
+        ff.tl.modules(each)
+    pd.testing.assert_frame_equal(cells.obs.reset_index(drop=True), named.obs.reset_index(drop=True))
+
+
+def test_a_new_fit_takes_the_old_analyses_with_it(cells):
+    ff.tl.velocity_graph(cells, graph="mean")
+    ff.tl.fates(cells, key_added="own")
+    ff.tl.velocity(cells, genes=20, modules=2, max_steps=50, threads=1)
+    assert not {"velocity_umap", "own_lineages_fwd", "velocity_graph", "own_downstream"} & {*cells.obsm, *cells.uns}
+    assert [name for name in cells.obs if "term" in name] == ["terminal_state"]
+
+
 def test_cells_may_be_dropped_and_sorted_but_fitted_genes_may_not(cells):
     ff.tl.velocity_graph(cells, graph="mean")
     turned = cells[::-1]

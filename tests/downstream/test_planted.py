@@ -4,7 +4,6 @@ import anndata
 import numpy as np
 import pytest
 import scvelo
-from fateflow.downstream.inputs.labels import Design
 
 from analysed import DELAY, FORMULA, SCRIPT
 from fateflow.modules.conditions import Measure, compare_conditions

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fateflow.downstream.inputs.labels import Design
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans

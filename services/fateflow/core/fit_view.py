@@ -156,10 +156,6 @@ class FitView:
             )
         return points
 
-    def arrows(self, basis: str) -> np.ndarray:
-        self.result("obsp", "velocity_transitions", "velocity_graph")  # Without it, any arrows are another tool's.
-        return np.asarray(self.result("obsm", f"velocity_{basis}", f"velocity_graph with basis='{basis}'"))[:, :2]
-
     def lacks_umap(self, basis: str) -> bool:
         return basis == "umap" and not {"X_umap", "umap"} & set(self.adata.obsm)
 

@@ -21,6 +21,13 @@ class VelocityGraph(NamedTuple):
     transitions: sparse.csr_matrix  # Each row sums to 1.
 
 
+def within_groups(neighbours: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The (cells, k) neighbours, with the cell itself in place of those in another lineage, unless all of them are."""
+    is_stray = group[neighbours] != group[:, None]
+    is_stray[is_stray.all(1)] = False
+    return np.where(is_stray, np.arange(len(group), dtype=neighbours.dtype)[:, None], neighbours)
+
+
 def reachable_cells(neighbours: np.ndarray) -> sparse.csr_matrix:
     """Links to each cell's neighbours and to theirs. On large data only their nearest count, to bound the links."""
     cells, k = neighbours.shape
@@ -104,7 +111,7 @@ def _cell_steps(
 
 
 def _arrow(chance: np.ndarray, embedding: np.ndarray, cell: int, others: np.ndarray) -> np.ndarray:
-    return (chance - np.float32(1 / len(others))) @ _unit(embedding[others] - embedding[cell])
+    return (chance - np.float32(1 / max(len(others), 1))) @ _unit(embedding[others] - embedding[cell])
 
 
 def _unit(steps: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Where the cells are in gene space, and which others each can step to."""
+"""Where the cells are in gene space, which others each can step to, and their arrows on an embedding."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from fateflow.core.fit_view import FitView
-from fateflow.flow.graph import reachable_cells
+from fateflow.flow.graph import graph_arrows, reachable_cells, within_groups
+from fateflow.flow.skeleton import Skeleton
 from fateflow.flow.subspace import landmark_cells, step_basis
 
 
@@ -19,4 +20,12 @@ class Space(NamedTuple):
     def of(cls, view: FitView) -> "Space":
         basis = step_basis(view.layer_rows("Ms", landmark_cells(view.time, view.lineage)))
         places = np.concatenate([chunk @ basis for chunk in view.layer_chunks("Ms")])
-        return cls(basis, places, reachable_cells(view.neighbours[0]))
+        return cls(basis, places, reachable_cells(within_groups(view.neighbours[0], Skeleton.of(view).group)))
+
+
+def arrows_on(view: FitView, basis: str) -> np.ndarray:
+    """(cells, 2) the stored arrows if they are of the present graph, which lists them. Others may be another tool's."""
+    transitions = view.result("obsp", "velocity_transitions", "velocity_graph")
+    if basis in view.result("uns", "velocity_params", "velocity_graph").get("embeddings", ()):
+        return np.asarray(view.result("obsm", f"velocity_{basis}", "velocity_graph"))[:, :2]
+    return graph_arrows(transitions.tocsr(), view.embedding(basis))

@@ -16,6 +16,7 @@ from fateflow.core.fit_view import FitView
 from fateflow.core.genes import GeneNames
 from fateflow.errors import InputError
 from fateflow.flow.skeleton import Skeleton
+from fateflow.flow.space import arrows_on
 from fateflow.flow.transitions import time_variation
 from fateflow.pl.canvas import new_figure, one_panel, shortened
 from fateflow.pl.colours import BLUE, FAINT, FROM_ZERO, INK, ORANGE, VERMILION, category_colours
@@ -59,7 +60,7 @@ def streamlines(
     >>> ax = ff.pl.streamlines(adata, color="time")
     """
     with fit_to_draw(adata, key) as view:
-        steps, cells, supported = view.arrows(basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
+        steps, cells, supported = arrows_on(view, basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
         colouring = _colouring(view, color)
     with one_panel(ax, MAP_SIZE, view.verdict) as axes:
         _backdrop(axes, cells, colouring, color, alpha=0.55)
@@ -79,7 +80,7 @@ def arrows(
     >>> ax = ff.pl.arrows(adata)
     """
     with fit_to_draw(adata, key) as view:
-        steps, cells, supported = view.arrows(basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
+        steps, cells, supported = arrows_on(view, basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
         colouring = _colouring(view, color)
     shown, typical = cells.shown[:MOST_ARROWS], max(float(np.quantile(np.linalg.norm(steps, axis=1), 0.9)), 1e-9)
     style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "width": 0.002, "headwidth": 5}

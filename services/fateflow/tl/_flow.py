@@ -12,6 +12,7 @@ from fateflow.core.messages import listing
 from fateflow.core.notebook import notebook_call
 from fateflow.flow import graph as graphs
 from fateflow.flow.choices import find_transitions
+from fateflow.flow.space import arrows_on
 from fateflow.flow.subspace import headings_along, headings_of
 from fateflow.flow.transitions import cbdir, cluster_times, time_variation, transition_table
 from fateflow.settings.spelling import option
@@ -153,7 +154,7 @@ def add_transitions(analysis: Analysis, known: Sequence[tuple[str, str]]) -> Non
 
 def _cbdir_table(analysis: Analysis, known: Sequence[tuple[str, str]]) -> pd.DataFrame:
     view, settings = analysis.view, analysis.settings
-    arrows, points = view.arrows(settings.basis), analysis.embedding
+    arrows, points = arrows_on(view, settings.basis), analysis.embedding
     neighbours, _ = view.nearest(settings.cbdir_neighbours, settings.seed)
     rows = [
         (a, b, *cbdir(view.clusters == a, view.clusters == b, neighbours, points, arrows), neighbours.shape[1])
