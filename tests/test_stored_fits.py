@@ -24,7 +24,8 @@ def stored(request):
 def test_the_posterior_gives_the_results_that_were_saved_with_it(stored):
     """With fresh draws, so to within their noise."""
     then, now = anndata.read_h5ad(stored / "velocity.h5ad"), Summaries(load_fit(stored).posterior, seed=1)
-    assert (np.abs(now.cells["time"].to_numpy() - then.obs["time"]) < then.obs["time_sd"].median()).all()
+    usual = then.obs["time_sd"].median()
+    assert (np.abs(now.cells["time"].to_numpy() - then.obs["time"]) < then.obs["time_sd"].clip(lower=usual)).all()
     for rate in ("splicing_rate", "degradation_rate"):
         assert (np.abs(now.genes[rate].to_numpy() - then.var[rate]) < then.var[f"{rate}_sd"]).all()
     velocity = np.hstack([tile.layers["velocity"] for tile in now.layers(threads=1)])

@@ -12,7 +12,7 @@ from fateflow.simulate.counts import simulate_counts
 
 @pytest.fixture(scope="session")
 def training_from():
-    """Simulated cells, laid along the modules in the order of their true times. A second batch has measured ambient RNA."""
+    """Simulated cells, laid along the modules in their true order. A second batch has measured ambient RNA."""
 
     def build(data, parents):
         batch = data.obs["sample"].cat.codes.to_numpy(np.int64)

@@ -109,9 +109,10 @@ def test_blocks_keep_every_count_and_cell(training_of, monkeypatch, factor):
 
 
 def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_of, monkeypatch):
-    """The summaries integrate over each cell's place where the draws sample it, so they agree to within that noise."""
+    """Each cell is pinned, since the summaries integrate over its place where the draws would sample it."""
     monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 25)
     posterior = trained(training_of(cells=60, genes=200, depth=3), max_steps=6).posterior
+    posterior = dataclasses.replace(posterior, cell_scale=posterior.cell_scale / 1000)
     summaries, some = Summaries(posterior, seed=3), torch.tensor([0, 55, 156, 199])
     tiles = list(summaries.layers(threads=2))
     assert [tile.cells.start for tile in tiles] == [0, 25, 50]
