@@ -8,11 +8,8 @@ import pytest
 from fateflow.io.signatures import SIGNATURES_FILE, Signatures, save_signatures
 from fateflow.simulate.counts import draw_kinetics
 from fateflow.simulate.slide import write_slide
-from fateflow.spatial.job import import_cell2location_without_umap
 
 GENES = 80
-
-import_cell2location_without_umap()
 
 
 @pytest.fixture(scope="session")

@@ -53,8 +53,9 @@ def mapped(slides, fitted, tmp_path_factory):
     return {name: anndata.read_h5ad(folder / f"{name}.h5ad") for name in found}, folder, state
 
 
-def test_the_callers_slides_threads_denormals_and_generator_stay(mapped, slides):
+def test_the_callers_slides_threads_denormals_generator_and_transforms_stay(mapped, slides):
     assert mapped[2] == (3, True, True)
+    assert torch.distributions.biject_to(torch.distributions.constraints.positive)(torch.zeros(())) == 1
     assert [list(slide.obsm) for slide in slides.values()] == [["spatial"]] * 2
 
 

@@ -42,7 +42,14 @@ def test_no_shift_and_no_stray_negative_value_erases_anything(seed):
     ct[0, 0], silent = -10, rng.random(ct.shape) < 0.3
     levels = ct_as_expression(np.where(silent, 999, ct), None, print)
     np.testing.assert_array_equal(levels > 0, ~silent)
-    assert np.ptp((levels + ct)[~silent]) < 1e-9
+    assert (np.diff(levels[~silent][ct[~silent].argsort()]) <= 0).all()
+
+
+def test_a_stray_late_value_is_the_lowest_level_and_changes_no_other(late, tmp_path):
+    table = late.drop(columns="Late").clip(upper=25)
+    expected = read(tmp_path, table.to_csv(na_rep="999")).selection.counts
+    table.iloc[3, 0], expected[3, 0] = 38.5, 1
+    np.testing.assert_array_equal(read(tmp_path, table.to_csv(na_rep="999")).selection.counts, expected)
 
 
 def test_a_reference_gene_at_zero_is_the_highest_and_no_code(late):

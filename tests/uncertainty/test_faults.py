@@ -185,7 +185,7 @@ def test_a_damaged_h5ad_is_refused(course, read, tmp_path, name, damage):
 @pytest.mark.parametrize(
     ("name", "write", "message"),
     [
-        ("t.csv.gz", lambda text: gzip.compress(text)[:-40], "Cannot read"),
+        ("t.csv.gz", lambda text: gzip.compress(text)[:-40], "is truncated"),
         ("t.csv", gzip.compress, "gzipped"),
         ("t.csv", lambda text: text + b"\0" * 4096, "line 62: a NUL"),
         ("t.csv", lambda text: text + b"1" * 300_000, "line 62: over"),

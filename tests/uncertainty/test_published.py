@@ -116,8 +116,9 @@ def test_stumpf_has_no_hill_on_nine_of_ten_seeds(read, monkeypatch):
     assert sum(not any(path["hill"] for path in summary["paths"]) for summary in summaries) >= 9
 
 
-def test_stumpf_is_a_chain_with_no_hill(read):
-    summary = summarise(analysis_of(read("stumpf2017_e14", clusters=5)))
+@pytest.mark.parametrize("limit", [28, None], ids=["as in the paper", "with every detected value"])
+def test_stumpf_is_a_chain_with_no_hill(read, limit):
+    summary = summarise(analysis_of(read("stumpf2017_e14", clusters=5, ct_limit=limit)))
     assert [(path["clusters"], path["hill"]) for path in summary["paths"]] == [(list("12345"), False)]
 
 

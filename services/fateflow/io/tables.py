@@ -135,8 +135,10 @@ def open_bytes(path: Path, name: str) -> Iterator[Any]:
     try:
         with gzip.open(path) if name.lower().endswith(".gz") else path.open("rb") as file:
             yield file
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}. Check the file.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{name} is truncated, damaged or not gzipped ({error}). Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror or error}. Check the file.") from None
 
 
 @contextmanager

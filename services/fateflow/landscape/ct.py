@@ -13,7 +13,8 @@ LARGEST_CYCLE = 50  # Beyond it lie only codes, such as 999.
 USUAL_LIMIT = 28.0  # Of detection, as in the paper.
 LOW_CODES = (0, -1, -9, -99, -999, -9999)
 LEAST_GAP = 3  # Cycles from a low code up to the first real value.
-ROOM_BELOW_THE_LIMIT = 0.1  # Of the detected range. It is what the latest value needs for a pseudo-count of 1.
+LOWEST_LEVEL = 0.09  # Of the range of expression. It is what a value needs for a pseudo-count of 1.
+CELLS_OF_A_LATE_GENE = 5  # Fewer may be stray signals, which must not set the scale of all others.
 NEIGHBOURS, MOST_CODES = 10, 3
 
 
@@ -25,10 +26,7 @@ def low_code(ct: np.ndarray) -> float | None:
 
 
 def ct_as_expression(ct: np.ndarray, limit: float | None, warn: Callable[[str], None]) -> np.ndarray:
-    """Cycles below the limit of detection. As in other data, 0 is then silent.
-
-    With no `limit` given, it lies beyond every detected value, or at the table's own code if that is 28 or less.
-    """
+    """Cycles below the limit of detection. As in other data, 0 is then silent. Only a given `limit` erases values."""
     coded = ct > LARGEST_CYCLE
     if (low := low_code(ct)) is not None:
         coded |= ct == low
@@ -37,18 +35,28 @@ def ct_as_expression(ct: np.ndarray, limit: float | None, warn: Callable[[str], 
     detected = ~coded & ~np.isin(ct, cycles)
     if not detected.any():
         return np.zeros(ct.shape)
-    earliest, latest, largest = ct[detected].min(), ct[detected].max(), ct[~coded].max()
+    largest, least = ct[~coded].max(), 0.0
     if limit is not None:
         limit = limit if coded.any() else min(limit, largest)
         if erased := np.count_nonzero(detected & (ct >= limit)):
             warn(f"{option('ct_limit')} erases {erased:,} of the {detected.sum():,} detected values.")
     elif largest <= USUAL_LIMIT and (largest in cycles or not coded.any()):
-        limit = largest
+        limit = largest  # The table was cut at its own limit.
     else:
-        limit = max(USUAL_LIMIT, latest + ROOM_BELOW_THE_LIMIT * (latest - earliest))
+        limit = _limit_beyond_every_gene(np.where(detected, ct, np.nan))
+        least = LOWEST_LEVEL * max(limit - ct[detected].min(), 1)
     codes = ", ".join(f"{code:g}" for code in np.unique(ct[~detected])[:MOST_CODES]) or "no code"
     logger.info("Not detected: %s. Expression is counted in cycles below %.4g.", codes, limit)
-    return np.where(detected, np.maximum(limit - ct.astype(float), 0), 0)
+    return np.where(detected, np.maximum(limit - ct.astype(float), least), 0)
+
+
+def _limit_beyond_every_gene(ct: np.ndarray) -> float:
+    """The usual limit, unless a gene's typical value lies beyond it. `ct` is NaN where nothing was detected."""
+    seen = ct[:, np.isfinite(ct).sum(axis=0) >= CELLS_OF_A_LATE_GENE]
+    if not (late := seen[:, np.nanmedian(seen, axis=0) >= USUAL_LIMIT] if seen.size else seen).size:
+        return USUAL_LIMIT
+    earliest = np.nanmin(ct)
+    return float(earliest + (np.nanmax(late) - earliest) / (1 - LOWEST_LEVEL))
 
 
 def _coding_cycles(ct: np.ndarray) -> list[float]:

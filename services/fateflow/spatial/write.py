@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import anndata
 import pandas as pd
 
 from fateflow.io.safe_csv import write_table
+from fateflow.io.safe_hdf5 import write_h5ad
 from fateflow.pl import _spatial as plots
 from fateflow.pl.canvas import FigureFolder
 from fateflow.tissue.results import SPREADS, TissueMap
@@ -22,8 +22,7 @@ def write_map(found: TissueMap, folder: Path, warn: Callable[[str], None]) -> di
         write_table(table.reset_index(), folder / f"{name}.csv")
     write_table(found.genes, folder / "genes.csv")
     spots, summary, figures = found.as_anndata(), found.summary(), FigureFolder(folder, warn)
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        spots.write_h5ad(folder / SPATIAL_FILE)
+    write_h5ad(spots, folder / SPATIAL_FILE)
 
     maps = {"abundance": plots.spatial_abundance} | ({"time": plots.spatial_times} if found.times else {})
     for number, slide in enumerate(summary["slides"], start=1):

@@ -12,15 +12,13 @@ from typing import Any
 import numpy as np
 import pyro
 import torch
-from cell2location.models import (
-    LocationModelLinearDependentWMultiExperimentLocationBackgroundNormLevelGeneAlphaPyroModel as Cell2location,
-)
 from pyro import poutine
 from pyro.infer.autoguide.initialization import InitMessenger, init_to_mean
 from scipy import sparse
 from torch import Tensor
 
 from fateflow.tissue.likelihood import SlideCounts
+from fateflow.tissue.priors import Cell2location
 
 ABUNDANCE = "w_sf"
 LEAST_COUNT_VARIANCE = 1e-6  # Keeps theta below 10^6, where the negative binomial is a Poisson to rounding.
@@ -34,7 +32,7 @@ class Tissue:
     cells_per_spot: float
     detection_shape: float
 
-    def priors(self, spots: int) -> Cell2location:
+    def priors(self, spots: int) -> pyro.nn.PyroModule:
         per_cell = self.counts.sum(dtype=np.int64) / len(self.slide) / self.cells_per_spot
         return Cell2location(
             n_obs=spots,
@@ -53,7 +51,7 @@ class BlockModel:
 
     def __init__(self, tissue: Tissue, spots: np.ndarray, device: torch.device) -> None:
         slide = tissue.slide[spots]
-        self.priors = tissue.priors(len(spots)).to(device)
+        self.priors: Any = tissue.priors(len(spots)).to(device)
         self.priors.training_wo_observed = True
         self.arguments = None, torch.arange(len(spots), device=device), torch.as_tensor(slide[:, None], device=device)
         self.slides = [

@@ -110,7 +110,7 @@ def spatial(
         read = [slide_of(each, f"the slide '{name}'", listener.warn) for name, each in slides.items()]
         alignment = Alignment.checked(signatures_of(target(fitted, False), key), read, settings, listener.warn)
 
-        from fateflow.tissue.mapping import map_modules  # Only now, since cell2location takes many seconds to import.
+        from fateflow.tissue.mapping import map_modules  # Only now, since it takes seconds to import.
 
         found = map_modules(alignment, settings, listener, Checkpoint())
         for name, each in slides.items():
