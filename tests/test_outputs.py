@@ -1,5 +1,6 @@
 """A step replaces only what it wrote before, and says nothing of where its inputs are kept."""
 
+import importlib
 import json
 import os
 import random
@@ -217,3 +218,16 @@ def test_a_home_that_cannot_be_written_gets_private_caches(tmp_path, monkeypatch
             folders[0].chmod(0o777)
     assert folders[0] == folders[1] != folders[2]
     assert dict(os.environ) == before
+
+
+def test_a_kernel_runs_where_neither_its_package_nor_the_home_can_be_written(tmp_path, monkeypatch):
+    """A file in a folder's place stops even root."""
+    put(tmp_path / "__pycache__")
+    put(tmp_path / "locked.py", "from fateflow.core.kernel import kernel\n@kernel()\ndef twice(x): return 2 * x")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    monkeypatch.setenv("HOME", str(put(tmp_path / "home")))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    assert importlib.import_module("locked").twice(21) == 42
+    assert list(tmp_path.glob("fateflow-cache-*/**/locked.twice*.nbi"))

@@ -1,10 +1,12 @@
 """Which folders make a report."""
 
 import shutil
+from fnmatch import fnmatch
 
 import pytest
 
 from fateflow.errors import InputError
+from fateflow.io.step_files import STEP_FILES
 from fateflow.report import report
 
 
@@ -34,3 +36,11 @@ def test_results_that_do_not_belong_together_give_no_page(copied, damage, messag
     with pytest.raises(InputError, match=message):
         report(copied, out=copied)
     assert not (copied / "report.html").exists()
+
+
+@pytest.mark.parametrize("folder", ["truth", "fit", "downstream"])
+def test_each_result_is_known_beforehand_so_that_a_clash_is_refused_before_the_work(planted, folder):
+    summary = planted.summary(folder)
+    patterns = STEP_FILES[summary["step"]]
+    assert summary["files"]
+    assert not [name for name in summary["files"] if not any(fnmatch(name, pattern) for pattern in patterns)]

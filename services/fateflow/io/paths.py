@@ -36,7 +36,7 @@ def distinct_names(paths: Iterable[PathLike]) -> dict[str, str]:
     for path in paths:
         pure = PurePath(path)
         namesakes[pure.name][os.fspath(path)] = tuple(part for part in pure.parent.parts[::-1] if part.strip("./"))
-    names = {}
+    names: dict[str, str] = {}
     for name, folders in namesakes.items():
         levels = (
             [own[level : level + 1] for own in folders.values()] for level in range(max(map(len, folders.values())))
