@@ -194,3 +194,37 @@ def test_logged_sums_do_not_depend_on_the_chunks(monkeypatch):
     logged = np.log1p(50 * counts / counts.sum(1, keepdims=True))
     expected = [[part[groups == group].sum(0) for group in range(3)] for part in (counts > 0, logged, logged**2)]
     np.testing.assert_allclose(logged_sums(sparse.csr_matrix(counts), 50, groups), expected, rtol=1e-5)
+
+
+def two_states(rng, early, between, late, spread, doublets=0):
+    """Cells in transit are exact mixtures, as doublets are. `spread` is that of log depth."""
+    first, last = rng.gamma(0.5, 10, (2, 300))
+    progress = np.r_[np.zeros(early), rng.uniform(0.2, 0.8, between), np.ones(late)][:, None]
+    cells = rng.lognormal(0, spread, progress.shape) * (first + progress * (last - first))
+    return sparse.csr_matrix(rng.poisson(np.vstack([cells, rng.lognormal(0, spread, (doublets, 2)) @ [first, last]])))
+
+
+@pytest.mark.parametrize("sizes", [(300, 40, 60), (180, 40, 180), (190, 20, 190)])
+def test_unlabelled_cells_in_transit_stay_and_doublets_in_their_place_go(sizes):
+    rng = np.random.default_rng(0)
+    for spread in (0.35, 0.7):
+        assert not (doublet_scores(two_states(rng, *sizes, spread), 0, 1) > DOUBLET_SCORE).any()
+    called = doublet_scores(two_states(rng, sizes[0], 0, sizes[2], 0.35, doublets=30), 0, 1) > DOUBLET_SCORE
+    assert called[-30:].mean() > 0.6
+    assert called[:-30].sum() <= 1
+
+
+def test_a_named_cluster_is_not_dropped_as_doublets_and_losses_are_named(run, tmp_path):
+    counts = planted_counts(cells=210)
+    for name in ("spliced", "unspliced"):
+        layer = counts.layers[name]
+        counts.layers[name] = sparse.vstack([layer[:9] + layer[201:][np.roll(np.arange(9), 1)], layer[9:]])
+    counts.obs["own"] = ["large"] * 9 + list(counts.obs["truth"][9:])
+    path = write_h5ad(counts[:201].copy(), tmp_path / "s.h5ad")
+    spared = run(path, cluster_key="own")
+    assert spared.cells.n_obs == 201
+    assert "Most cells of 'large' look like doublets" in spared.warnings
+    mixed = run(path, cluster_key="truth")
+    lost = mixed.dropped_cells["cluster"].value_counts()
+    assert mixed.summary["clusters"]["stem"]["cells_dropped"] == {"doublet": lost["stem"]}
+    assert f"'stem' ({lost['stem']} of 67)" in mixed.warnings

@@ -5,6 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.notebook import notebook_call, target
+from fateflow.errors import InputError
 from fateflow.pp._working import as_annotations, keep_cells, named_counts, settings_from, working_cells, write_columns
 from fateflow.qc.calling import find_cells
 from fateflow.qc.cleaning import warn_of_losses
@@ -90,8 +91,10 @@ def annotate(
         adata, log = target(adata, copy), DropLog(listener)
         annotated, counts = (
             as_annotations(annotations, listener),
-            named_counts(adata, settings_from({"sample_key": sample_key})),
+            named_counts(adata, settings_from({"sample_key": sample_key if sample_key in adata.obs else None})),
         )
+        if sample_key and sample_key not in adata.obs and sample_key not in annotated.table:
+            raise InputError(f"`sample_key`: neither the cells nor the annotations have a column '{sample_key}'.")
         add_totals(counts)
         matched, rows, tally = match_annotations(counts, annotated, sample_key, log)
         keep_cells(adata, matched, log)

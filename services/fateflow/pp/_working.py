@@ -37,6 +37,8 @@ def named_counts(adata: AnnData, settings: PrepareSettings) -> AnnData:
         warnings.filterwarnings("ignore", "Observation names are not unique")
         counts = read_counts(SimpleNamespace(obsm={}, **parts), NAME, settings, DropLog(Quiet()))
         name_cells(counts, Input(NAME, lambda: counts, SAMPLE), settings.sample_key, alone=True)
+    if settings.sample_key and settings.sample_key not in adata.obs:
+        raise InputError(f"`sample_key`: {NAME} has no column '{settings.sample_key}' in obs.")
     counts.obs_names = pd.RangeIndex(adata.n_obs).astype(str) if counts.obs_names.has_duplicates else counts.obs_names
     return counts
 
