@@ -19,7 +19,7 @@ from fateflow.settings.base import Settings
 from fateflow.v1 import files_pb2, files_pb2_grpc, fit_pb2, fit_pb2_grpc, jobs_pb2_grpc
 
 FATEFLOW = Path(sys.executable).with_name("fateflow")
-STAND_IN = {"PYTHONPATH": str(Path(__file__).parent / "rpc" / "stand_in")}
+STAND_IN = {"PYTHONPATH": f"{Path(__file__).parent}/rpc/stand_in:{os.environ.get('PYTHONPATH', '')}".rstrip(":")}
 
 
 def eventually(condition):

@@ -46,7 +46,7 @@ def test_it_leads_with_the_verdict_and_ends_with_the_methods(opened, planted):
     assert "earlier in 'treated' than in 'control'" in page.inner_text("#conditions")
     assert "planted_module_2" in page.inner_text("#modules")
     methods = page.inner_text("#methods")
-    assert f"cellrank {planted.summary()['versions']['cellrank']}" in methods
+    assert f"torch {planted.summary()['versions']['torch']}" in methods
     assert "doi:10.1038/s41592-025-02608-3" in methods
 
 
