@@ -67,7 +67,7 @@ def summary_of(view: FitView, loss: np.ndarray) -> dict[str, Any]:
         "last_change_of_loss": float(abs(levels[-1] / levels[0] - 1)),
         **{key: view.analyses[key] for key in ("age_key", "condition_key") if key in view.analyses},
     }
-    names = {
+    names: dict[str, Any] = {
         kind: [text.split(", ") if text else [] for text in tables["modules"][kind]] for kind in ("markers", "factors")
     }
     tables["modules"] = tables["modules"].assign(**names)

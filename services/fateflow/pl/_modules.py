@@ -135,7 +135,7 @@ class Portraits:
             _state_curve(curve, view.time[along], normalised.to_numpy()[along], states[along])
             for axes, (role, gene) in zip(gene_axes, self.genes[number].items(), strict=True):
                 title, counts = shortened(f"{view.genes[gene]} ({role}), log counts", 40), self.counts[gene]
-                cells.values(axes, counts, title, FROM_ZERO, vmin=0, vmax=np.quantile(counts, 0.995) or 1)
+                cells.values(axes, counts, title, FROM_ZERO, vmin=0, vmax=float(np.quantile(counts, 0.995)) or 1)
         return figure
 
 

@@ -58,8 +58,8 @@ class Analysis:
         if self.view.lacks_umap(self.settings.basis):
             from fateflow.core.neighbours import umap_layout
 
-            near = (part[:, :NEAR_NEIGHBOURS] for part in self.view.neighbours)
-            self.view.adata.obsm["X_umap"] = umap_layout(self.view.components, *near, seed=self.settings.seed)
+            near, distances = (part[:, :NEAR_NEIGHBOURS] for part in self.view.neighbours)
+            self.view.adata.obsm["X_umap"] = umap_layout(self.view.components, near, distances, self.settings.seed)
         return self.view.embedding(self.settings.basis)
 
     @property
@@ -89,7 +89,7 @@ class Analysis:
         moved, fit = moved_columns(self.view.adata.obs, ours), self.view.record
         for name, kept in moved.items():
             self.listener.warn(f"The input's column '{name}' is now '{kept}', as the analysis writes its own.")
-        self.view.adata.obs.rename(columns=moved, inplace=True)
+        self.view.adata.obs.columns = [moved.get(name, name) for name in self.view.adata.obs]
         fit |= {name: moved[column] for name, column in fit.items() if name.endswith("_key") and column in moved}
 
 
