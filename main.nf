@@ -8,10 +8,11 @@ include { SIMULATE } from './modules/simulate'
 include { VERSIONS } from './modules/versions'
 include { ANALYSE_FITS } from './workflows/analyse_fits'
 include { COUNTS_TO_VELOCITY } from './workflows/counts_to_velocity'
-include { countsPaths ; existingPath ; geneFiles ; whitelistFiles } from './workflows/inputs'
+include { existingPath ; geneFiles ; matchingPaths ; whitelistFiles } from './workflows/inputs'
 include { FIND_SLIDES ; MAP_MODULES } from './workflows/map_modules'
 include { MEASURE_UNCERTAINTY } from './workflows/measure_uncertainty'
-include { helpText ; resolveParameters } from './workflows/parameters'
+include { claimOutdir } from './workflows/outdir'
+include { helpText ; resolveParameters ; withoutSiteParameters } from './workflows/parameters'
 include { preparePlatform ; servedSteps } from './workflows/platform'
 include { READS_TO_CELLS } from './workflows/reads_to_cells'
 include { versionsYaml ; writeRunInfo } from './workflows/reporting'
@@ -22,7 +23,7 @@ workflow {
         log.info(helpText())
     }
     else {
-        FATEFLOW(resolveParameters(params))
+        FATEFLOW(resolveParameters(withoutSiteParameters(params)))
     }
 }
 
@@ -43,7 +44,7 @@ workflow FATEFLOW {
         ch_results = MEASURE_UNCERTAINTY(channel.of([[id: 'all', folder: ''], existingPath(options.table, '--table'), []]), options, ch_versions)
     }
     else if (options.counts) {
-        ch_counts = channel.of([[id: 'all', folder: ''], countsPaths(options.counts, options.outdir)])
+        ch_counts = channel.of([[id: 'all', folder: ''], matchingPaths(options.counts, '--counts')])
     }
     else if (options.simulate) {
         SIMULATE(ch_versions.map { versions -> versions.simulate })
@@ -73,6 +74,7 @@ workflow FATEFLOW {
     }
 
     preparePlatform(options)
+    claimOutdir(options, stepsToPublish(options))
     writeRunInfo(options, "params_${options.trace_report_suffix ?: workflow.runName}.json", groovy.json.JsonOutput.prettyPrint(groovy.json.JsonOutput.toJson(options)))
     ch_versions.subscribe { versions -> writeRunInfo(options, 'software_versions.yml', versionsYaml(versions)) }
 
@@ -92,6 +94,11 @@ def stepsToRun(options) {
     def later = ['prepare', 'fit', 'downstream'] + (options.skip_uncertainty ? [] : ['uncertainty']) + mapping + ['report']
     def velocity = options.stop_after ? later.take(later.indexOf(options.stop_after) + 1) : later
     return (options.simulate ? ['simulate'] : []) + (options.counts ? [] : reads) + velocity
+}
+
+def stepsToPublish(options) {
+    def saves_index = options.save_reference && (options.simulate || !options.star_index)
+    return stepsToRun(options).collect { step -> step == 'cellbender' ? 'call-cells' : step }.findAll { step -> step != 'index' || saves_index } + ['versions']
 }
 
 def givenInput(options) {

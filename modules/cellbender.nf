@@ -23,7 +23,7 @@ process CELLBENDER {
     script:
     """
     fateflow call-cells ${quote(counts)} --sample ${quote(meta.id)} ${arguments} \\
-        --threads ${task.cpus} --out cells/${quote(meta.id)} --refusal refusal.txt ${asArguments([cellbender_args: task.ext.args])}
+        --threads ${task.cpus} --out cells/${quote(meta.id)} --refusal refusal.txt ${asArguments([cellbender_args: task.ext.args, checkpoints: task.ext.checkpoints])}
     """
 
     stub:

@@ -1,4 +1,4 @@
-include { imageOf } from './platform'
+include { gigabytesOf ; imageOf } from './platform'
 include { laneArguments ; quote ; quoteAll } from './shell'
 
 process INSPECT_READS {
@@ -6,6 +6,7 @@ process INSPECT_READS {
     label 'process_low'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }
+    ext disk_gigabytes: { gigabytesOf(reads_1 + reads_2) }
 
     input:
     tuple val(meta), path(reads_1, stageAs: 'R1_?/*', arity: '1..*'), path(reads_2, stageAs: 'R2_?/*', arity: '1..*'), val(protocol)

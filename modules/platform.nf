@@ -24,8 +24,10 @@ def filesIn(path) {
     return path.isDirectory() ? path.listFiles().toList().collectMany { inner -> filesIn(inner) } : [path]
 }
 
-// The size of a task's input files or folders.
+// The size of a task's input files or folders. The alignments, reads and scans beside the counts are not opened.
 def gigabytesOf(staged) {
-    def paths = (staged instanceof List ? staged : [staged]).collect { path -> path.toRealPath() }
-    return paths.collectMany { path -> filesIn(path) }.findAll { path -> path.exists() }.collect { path -> path.size() }.sum(0) / 1e9
+    def unread = /(?i).*\.(bam|bai|cram|sam|bus|rad|cloupe|btf|tiff?|(fastq|fq)(\.gz)?)|.*molecule_info\.h5|Unmapped\.out\.mate.*/
+    def paths = ((staged instanceof List) ? staged : [staged]).collect { path -> path.toRealPath() }
+    def read = paths.collectMany { path -> filesIn(path).findAll { inner -> inner == path || !(inner.name ==~ unread) } }
+    return read.findAll { path -> path.exists() }.collect { path -> path.size() }.sum(0) / 1e9
 }

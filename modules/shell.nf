@@ -15,7 +15,8 @@ def asArguments(options) {
         .findAll { _name, value -> value != null && value != false }
         .collect { name, value ->
             def flag = "--${name.replace('_', '-')}"
-            value instanceof Boolean ? flag : quoteAll(value instanceof List ? value : [value], "${flag}=")
+            def values = (value instanceof List) ? value : [value]
+            return (value instanceof Boolean) ? flag : quoteAll(values, "${flag}=")
         }
         .join(' ')
 }

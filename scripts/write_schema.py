@@ -1,4 +1,7 @@
-"""Writes nextflow_schema.json. Run it after changing a pipeline parameter, or the settings of a command."""
+"""Writes nextflow_schema.json and assets/result_files.json.
+
+Run it after changing a pipeline parameter, the settings of a command, or the names of a step's files.
+"""
 
 import json
 from pathlib import Path
@@ -6,6 +9,8 @@ from typing import Any
 
 from fateflow.counting.chemistry import PROTOCOLS
 from fateflow.counting.settings import CellSettings
+from fateflow.io.provenance import SUMMARY_FILE
+from fateflow.io.step_files import SIMULATED_READS, STEP_FILES
 from fateflow.report.command import DEFAULT_TITLE
 from fateflow.rpc.command import SERVICES
 from fateflow.settings.downstream import ANNOTATION_FILES, REPEATED_FILES, DownstreamSettings
@@ -15,6 +20,7 @@ from fateflow.settings.spatial import SpatialSettings
 from fateflow.settings.uncertainty import UncertaintySettings
 
 SCHEMA_FILE = Path(__file__).parents[1] / "nextflow_schema.json"
+RESULTS_FILE = SCHEMA_FILE.parent / "assets/result_files.json"
 COMMANDS = {
     "prepare": PrepareSettings,
     "fit": FitSettings,
@@ -91,7 +97,7 @@ OWN_PARAMETERS: dict[str, Definitions] = {
         "registry": text("Where `make images` put the images, such as registry.example.org/lab. Unset: this machine."),
         "queue": text("Slurm partition, AWS Batch queue or Azure Batch pool of the tasks that need no GPU."),
         "gpu_queue": text("The same for the tasks that ask for a GPU. Unset: --queue."),
-        "checkpoint_dir": text("Folder that every node sees, from which a killed fit or mapping goes on."),
+        "checkpoint_dir": text("Folder that every node sees, from which a killed CellBender, fit or mapping goes on."),
         **{
             f"{name}_server": text(f"HOST:PORT of a standing {name} service, to send that step to.")
             for name in SERVICES
@@ -163,5 +169,16 @@ def schema_text() -> str:
     return json.dumps(schema, indent=2) + "\n"
 
 
+def results_text() -> str:
+    """Each step's file names as regular expressions, by which the pipeline checks --outdir before any task."""
+    globs = STEP_FILES | {"simulate": STEP_FILES["simulate"] + SIMULATED_READS}
+    patterns = {
+        step: [each.replace(".", "[.]").replace("*", "[^/]*") for each in (SUMMARY_FILE, *own)]
+        for step, own in globs.items()
+    }
+    return json.dumps(patterns, indent=2) + "\n"
+
+
 if __name__ == "__main__":
     SCHEMA_FILE.write_text(schema_text())
+    RESULTS_FILE.write_text(results_text())

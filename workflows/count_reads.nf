@@ -2,7 +2,7 @@ include { CHECK_SAMPLESHEET } from '../modules/check_samplesheet'
 include { INSPECT_READS } from '../modules/inspect_reads'
 include { STAR_INDEX } from '../modules/star_index'
 include { STARSOLO } from '../modules/starsolo'
-include { readPaths } from './inputs'
+include { checkIndex ; readPaths } from './inputs'
 include { logWarnings ; readJson } from './reporting'
 
 // A sample with bad reads leaves by `refusals`, and the others go on.
@@ -16,11 +16,15 @@ workflow COUNT_READS {
     def ch_sheet = ch_input.map { input -> input.samplesheet }
     CHECK_SAMPLESHEET(ch_sheet, options.protocol, ch_versions.map { versions -> versions['check-samplesheet'] })
     samples = CHECK_SAMPLESHEET.out.summary
-        .combine(ch_sheet)
-        .flatMap { summary, sheet ->
+        .combine(ch_input)
+        .flatMap { summary, input ->
             logWarnings('', summary)
             try {
-                return readJson(summary).samples.collect { sample -> [[id: sample.name], sample + [reads: readPaths(sample, sheet)]] }
+                def rows = readJson(summary).samples.collect { sample -> [[id: sample.name], sample + [reads: readPaths(sample, input.samplesheet)]] }
+                if (input.index != null) {
+                    checkIndex(input.index)
+                }
+                return rows
             }
             catch (Exception wrapped) {
                 // Within an operator, Nextflow shows a function's error only as 'Unexpected error'.

@@ -15,18 +15,23 @@ def optionalPath(text, source) {
 
 // One path, a glob, or several of either with commas between them.
 def matchingPaths(text, source) {
-    if (!text || file(text, glob: false).exists()) {
-        return optionalPath(text, source)
-    }
-    return text
-        .split(/,(?![^{]*\})/)*.trim()
-        .findAll()
-        .collectMany { part ->
-            def is_glob = part =~ /[*?\[{]/ && !file(part, glob: false).exists()
-            def found = is_glob ? files(part, type: 'any').collect { path -> path.toUriString() }.sort() : [part]
-            (found ?: error("${source}: nothing matches ${part}. Check the pattern.")).collect { name -> existingPath(name, source) }
-        }
+    return namedParts(text)
+        .collectMany { part, found -> (found ?: error("${source}: nothing matches ${part}. Check the pattern.")).collect { name -> existingPath(name, source) } }
         .unique()
+}
+
+// Those of them that exist.
+def namedPaths(text) {
+    return namedParts(text).values().flatten().collect { name -> file(name, glob: false) }.findAll { path -> path.exists() }
+}
+
+// [each path or glob in the text: [the paths that it stands for]]
+def namedParts(text) {
+    def parts = !text ? [] : file(text, glob: false).exists() ? [text] : text.split(/,(?![^{]*\})/)*.trim().findAll()
+    return parts.collectEntries { part ->
+        def is_glob = part =~ /[*?\[{]/ && !file(part, glob: false).exists()
+        [part, is_glob ? files(part, type: 'any').collect { path -> path.toUriString() }.sort() : [part]]
+    }
 }
 
 def whitelistFiles(text) {
@@ -45,10 +50,17 @@ def geneFiles(options) {
     }
 }
 
-def countsPaths(text, outdir) {
-    def paths = matchingPaths(text, '--counts')
-    def replaced = paths.find { path -> ['prepare', 'fit', 'downstream'].any { step -> path.startsWith(file(outdir, glob: false).resolve(step)) } }
-    return replaced ? error("--counts: the results would replace ${replaced}. Choose another --outdir.") : paths
+// `fateflow count` checks more, but only once a large task has waited for its machine.
+def checkIndex(index) {
+    def parameters = index.resolve('genomeParameters.txt')
+    def format = parameters.exists() ? parameters.getText('ISO-8859-1').find(/(?m)^versionGenome\s+(\S+)/) { _line, found -> found } : null
+    def fault = !parameters.exists()
+        ? 'is not a STAR index: it has no genomeParameters.txt'
+        : format != '2.7.4a' ? "has format ${format ?: 'unknown'}, not 2.7.4a" : index.resolve('geneInfo.tab').exists() ? null : 'was built without a GTF, so it knows no genes'
+    // A stub's index is an empty folder.
+    if (fault && !(workflow.stubRun && !parameters.exists())) {
+        error("--star_index: ${index} ${fault}. Give --fasta and --gtf in its place, to build one. A Cell Ranger reference has them in fasta/ and genes/.")
+    }
 }
 
 // [[each lane's fastq_1], [each lane's fastq_2]]

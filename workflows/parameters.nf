@@ -8,11 +8,38 @@ def definitions() {
     return schemaGroups().collectEntries { group -> group['properties'] }
 }
 
+// Institutions' shared configs set parameters for every pipeline. Only one that the user gave can be a slip.
+def withoutSiteParameters(given) {
+    def known = definitions()
+    def typed = typedWords()
+    def others = given.keySet().findAll { name -> !known.containsKey(name) && (name ==~ /(config_profile|igenomes)_.*/ || (typed != null && !(plain(name) in typed))) }
+    def notable = others.findAll { name -> !(name ==~ /(config_profile|igenomes)_.*/) }
+    if (notable) {
+        def limits = notable.any { name -> name.startsWith('max_') } ? ' Set limits with process.resourceLimits.' : ''
+        log.warn("The configuration sets ${notable.sort().join(', ')}, which fateflow does not use.${limits}")
+    }
+    return given.findAll { name, _value -> !(name in others) }
+}
+
+// The options on the command line and the keys in the -params-file, or null if that cannot be found.
+def typedWords() {
+    def words = workflow.commandLine.findAll(/(?<=[\s'"]--)[\w-]+/)
+    def named = workflow.commandLine.find(/\s-params-file[\s=]+['"]?(.+?\.(json|ya?ml))(?=['"\s]|$)/) { _all, path, _suffix -> path } ?: System.getenv('NXF_PARAMS_FILE')
+    if (named ? !file(named, glob: false).exists() : workflow.commandLine.contains(' -params-file')) {
+        return null
+    }
+    return (words + (named ? file(named, glob: false).text.findAll(/[\w-]+(?=['"]?\s*:)/) : [])).collect { word -> plain(word) }
+}
+
+// Nextflow respells --a-b as aB.
+def plain(name) {
+    return name.replace('-', '').toLowerCase()
+}
+
 // Every parameter, with its default where none was given and in its own type. Stops at any that is wrong.
 def resolveParameters(given) {
     def known = definitions()
-    // Institutions' shared configs set the ignored ones for every pipeline.
-    def unknown = given.keySet().findAll { name -> !known.containsKey(name) && !(name ==~ /(config_profile|igenomes)_.*/) }
+    def unknown = given.keySet().findAll { name -> !known.containsKey(name) }
     if (unknown) {
         def typed = unknown.find { name -> name.contains('-') } ?: unknown.first()
         def similar = known.keySet().closest(typed.replaceAll(/-|(?<=[a-z])(?=[A-Z])/, '_').toLowerCase())
@@ -27,7 +54,7 @@ def resolveParameters(given) {
 }
 
 def checkedValue(name, value, definition) {
-    def text = value instanceof List ? value.join(',') : value.toString()
+    def text = (value instanceof List) ? value.join(',') : value.toString()
     def refuse = { wanted -> error("--${name} is '${text}', but must be ${wanted}. See --help.") }
     if (definition['enum']) {
         return definition['enum'].find { choice -> choice.equalsIgnoreCase(text) } ?: refuse.call("one of ${definition['enum'].join(', ')}")

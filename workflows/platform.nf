@@ -4,14 +4,19 @@ def servedSteps(options) {
     return ['fit', 'downstream', 'uncertainty', 'spatial'].findAll { step -> options[step + '_server'] }
 }
 
+def executorName() {
+    def config = workflow.session.config
+    return config.navigate('process.executor') ?: config.navigate('executor.name') ?: 'local'
+}
+
 def preparePlatform(options) {
-    def profiles = workflow.profile.tokenize(',')
-    def cloud = profiles.find { name -> name in ['awsbatch', 'googlebatch', 'azurebatch', 'k8s'] }
-    def pulls = cloud ?: profiles.find { name -> name in ['apptainer', 'singularity'] }
+    def platforms = workflow.profile.tokenize(',') + [executorName()]
+    def cloud = platforms.find { name -> name in ['awsbatch', 'googlebatch', 'google-batch', 'azurebatch', 'k8s'] }
+    def pulls = cloud ?: workflow.profile.tokenize(',').find { name -> name in ['apptainer', 'singularity'] }
     if (pulls && !options.registry) {
-        error("-profile ${pulls} pulls its images. Push them with 'make images REGISTRY=... PUSH=1', and give the same --registry.")
+        error("${pulls} pulls its images. Push them with 'make images REGISTRY=... PUSH=1', and give the same --registry.")
     }
-    if (cloud in ['awsbatch', 'azurebatch'] && !options.queue) {
+    if (cloud in ['awsbatch', 'azurebatch'] && !options.queue && cloud in workflow.profile.tokenize(',')) {
         error("-profile ${cloud} needs the name of a ${cloud == 'awsbatch' ? 'job queue' : 'pool'}. Give --queue.")
     }
     ['checkpoint_dir', 'token_file', 'ca_file'].each { name ->

@@ -7,7 +7,8 @@ include { STOP } from '../modules/stop'
 include { COUNT_READS } from './count_reads'
 include { optionalPath } from './inputs'
 include { optionsOf } from './parameters'
-include { logWarnings ; versionsYaml ; warnOfCellbenderCost } from './reporting'
+include { executorName } from './platform'
+include { cellbenderCostWarning ; logWarnings ; versionsYaml } from './reporting'
 
 // Every sample goes as far as it can. If one fell out, the run then stops, unless it may go on without.
 workflow READS_TO_CELLS {
@@ -35,7 +36,10 @@ workflow READS_TO_CELLS {
             called = CALL_CELLS(ch_droplets, ch_versions.map { versions -> versions['call-cells'] })
         }
         else {
-            warnOfCellbenderCost(options)
+            def warning = cellbenderCostWarning(options, file('/dev/nvidiactl').exists(), executorName(), workflow.containerEngine)
+            if (warning) {
+                log.warn(warning)
+            }
             called = CELLBENDER(ch_droplets, ch_versions.map { versions -> versions.cellbender })
         }
         ch_finished = LABEL_CELLS(called.cells.join(ch_metadata), ch_label_version).h5ad

@@ -9,12 +9,13 @@ def logWarnings(subject, summary) {
     readJson(summary).warnings?.each { warning -> log.warn("${subject}${warning}") }
 }
 
-def warnOfCellbenderCost(options) {
-    def sees_gpu = file('/dev/nvidiactl').exists()
-    if (options.cellbender_preset == 'standard' && (options.device == 'cpu' || (options.device == 'auto' && !sees_gpu))) {
-        def cause = options.device == 'cpu' ? 'CellBender will run on the CPU' : 'This machine has no GPU. If the tasks get none either, CellBender will run on the CPU'
-        log.warn("${cause}, which takes hours a sample. To do without it, stop the run and add --skip_cellbender -resume.")
-    }
+// Under `auto` only a task that runs on this machine, outside any container, can find this machine's GPU.
+def cellbenderCostWarning(options, machine_has_gpu, executor, engine) {
+    def gets_gpu = options.device == 'cuda' || (options.device == 'auto' && machine_has_gpu && executor == 'local' && !engine)
+    def advice = options.device == 'auto' ? 'Ask for a GPU with -profile gpu. Or, to do' : 'To do'
+    return gets_gpu || options.cellbender_preset != 'standard'
+        ? null
+        : "CellBender will run on the CPU, which takes hours a sample. ${advice} without it, stop the run and add --skip_cellbender -resume."
 }
 
 // versions: [step: [tool: version]]

@@ -1,14 +1,19 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pytest
 from scipy import sparse
 
-from fateflow.counting.cellbender import judge_calls
+from fateflow.counting.cellbender import _checkpoint_name, judge_calls
 from fateflow.counting.cells import call_sample_cells
 from fateflow.counting.labels import label_cells
 from fateflow.counting.settings import CellSettings
 from fateflow.errors import CancelledError, InputError, OutOfMemoryError, StorageError
 from fateflow.io.starsolo import read_matrix
+from launches import wait_until
 from sequencing import summary_of
 
 CELLS, NUCLEI, EMPTIES, GENES = 80, 20, 1500, 30
@@ -125,3 +130,23 @@ def test_a_label_replaces_its_own_copy_and_no_other_file(droplets, tmp_path):
     (tmp_path / "mine.h5ad").write_bytes(droplets.read_bytes())
     with pytest.raises(InputError, match="did not write"):
         label_cells(droplets, "{}", tmp_path / "mine.h5ad")
+
+
+@pytest.mark.slow
+def test_a_stopped_cellbender_goes_on_from_its_own_checkpoint(fateflow, droplets, tmp_path):
+    saves = tmp_path / "saves"
+    options = ["--sample", "s", "--cellbender-preset", "quick", "--threads", "1", "--checkpoints", saves]
+    command = ["call-cells", droplets, *options, "--device", "cpu", "--out", tmp_path / "out"]
+    with subprocess.Popen([Path(sys.executable).with_name("fateflow"), *command], stderr=subprocess.DEVNULL) as first:
+        wait_until(lambda: any(saves.glob("*.tar.gz")))
+        first.terminate()
+    assert not (tmp_path / "out").exists()
+    assert "Checkpoint loaded successfully" in fateflow(*command).stderr
+    assert not list(saves.glob("*.tar.gz"))
+
+
+def test_other_counts_have_another_checkpoint():
+    names = {
+        _checkpoint_name(sparse.csr_matrix(counts), [], "s") for counts in ([[1, 0]], [[0, 1]], [[2, 0]], [[1, 0]])
+    }
+    assert len(names) == 3

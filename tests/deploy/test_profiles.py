@@ -11,7 +11,7 @@ pytestmark = pytest.mark.deploy
 
 GPU_STEPS = {"CELLBENDER", "FIT", "SPATIAL"}
 SERVICES = {"FIT", "DOWNSTREAM", "UNCERTAINTY", "SPATIAL"}
-RETRIED = {74, 75, 137, 143, 50001, 2**31 - 1}
+RETRIED = {74, 75, 137, 143, 50001, 50004, 50006, 2**31 - 1}
 FINAL = {1, 2, 3, 4}
 # Each task writes down its directives, and what its retry rule says to each exit status on each attempt.
 PROBE = """
@@ -32,8 +32,8 @@ process.beforeScript = {
             rule.call() == 'retry'
         }
     }
-    def asked = ['container', 'containerOptions', 'queue', 'machineType'].collectEntries { [it, task[it]?.toString()] }
-    asked += [retried: retried, gigabytes: task.memory.toGiga(), cpus: task.cpus, pod: task.get('pod')]
+    def asked = ['container', 'containerOptions', 'queue', 'machineType', 'clusterOptions'].collectEntries { [it, task[it]?.toString()] }
+    asked += [retried: retried, gigabytes: task.memory.toGiga(), disk: task.disk.toGiga(), cpus: task.cpus, pod: task.get('pod')]
     asked.accelerator = task.accelerator ? [task.accelerator.request, task.accelerator.type] : null
     new File("asked/${task.process.tokenize(':').last()}").text = groovy.json.JsonOutput.toJson(asked)
     return ''
@@ -44,7 +44,7 @@ TOLERATION = {"toleration": {"key": "nvidia.com/gpu", "operator": "Exists", "eff
 CLOUDS = {
     "awsbatch": ("awsbatch", {"accelerator": [1, None], "queue": "cards"}, {"queue": "plain"}),
     "googlebatch": ("google-batch", {"accelerator": [1, "nvidia-l4"], "machineType": "g2-standard-8"}, {}),
-    "azurebatch": ("azurebatch", {"queue": "cards"}, {"queue": "plain"}),
+    "azurebatch": ("azurebatch", {"accelerator": [1, None], "queue": "cards"}, {"queue": "plain"}),
     "k8s": ("k8s", {"accelerator": [1, None], "pod": [TOLERATION]}, {}),
 }
 
@@ -83,7 +83,7 @@ def test_a_cloud_gives_each_process_its_gpu_image_and_retries(asked, tag, tmp_pa
         image, device = name.lower() if name in SERVICES else "pipeline", "cuda" if name in GPU_STEPS else "cpu"
         assert task.pop("container") == f"lab.test/rna/fateflow-{image}:{tag}-{device}"
         assert task.pop("retried") == [sorted(RETRIED), sorted(RETRIED), []]
-        requests = {key: value for key, value in task.items() if value and key not in ("gigabytes", "cpus")}
+        requests = {key: value for key, value in task.items() if value and key not in ("gigabytes", "disk", "cpus")}
         assert requests == (with_gpu if name in GPU_STEPS else without), name
 
 
@@ -112,6 +112,29 @@ def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(
     assert tasks["SPATIAL"]["container"] == f"lab.test/rna/fateflow-pipeline:{tag}-cpu"
     assert (tasks["SPATIAL"]["cpus"], tasks["SPATIAL"]["gigabytes"]) == (1, 2)
     assert (tasks["PREPARE"]["gigabytes"], tasks["FIT"]["gigabytes"]) == (52, 4)  # Inputs of 2 GB, and of nothing.
+
+
+def test_gpu_alone_asks_for_a_card_and_requests_follow_only_the_files_that_are_read(asked, tmp_path):
+    for name, gigabytes in {"star/Aligned.out.bam": 32, "star/Solo.out/spliced.mtx": 1}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        with (tmp_path / name).open("wb") as sparse_file:
+            sparse_file.truncate(gigabytes * 10**9)
+    tasks = asked("gpu", "--counts", "star", "--stop_after", "fit")
+    assert {name: task["accelerator"] for name, task in tasks.items() if task["accelerator"]} == {"FIT": [1, None]}
+    assert (tasks["PREPARE"]["gigabytes"], tasks["PREPARE"]["disk"]) == (28, 58)
+
+
+def test_on_google_the_disk_holds_the_reads_and_stars_scratch_and_checkpoints_are_mounted(asked, tmp_path):
+    (tmp_path / "samples.csv").write_text("sample,fastq_1,fastq_2\nwt,R1.fq.gz,R2.fq.gz\n")
+    (tmp_path / "index").mkdir()
+    for name in ("R1.fq.gz", "R2.fq.gz"):
+        with (tmp_path / name).open("wb") as sparse_file:
+            sparse_file.truncate(15 * 10**9)
+    options = ["--input", "samples.csv", "--star_index", "index", "--checkpoint_dir", "/mnt/disks/b/saves"]
+    tasks = asked("googlebatch,gpu", *options, "--stop_after", "fit", "--skip_multiqc")
+    assert (tasks["INSPECT_READS"]["disk"], tasks["STARSOLO"]["disk"]) == (60, 120)
+    mounts = {name: task["containerOptions"] for name, task in tasks.items() if task["containerOptions"]}
+    assert mounts == dict.fromkeys(["CELLBENDER", "FIT"], "--volume '/mnt/disks/b/saves:/mnt/disks/b/saves:rw'")
 
 
 def test_a_task_that_asked_for_a_gpu_and_has_none_fails_once_and_says_so(nextflow, fateflow, tmp_path):

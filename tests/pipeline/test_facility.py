@@ -62,8 +62,10 @@ def launch(nextflow, folder, run):
     )
     files = {"input": "my samples.csv", "fasta": "genome.fa", "gtf": "genes.gtf", "barcode_whitelist": "whitelists"}
     common = [word for name, file in files.items() for word in (f"--{name}", run.folder / file)]
-    common += ["--skip_cellbender", "--save_reference", "--multiqc_title", TITLE, "--stop_after", "prepare", "-resume"]
-    return lambda *more, **options: nextflow(folder, *common, *more, **options)
+    common += ["--skip_cellbender", "--save_reference", "--multiqc_title", TITLE, "-resume"]
+    return lambda *more, stop_after="prepare", **options: nextflow(
+        folder, *common, "--stop_after", stop_after, *more, **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +112,7 @@ def test_multiqc_has_our_sections_and_the_refusals(stopped, run):
     page = (stopped.out / "multiqc/multiqc_report.html").read_text()
     assert all(cause in page for cause in CAUSES.values())
     assert TITLE not in page
+    assert "launch folder" not in page
     assert TITLE in html.unescape(page)
 
 
@@ -136,3 +139,13 @@ def test_changed_code_reruns_its_step_alone(launch, continued, folder):
     done = launch("--skip_failed_samples")
     assert done.executed == set()
     assert json.loads((done.out / "prepare/A/summary.json").read_text())["step"] == "prepare"
+
+
+def test_a_shorter_run_sets_the_later_results_aside(launch, continued):
+    (continued.out / "prepare/notes.txt").write_text("mine")
+    done = launch("--skip_failed_samples", stop_after="cells")
+    assert done.executed <= {"MULTIQC"}
+    assert [path.name for path in (done.out / "prepare").iterdir()] == ["notes.txt"]
+    (aside,) = (done.out / "superseded").iterdir()
+    assert {str(path.relative_to(aside)) for path in aside.glob("*/*")} == {"prepare/A", "prepare/B"}
+    assert {path.stem for path in (done.out / "counts").iterdir()} == set(GOOD)

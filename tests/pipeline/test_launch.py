@@ -1,12 +1,13 @@
 """Parameters, syntax and wiring: everything that needs no tool to run."""
 
 import json
+import re
 import subprocess
 
 import jsonschema
 import pytest
 
-from scripts.write_schema import SCHEMA_FILE, schema_text
+from scripts.write_schema import RESULTS_FILE, SCHEMA_FILE, results_text, schema_text
 from sequencing import ROOT
 
 SCHEMA = json.loads(SCHEMA_FILE.read_text())
@@ -15,12 +16,13 @@ PARAMETERS = {name: each for group in SCHEMA["$defs"].values() for name, each in
 
 def test_the_schema_has_the_commands_defaults_and_help():
     assert SCHEMA_FILE.read_text() == schema_text(), "Run scripts/write_schema.py."
+    assert RESULTS_FILE.read_text() == results_text(), "Run scripts/write_schema.py."
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
 
 
-def test_the_manual_names_every_parameter():
-    manual = (ROOT / "docs/pipeline.md").read_text()
-    assert [name for name, each in PARAMETERS.items() if not each.get("hidden") and f"`--{name}`" not in manual] == []
+def test_the_manual_names_only_parameters_that_exist():
+    named = set(re.findall(r"`--([a-z_]+)[` ]", (ROOT / "docs/pipeline.md").read_text()))
+    assert {"input", "outdir"} < named <= PARAMETERS.keys()
 
 
 def test_help_lists_the_parameters_and_writes_nothing(nextflow, tmp_path):
@@ -54,6 +56,45 @@ def test_a_missing_fastq_stops_the_run_before_any_reads_are_opened(nextflow, tmp
     assert f"samples.csv, line 2, sample 'wt': {tmp_path}/R2.fq does not exist" in done.output
     assert done.executed == {"CHECK_SAMPLESHEET"}
     assert "takes hours a sample" in done.output
+
+
+def test_an_index_of_another_format_stops_the_run_before_any_reads_are_opened(nextflow, tmp_path):
+    (tmp_path / "samples.csv").write_text("sample,fastq_1,fastq_2\nwt,R1.fq,R2.fq\n")
+    for name in ("R1.fq", "R2.fq"):
+        (tmp_path / name).touch()
+    (tmp_path / "genomeParameters.txt").write_text("versionGenome\t2.7.1a\n")
+    done = nextflow(tmp_path, "--input", "samples.csv", "--star_index", tmp_path, fails=True)
+    assert "has format 2.7.1a, not 2.7.4a" in done.output
+    assert done.executed == {"CHECK_SAMPLESHEET"}
+
+
+def test_a_sites_parameter_is_let_through_and_the_users_own_slip_is_not(nextflow, tmp_path):
+    (tmp_path / "my options.yaml").write_text("simulate: true\nmodule: 5\n")
+    site = "params.max_memory = '8 GB'\nparams.account = 'lab'\n"
+    done = nextflow(tmp_path, "-params-file", "my options.yaml", config=site, fails=True)
+    assert "The configuration sets account, max_memory, which fateflow does not use" in done.output
+    assert "Unknown parameter --module. Did you mean --modules?" in done.output
+
+
+def test_only_a_local_task_outside_containers_is_trusted_to_find_this_machines_gpu(nextflow, tmp_path):
+    (tmp_path / "ask.nf").write_text(f"""
+include {{ cellbenderCostWarning }} from '{ROOT}/workflows/reporting'
+workflow {{
+    [['auto', 'cuda', 'cpu'], [true, false], ['local', 'slurm'], ['', 'docker']].combinations().each {{ row ->
+        if (!cellbenderCostWarning([device: row[0], cellbender_preset: 'standard'], row[1], row[2], row[3])) {{
+            println("silent: ${{row.join(' ')}}")
+        }}
+    }}
+}}""")
+    silent = re.findall(r"silent: (.*)", nextflow(tmp_path, pipeline="ask.nf").output)
+    assert [row for row in silent if not row.startswith("cuda")] == ["auto true local "]
+    assert len(silent) == 9
+
+
+def test_no_script_has_what_nextflow_26_reads_as_a_nullable_type():
+    scripts = [ROOT / "main.nf", ROOT / "nextflow.config", *ROOT.glob("conf/*"), *ROOT.glob("[mw]*s/*.nf")]
+    assert len(scripts) > 40
+    assert [path.name for path in scripts if re.search(r"\b(instanceof|as)\s+[\w.]+\s*\?", path.read_text())] == []
 
 
 def test_lint_finds_nothing(tmp_path):

@@ -40,6 +40,8 @@ def test_real_counts_go_to_a_fit(nextflow, data, tmp_path):
     assert {"Alpha", "Beta"} <= {lag["clusters"][-1] for lag in uncertainty["lags"]}
     assert "data-landscape=" in page
     assert "Genes: velocity leads" in page
+    assert str(tmp_path) not in page
+    assert str(data) not in page
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Running CellBender's remove-background (Fleming et al. 2023, Nature Methods 20:1323), and judging its output."""
 
+import hashlib
 import logging
 import os
 import re
@@ -53,7 +54,9 @@ class Calls:
     warnings: list[str]
 
 
-def run_cellbender(counts: sparse.csr_matrix, likely_cell: np.ndarray, folder: Path, settings: CellSettings) -> Calls:
+def run_cellbender(
+    counts: sparse.csr_matrix, likely_cell: np.ndarray, folder: Path, settings: CellSettings, checkpoints: Path | None
+) -> Calls:
     """Call and clean (barcodes, genes) counts, and leave CellBender's log and plots in `folder`.
 
     `likely_cell` is the call from totals alone. It sets CellBender's priors, and is what its result is held against.
@@ -74,6 +77,11 @@ def run_cellbender(counts: sparse.csr_matrix, likely_cell: np.ndarray, folder: P
         arguments.append("--cuda")
     elif settings.cellbender_preset == "standard":
         logger.warning("CellBender is running on the CPU, where a real sample takes hours. %s", SKIP_ADVICE)
+    saved = None
+    if checkpoints and "--checkpoint" not in arguments:
+        checkpoints.mkdir(parents=True, exist_ok=True)
+        saved = checkpoints.resolve() / _checkpoint_name(counts, arguments, settings.sample)
+        arguments += ["--checkpoint", str(saved)]
     with scratch_folder(folder) as scratch:
         # Barcodes and genes are named by position, so that nothing in the user's names can trouble it.
         write_h5ad(AnnData(counts), scratch / "raw.h5ad")
@@ -82,6 +90,8 @@ def run_cellbender(counts: sparse.csr_matrix, likely_cell: np.ndarray, folder: P
         for name in KEPT_FILES:
             if (scratch / name).exists():
                 shutil.move(scratch / name, folder)
+    if saved:
+        saved.unlink(missing_ok=True)
     is_cell = np.isin(np.arange(len(totals)), rows)
     return Calls(is_cell, cleaned, device, judge_calls(counts, likely_cell, is_cell, cleaned))
 
@@ -104,6 +114,14 @@ def judge_calls(
     if kept < 0.8 or removed > 0.3 or is_cell.sum() > 2 * likely_cell.sum():
         return [f"{found} Check its plots in cellbender.pdf."]
     return []
+
+
+def _checkpoint_name(counts: sparse.csr_matrix, arguments: list[str], sample: str) -> str:
+    """CellBender would go on from another sample's training: its own check ignores what the input holds."""
+    digest = hashlib.sha256(repr([sample, counts.shape, arguments]).encode())
+    for part in (counts.data, counts.indices, counts.indptr):
+        digest.update(np.ascontiguousarray(part).data)
+    return f"cellbender-{digest.hexdigest()[:32]}.tar.gz"
 
 
 def _priors(totals: np.ndarray, likely_cell: np.ndarray, expected_cells: int | None) -> Options:

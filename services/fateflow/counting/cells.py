@@ -27,7 +27,7 @@ FITTED_LAYERS = ("spliced", "unspliced")
 RANK_CURVE_POINTS = 100
 
 
-def call_sample_cells(path: Path, out: Path, settings: CellSettings) -> None:
+def call_sample_cells(path: Path, out: Path, settings: CellSettings, checkpoints: Path | None = None) -> None:
     """Write `cells.h5ad` from a raw matrix: an h5ad with the totals in X, or a folder as Cell Ranger writes one.
 
     The layers stay raw, since the fit models their ambient RNA itself. X is cleaned where CellBender runs.
@@ -51,7 +51,7 @@ def call_sample_cells(path: Path, out: Path, settings: CellSettings) -> None:
         if settings.skip_cellbender:
             cells = raw[is_cell].copy()
         else:
-            calls = run_cellbender(raw.X, is_cell, folder, settings)
+            calls = run_cellbender(raw.X, is_cell, folder, settings, checkpoints)
             is_cell = calls.is_cell
             notes += calls.warnings
             cells = raw[is_cell].copy()

@@ -46,6 +46,7 @@ def register(commands: Any) -> None:
 
     cells = add("call-cells", "Tell a sample's cells from its empty droplets.", _call_cells, CellSettings)
     cells.add_argument("droplets", type=Path, help="An h5ad with total counts in X, or a raw matrix folder.")
+    cells.add_argument("--checkpoints", type=Path, metavar="DIR", help="Folder from which a killed CellBender goes on.")
 
     label = add("label", "Copy an h5ad, adding the sample's metadata to every cell.", _label)
     label.add_argument("h5ad", type=Path)
@@ -103,7 +104,7 @@ def _count(options: argparse.Namespace) -> None:
 def _call_cells(options: argparse.Namespace) -> None:
     from fateflow.counting.cells import call_sample_cells
 
-    call_sample_cells(options.droplets, options.out, CellSettings.from_options(options))
+    call_sample_cells(options.droplets, options.out, CellSettings.from_options(options), options.checkpoints)
 
 
 def _label(options: argparse.Namespace) -> None:
