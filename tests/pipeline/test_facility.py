@@ -131,14 +131,14 @@ def test_columns_reach_each_groups_cells_as_text_or_numbers(continued, folder):
 def test_changed_code_reruns_its_step_alone(launch, continued, folder):
     edited = shutil.copytree(PACKAGE, folder / "edited/fateflow")
     source = edited / "prepare/run.py"
-    source.write_text(source.read_text().replace('step="prepare"', 'step="edited"'))
+    source.write_text(source.read_text().replace("warnings=", 'warnings=["edited"] or '))
     done = launch("--skip_failed_samples", env={"PYTHONPATH": str(edited.parent)})
     assert done.executed == {"PREPARE (A)", "PREPARE (B)"}
-    assert json.loads((done.out / "prepare/A/summary.json").read_text())["step"] == "edited"
+    assert json.loads((done.out / "prepare/A/summary.json").read_text())["warnings"] == ["edited"]
 
     done = launch("--skip_failed_samples")
     assert done.executed == set()
-    assert json.loads((done.out / "prepare/A/summary.json").read_text())["step"] == "prepare"
+    assert json.loads((done.out / "prepare/A/summary.json").read_text())["warnings"] != ["edited"]
 
 
 def test_a_shorter_run_sets_the_later_results_aside(launch, continued):
