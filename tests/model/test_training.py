@@ -8,7 +8,6 @@ import torch
 
 from fateflow.core.checkpoint import Checkpoint
 from fateflow.core.compact import CompactRows
-from fateflow.core.optimiser import MEAN_DECAY, SQUARE_DECAY, Adam
 from fateflow.errors import DivergedError
 from fateflow.io.checkpoint import CheckpointFile
 from fateflow.model import blocks, curvature
@@ -17,6 +16,7 @@ from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.summaries import Summaries
 from fateflow.model.train import train
 from fateflow.settings.priors import Priors
+from fateflow.tissue.optimiser import MEAN_DECAY, SQUARE_DECAY, Adam
 
 
 def quietly(*_):

@@ -16,6 +16,7 @@ from fateflow.tissue import likelihood, model, train
 from fateflow.tissue.adequacy import POOR_BELOW, explained_share
 from fateflow.tissue.guide import LogNormals, describe
 from fateflow.tissue.model import BlockModel, Tissue
+from fateflow.tissue.optimiser import Adam
 from fateflow.tissue.times import time_maps
 
 CPU = torch.device("cpu")
@@ -52,6 +53,16 @@ def test_the_density_and_its_gradients_are_those_of_cell2location(seed, monkeypa
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
     for own_slope, slope in zip(*(torch.autograd.grad(x, [*sites.values()]) for x in (found, expected)), strict=True):
         torch.testing.assert_close(own_slope, slope, rtol=1e-3, atol=1e-4 * slope.abs().max().item())
+
+
+def test_adam_takes_the_steps_of_torchs():
+    ours, theirs = torch.linspace(-2, 3, 7), torch.linspace(-2, 3, 7).requires_grad_()
+    adam, reference = Adam(ours, 0.2), torch.optim.Adam([theirs], 0.1)
+    for _ in range(30):
+        adam.step(ours**3 - 1, 0.5)
+        theirs.grad = theirs.detach() ** 3 - 1
+        reference.step()
+    torch.testing.assert_close(ours, theirs.detach(), atol=1e-4, rtol=0)
 
 
 def test_the_summaries_are_those_of_draws():

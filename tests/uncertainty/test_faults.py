@@ -101,7 +101,7 @@ def test_each_cell_gets_its_own_velocity(course, read, pair):
 
 
 @pytest.mark.filterwarnings("ignore:Observation names are not unique")
-@pytest.mark.parametrize("other", ["other cells", "another order", "one row less", "repeated names"])
+@pytest.mark.parametrize("other", ["other cells", "another order", "one row less", "repeated names", "cell1, cell2"])
 def test_running_numbers_join_no_cell_to_another(course, read, other):
     rows = {"one row less": np.delete(np.arange(500), 250)}.get(other, np.arange(500)[::-1])
     data, fitted = (
@@ -110,6 +110,8 @@ def test_running_numbers_join_no_cell_to_another(course, read, other):
     )
     if other == "repeated names":
         data.obs_names = fitted.obs_names = ["AAAC", "AAAG"] * 250
+    if other == "cell1, cell2":
+        data.obs_names = fitted.obs_names = "cell" + fitted.obs_names
     with pytest.raises(InputError, match="running numbers or repeated names"):
         read(data, fitted)
 

@@ -94,8 +94,18 @@ def checked_experiment(
     selection = _selection(kept, settings, has_fit=bool(fit))
     logger.info("Analysing %s cells and %s genes.", f"{len(obs):,}", f"{len(selection.genes):,}")
     return Experiment(
-        *(settings, source.values.shape, kept.cells, source.cells[kept.cells], source.genes[selection.genes]),
-        *(selection, clusters, cluster_key, capture_time, time_key, root, embedding),
+        settings=settings,
+        shape_read=source.values.shape,
+        rows=kept.cells,
+        cells=source.cells[kept.cells],
+        genes=source.genes[selection.genes],
+        selection=selection,
+        clusters=clusters,
+        cluster_key=cluster_key,
+        capture_time=capture_time,
+        time_key=time_key,
+        root=root,
+        embedding=embedding,
         interactions=interactions_among(source.var.iloc[selection.genes], string) if string else None,
         fit=fit,
         fit_edges=fit_edges,

@@ -1,5 +1,6 @@
 """Pairing the cells and genes of a source with those of a fit, by what identifies them."""
 
+import re
 from itertools import product
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from fateflow.settings.spelling import option
 
 LEAST_OVERLAP = 0.5  # Of the smaller of the two sets.
 NAME_COLUMNS = ("barcode", "barcodes", "cell", "cellid", "cellname", "cellbarcode")
+SERIAL_NAME = re.compile(r"[A-Za-z]*[-_ .]?\d+")  # Such as cell7 or B12, which any other experiment has too.
 LINE_UP, LINE_UPS = 32, 200  # The cells among which one has to find its partner, and how many such groups are tried.
 LEAST_RECOGNISED = 0.95
 
@@ -48,7 +50,8 @@ def pair_with_fit(source: Source, fit: VelocityFit) -> Pairs:
         ours, theirs = source.cells, make_index_unique(fit.data.obs.index.astype(str))
     pairs = Pairs(theirs.get_indexer(ours), genes)
     _require_overlap(pairs.cells, "cells", ours, theirs, source, fit)
-    if not named and _recognised_share(source, fit, pairs) < LEAST_RECOGNISED:
+    identified = named and not all(map(SERIAL_NAME.fullmatch, ours))
+    if not identified and _recognised_share(source, fit, pairs) < LEAST_RECOGNISED:
         raise InputError(
             f"{option('velocity')}: the cells of {source.name} ({listing(ours, 2)}) have running numbers or repeated "
             f"names, and their values are not those of their namesakes in {fit.name}. Give the counts that were "

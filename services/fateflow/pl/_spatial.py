@@ -164,6 +164,7 @@ def spatial_training(
             shown = np.arange(len(loss) // 8, len(loss))
             axes.plot(shown, loss[shown], linewidth=0.5)
             axes.set(title="Loss, without its first eighth", xlabel="Step")
+            axes.ticklabel_format(style="plain", useOffset=False)
         else:
             axes.plot(np.linspace(0, len(loss), len(change) + 1)[2:], 100 * change[1:], marker=".")
             axes.axhline(100 * training["settled_below"], color=FAINT, linestyle=":")

@@ -15,7 +15,7 @@ LEAST_SPOTS = 20
 LEAST_GENE_COUNTS = 10  # A rarer gene's few counts coincide with another's by chance.
 NOISE_SDS = 10  # A slide with no pattern must not score as noise over noise.
 SIGNIFICANT_SDS = 4  # Nor by luck: less covariation than this counts as none.
-POOR_BELOW, PARTIAL_BELOW = 0.15, 0.5  # docs/spatial.md has the shares of right and wrong tissues.
+POOR_BELOW, PARTIAL_BELOW = 0.15, 0.5  # docs/benchmarks.md has the shares of right and wrong tissues.
 CAUTIONS = {
     "poor": "Do not trust its map: the slide is of another tissue or age than the fit, or has too few counts.",
     "partial": "It holds cells that the fit lacks, and the map gives their RNA to the most similar modules.",

@@ -15,17 +15,16 @@ import torch
 from torch import Tensor
 
 from fateflow.core.checkpoint import Checkpoint, State
-from fateflow.core.optimiser import Adam
 from fateflow.errors import DivergedError
 from fateflow.settings.spatial import SpatialSettings
 from fateflow.settings.spelling import option
 from fateflow.tissue.guide import LogNormals, describe
 from fateflow.tissue.model import ABUNDANCE, BlockModel, Tissue
+from fateflow.tissue.optimiser import Adam
 
 logger = logging.getLogger(__name__)
 
 LEARNING_RATES = (0.02, 0.007, 0.002)  # The first try, and the gentler ones after a divergence.
-SQUARE_DECAY = 0.999  # Adam must remember the rare large draws of a wide log-normal, or it widens without end.
 WARM_UP_STEPS = 20
 ROUND_STEPS = 100
 SETTLED_CHANGE = 0.02  # The share of all abundance that moves between the mean maps of two rounds.
@@ -92,9 +91,7 @@ class BlockTrainer:
         self.most_rounds = settings.map_steps // ROUND_STEPS
         self.shared, self.own = map(LogNormals, model.prior_means())
         guides = {"own": self.own} if number else {"own": self.own, "shared": self.shared}
-        self.optimisers = {
-            name: Adam(guide.parameters, torch.tensor(rate), SQUARE_DECAY) for name, guide in guides.items()
-        }
+        self.optimisers = {name: Adam(guide.parameters, rate) for name, guide in guides.items()}
         self.loss, self.change = (state.get(f"{name}.{number}", np.empty(0)) for name in ("loss", "change"))
         self.cooled, self.map = 0, np.zeros(())
         with torch.no_grad():

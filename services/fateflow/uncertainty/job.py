@@ -1,6 +1,7 @@
 """The job of the uncertainty service: read, measure, write."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -18,7 +19,8 @@ from fateflow.uncertainty.read import read_experiment
 logger = logging.getLogger(__name__)
 
 LIBRARIES = ("numba", "numpy", "scipy")
-FIGURES = {  # Each with the table that it cannot do without.
+# Each with the table that it cannot do without.
+FIGURES: dict[str, tuple[Callable[[AnnData], object], str]] = {
     "landscape": (plots.uncertainty_landscape, "landscape"),
     "lineage": (plots.uncertainty_tree, "cells"),
     "correlates": (plots.uncertainty_correlates, "genes"),
