@@ -46,7 +46,7 @@ def analyse(fit, tmp_path, monkeypatch):
 
 def change(fit, key, how):
     with h5py.File(fit / "velocity.h5ad", "r+") as file:
-        write_elem(file, key, how(read_elem(file[key])))
+        write_elem(file[key].parent, key.rpartition("/")[2], how(read_elem(file[key])))
 
 
 def test_the_contract_has_every_option_and_file():

@@ -24,12 +24,13 @@ NAMED_SETS = 5
 
 def write_analysis(view: FitView, fit: Path, path: Path) -> None:
     """The fit's file with the results added. Its layers are copied disk to disk."""
-    places = {"obs", "uns/fit", f"uns/{ANALYSES}", *(each for each in view.analyses["written"] if each[:4] != "obs/")}
+    places = {"uns/fit", f"uns/{ANALYSES}", *(each for each in view.analyses["written"] if each[:4] != "obs/")}
     with h5py.File(fit, "r") as source, writing_hdf5(path) as file:
         file.attrs.update(source.attrs)
         same_data = source.get("X") == source["layers/spliced"]  # The fit gives them two names.
         for name in source.keys() - {"obs", "layers", *["X"] * same_data}:
             source.copy(name, file)
+        write_elem(file, "obs", view.adata.obs)
         write_elem(file, "layers", {})
         for name in source["layers"].keys() - {LEFT_IN_THE_FIT}:
             source["layers"].copy(name, file["layers"])
@@ -37,7 +38,7 @@ def write_analysis(view: FitView, fit: Path, path: Path) -> None:
             file["X"] = file["layers/spliced"]
         for place in sorted(places | {f"obsm/{name}" for name in set(view.adata.obsm) - set(source["obsm"])}):
             part, _, name = place.partition("/")
-            write_elem(file, place, getattr(view.adata, part)[name] if name else getattr(view.adata, part))
+            write_elem(file.require_group(part), name, getattr(view.adata, part)[name])
 
 
 def write_tables(view: FitView, folder: Path) -> None:
