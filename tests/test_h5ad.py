@@ -143,6 +143,15 @@ def test_damage_is_refused_under_the_users_name(tmp_path, damage):
         _ = f.obs, dict(f.obsm), f.layers["spliced"][:]
 
 
+def test_a_zeroed_stretch_of_text_is_refused(tmp_path):
+    content = bytearray((path := written(tmp_path)).read_bytes())
+    start = content.index(b"GCOL") + 16
+    content[start : start + 512] = bytes(512)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="text is corrupt"), open_anndata(path) as stored:
+        _ = stored.obs
+
+
 def test_a_failure_of_the_caller_is_not_called_damage(tmp_path):
     with pytest.raises(OSError, match="full"), open_anndata(written(tmp_path)):
         raise OSError("full")

@@ -45,7 +45,7 @@ class StoredAnnData:
 
     def __init__(self, root: Any, kind: str, name: str) -> None:
         self.name, self._kind = name, kind
-        self._all_modalities = root if "mod" in root else None
+        self._all_modalities: Any = root if "mod" in root else None
         self._root = _rna_modality(root["mod"], name) if "mod" in root else root
         if "obs" not in self._root or "var" not in self._root:
             raise InputError(f"{name} is not {'an h5ad' if kind == 'h5ad' else 'an AnnData'}: {_other_format(root)}")

@@ -1,14 +1,21 @@
 """Opening the HDF5 files that users bring."""
 
+import io
+import os
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 
 from fateflow.errors import FateflowError, InputError
 from fateflow.io.paths import require_regular_file
+
+HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
+HEAP_ENTRY = struct.Struct("<H6xQ")  # Its number and size. The header of a heap has its size in the same place.
 
 
 @contextmanager
@@ -22,14 +29,35 @@ def open_hdf5(path: Path, kind: str, name: str | None = None) -> Iterator[h5py.F
         yield file
 
 
-def checked_hdf5(path: Path, kind: str, name: str) -> h5py.File:
-    """The open file, for the caller to close."""
+@contextmanager
+def checked_hdf5(path: Path, kind: str, name: str) -> Iterator[h5py.File]:
+    """As `open_hdf5`, but what the block raises passes unchanged."""
     require_regular_file(path, name)
-    with reading(kind, name), ExitStack() as on_failure:
-        file = on_failure.enter_context(h5py.File(path, "r"))
-        _require_self_contained(file, name)
-        on_failure.pop_all()
-    return file
+    with ExitStack() as opened:
+        with reading(kind, name):
+            disk = opened.enter_context(_HeapChecker(io.FileIO(path)))
+            file = opened.enter_context(h5py.File(disk, "r"))
+            _require_self_contained(file, name)
+        yield file
+
+
+class _HeapChecker(io.BufferedReader):
+    """HDF5 keeps text in "global heaps", and loops for ever, beyond any signal, on one with an entry of size zero."""
+
+    def readinto(self, buffer: Any) -> int:
+        start, count = self.tell(), super().readinto(buffer)
+        if bytes(memoryview(buffer)[: len(HEAP_SIGNATURE)]) == HEAP_SIGNATURE and count >= HEAP_ENTRY.size:
+            size, place = HEAP_ENTRY.unpack_from(buffer)[1], HEAP_ENTRY.size
+            if start + size > os.fstat(self.fileno()).st_size:
+                raise OSError("a block of text runs past the end")
+            heap = os.pread(self.fileno(), size, start)
+            while place + HEAP_ENTRY.size <= size:
+                number, length = HEAP_ENTRY.unpack_from(heap, place)
+                step = HEAP_ENTRY.size + -(-length // 8) * 8 if number else length  # Entry 0 is the free space.
+                place += step
+                if not step or place > size:
+                    raise OSError("a block of text is corrupt")
+        return count
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from fateflow.core.notebook import notebook_call, target
 from fateflow.errors import InputError
-from fateflow.pp._working import as_annotations, keep_cells, named_counts, settings_from, working_cells, write_columns
+from fateflow.pp._working import as_annotations, keep_cells, named_counts, settings_from, working_cells, write_obs
 from fateflow.qc.calling import find_cells
 from fateflow.qc.cleaning import warn_of_losses
 from fateflow.qc.doublets import DOUBLET_SCORE, find_doublets
@@ -142,7 +142,7 @@ def filter_cells(
         cells = working_cells(adata, settings)
         kept = good_cells(cells, settings, log, annotated="annotations" in adata.uns)
         keep_cells(adata, kept, log)
-        write_columns(adata, listener, **{name: cells.obs[name].to_numpy()[kept] for name in MEASURES})
+        write_obs(adata, listener, **{name: cells.obs[name].to_numpy()[kept] for name in MEASURES})
         if "clusters" in cells.obs:
             warn_of_losses(cells.obs["clusters"], kept, log)
         log.warn_of_idle_options(settings)
@@ -195,7 +195,7 @@ def doublets(
         cells = working_cells(adata, settings)
         work, rows = in_fixed_order(cells)
         scores, doublet = (values[np.argsort(rows)] for values in find_doublets(work, settings, log))
-        write_columns(adata, listener, **{key_added: doublet, f"{key_added}_score": scores})
+        write_obs(adata, listener, **{key_added: doublet, f"{key_added}_score": scores})
         if subset:
             log.drop_cells(cells.obs[doublet], "doublet", scores[doublet], DOUBLET_SCORE)
             keep_cells(adata, ~doublet, log)

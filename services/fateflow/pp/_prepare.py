@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pandas as pd
 from anndata import AnnData
@@ -17,7 +17,7 @@ from fateflow.qc.steps import prepare_cells, read_and_merge, tidy
 from fateflow.settings.base import MIN_SHARED_COUNTS
 from fateflow.settings.prepare import RESOLUTION, PrepareSettings
 
-Samples = AnnData | Sequence[AnnData] | Mapping[str, AnnData]
+Samples: TypeAlias = AnnData | Sequence[AnnData] | Mapping[str, AnnData]
 
 
 def prepare(

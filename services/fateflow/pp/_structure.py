@@ -6,7 +6,7 @@ from anndata import AnnData
 from fateflow.core.limits import MIN_CELLS
 from fateflow.core.notebook import notebook_call, target
 from fateflow.errors import InputError
-from fateflow.pp._working import NAME, holdable, settings_from, working_cells, write_columns
+from fateflow.pp._working import NAME, holdable, settings_from, working_cells, write_obs
 from fateflow.qc.embedding import Neighbourhood
 from fateflow.qc.markers import find_markers
 from fateflow.qc.subset import in_fixed_order
@@ -49,7 +49,7 @@ def cluster(
     with notebook_call(threads) as listener:
         adata = target(adata, copy)
         found, back = _neighbourhood(adata, settings_from(arguments))
-        write_columns(adata, listener, **{key_added: found.clusters()[back]})
+        write_obs(adata, listener, **{key_added: found.clusters()[back]})
     return adata if copy else None
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.columns import moved_columns
 from fateflow.core.progress import Listener, Quiet
+from fateflow.core.user_columns import write_columns
 from fateflow.errors import InputError
 from fateflow.qc.annotations import Annotations
 from fateflow.qc.clusters import as_clusters, find_cluster_column
@@ -64,15 +64,12 @@ def as_annotations(annotations: pd.DataFrame | AnnData, listener: Listener) -> A
     return Annotations.of(annotations, {}, "`annotations`", listener.warn)
 
 
-def write_columns(adata: AnnData, listener: Listener, **columns: Any) -> None:
-    """A function replaces its own earlier columns. A different one of the user's with such a name is kept."""
+def write_obs(adata: AnnData, listener: Listener, **columns: Any) -> None:
+    """`uns["pp_columns"]` tells our earlier columns, which are replaced, from the user's, which are kept."""
     own = list(adata.uns.get("pp_columns", ()))
-    for name, moved in moved_columns(adata.obs, {key: columns[key] for key in columns if key not in own}).items():
-        listener.warn(f"Your column '{name}' is now '{moved}'.")
-        adata.obs = adata.obs.rename(columns={name: moved})
-    for name, values in columns.items():
-        adata.obs[name] = values
-    adata.uns["pp_columns"] = list(dict.fromkeys([*own, *columns]))
+    obs = adata.obs.copy()
+    write_columns(obs, pd.DataFrame(columns), [name for name in own if name in columns], listener)
+    adata.obs, adata.uns["pp_columns"] = obs, list(dict.fromkeys([*own, *columns]))
 
 
 def keep_cells(adata: AnnData, kept: np.ndarray, log: DropLog) -> None:

@@ -20,7 +20,7 @@ from fateflow.qc.drop_log import DropLog
 from fateflow.qc.genes import display_names, mark_named_genes
 from fateflow.qc.matching import join_annotations
 from fateflow.qc.merge import merge_libraries
-from fateflow.qc.samples import AsRead, Input, layer_totals, load_library
+from fateflow.qc.samples import AsRead, Input, Library, layer_totals, load_library
 from fateflow.qc.subset import cut_down
 from fateflow.qc.summary import require_enough, summarise
 from fateflow.settings.prepare import PrepareSettings
@@ -72,7 +72,7 @@ def read_and_merge(
 ) -> tuple[AnnData, AsRead]:
     if not inputs:
         raise InputError("No counts were given. Name at least one input.")
-    libraries = []
+    libraries: list[Library] = []
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Observation names are not unique")  # Samples may share barcodes.
         for given in inputs:

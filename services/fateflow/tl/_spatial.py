@@ -9,12 +9,12 @@ from anndata import AnnData
 from fateflow.core.checkpoint import Checkpoint
 from fateflow.core.notebook import notebook_call, target
 from fateflow.core.progress import Listener
+from fateflow.core.user_columns import write_columns
 from fateflow.errors import InputError
 from fateflow.model.stored import signatures_of
 from fateflow.settings.spatial import SpatialSettings
 from fateflow.tissue.alignment import Alignment
 from fateflow.tissue.slide import on_tissue, slide_of
-from fateflow.tl._columns import write_columns
 
 if TYPE_CHECKING:
     from fateflow.tissue.results import TissueMap

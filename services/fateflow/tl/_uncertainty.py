@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.notebook import notebook_call, target
+from fateflow.core.user_columns import write_columns
 from fateflow.errors import InputError
 from fateflow.landscape.experiment import checked_experiment
 from fateflow.landscape.measure import measure_landscape
@@ -15,7 +16,6 @@ from fateflow.landscape.source import source_of
 from fateflow.landscape.stored import store_landscape
 from fateflow.landscape.velocity import VelocityFit, holds_fit
 from fateflow.settings.uncertainty import DataType, UncertaintySettings
-from fateflow.tl._columns import write_columns
 
 OBS_COLUMNS = {"": "nll_bits", "_controlled": "controlled_bits", "_pseudotime": "pseudotime", "_cluster": "cluster"}
 
