@@ -93,9 +93,9 @@ def test_the_transcription_rate_peaks_while_the_genes_module_is_on(planted):
     module = planted.table("modules").iloc[cells[:, "Gene3"].varm["signature"].argmax()]
     peak = rates.loc[rates["rate"].idxmax()]
     assert module["switch_on"] < peak["time"] < module["switch_off"] + 0.5
-    steady = cells[:, "Gene3"].varm["signature"].max() * cells.var["degradation_rate"]["Gene3"]
+    steady = cells[:, "Gene3"].varm["signature"] * cells.var["degradation_rate"]["Gene3"]
     assert peak["rate_q05"] < peak["rate"] < peak["rate_q95"]
-    assert peak["rate"] == pytest.approx(steady, rel=0.5)
+    assert 0.5 * steady.max() < peak["rate"] < steady.sum()  # Other modules may be on as well.
 
 
 def test_mofa_and_leiden_see_some_of_what_the_modules_do(planted):

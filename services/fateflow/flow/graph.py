@@ -10,7 +10,7 @@ from fateflow.flow.subspace import Headings
 
 SHARPNESS = 10  # scVelo's scale of the softmax.
 MOST_LINKS = 20_000_000  # 12 bytes each.
-BYTES_PER_PASS = 2**28  # Of draws held at once. More on large data, or the passes would grow with the cells.
+BYTES_PER_PASS = 400_000_000  # Of draws held at once. More on large data, or the passes would grow with the cells.
 CELLS_PER_CHUNK = 256
 
 
@@ -48,12 +48,12 @@ def velocity_graph(
 ) -> VelocityGraph:
     """`places` is the (cells, directions) expected counts. `advance` hears how many draws are done."""
     cosines, transitions, done = np.zeros(links.nnz, np.float32), np.zeros(links.nnz, np.float32), 0
-    for batch in _batches(draws, max(BYTES_PER_PASS, places.nbytes // 2)):
-        for cell, own, cosine, chance in _cell_steps(links, places, batch):
+    for batch in _batches(draws, max(BYTES_PER_PASS, places.nbytes)):
+        for seen, (_, own, cosine, chance) in enumerate(_cell_steps(links, places, batch)):
             cosines[own] += cosine.sum(0)
             transitions[own] += chance.sum(0)
-            if cell % CELLS_PER_CHUNK == 0:
-                advance(done + len(batch) * cell / len(places))
+            if seen % CELLS_PER_CHUNK == 0:
+                advance(done + len(batch) * seen / len(places))
         done += len(batch)
     advance(done)
     parts = (np.divide(part, done, out=part).clip(-1, 1, out=part) for part in (cosines, transitions))
@@ -82,8 +82,10 @@ def separate_arrows(
     links: sparse.csr_matrix, places: np.ndarray, fields: Sequence[Headings], embedding: np.ndarray
 ) -> np.ndarray:
     """(cells, fields, 2) the arrows of each velocity field's own graph, which is never held whole."""
-    steps = _cell_steps(links, places, fields)
-    return np.array([_arrow(chance, embedding, cell, links.indices[own]) for cell, own, _, chance in steps])
+    arrows = np.empty((len(places), len(fields), 2), np.float32)
+    for cell, own, _, chance in _cell_steps(links, places, fields):
+        arrows[cell] = _arrow(chance, embedding, cell, links.indices[own])
+    return arrows
 
 
 def _batches(draws: Iterable[Headings], most_bytes: int) -> Iterator[list[Headings]]:
@@ -101,9 +103,11 @@ def _cell_steps(
     links: sparse.csr_matrix, places: np.ndarray, fields: Sequence[Headings]
 ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
     """Each cell, its span of the links, and the (fields, links) cosines and transition probabilities."""
-    for start in range(0, len(places), CELLS_PER_CHUNK):
-        chunk = np.stack([field.of_cells(slice(start, start + CELLS_PER_CHUNK)) for field in fields], axis=1)
-        for cell, headings in enumerate(chunk, start):
+    order = np.argsort(fields[0].row, kind="stable")  # Cells of a like time share neighbours, which stay in the cache.
+    for start in range(0, len(order), CELLS_PER_CHUNK):
+        cells = order[start : start + CELLS_PER_CHUNK]
+        chunk = np.stack([field.of_cells(cells) for field in fields], axis=1)
+        for cell, headings in zip(cells.tolist(), chunk, strict=True):
             own = slice(links.indptr[cell], links.indptr[cell + 1])
             cosine = headings @ _unit(places[links.indices[own]] - places[cell]).T
             chance = np.exp(SHARPNESS * cosine)

@@ -18,8 +18,9 @@ class Space(NamedTuple):
 
     @classmethod
     def of(cls, view: FitView) -> "Space":
-        basis = step_basis(view.layer_rows("Ms", landmark_cells(view.time, view.lineage)))
-        places = np.concatenate([chunk @ basis for chunk in view.layer_chunks("Ms")])
+        landmarks = view.layer_rows("Ms", landmark_cells(view.time, view.lineage))
+        basis, centre = step_basis(landmarks), landmarks.mean(0, dtype=float)
+        places = np.concatenate([((chunk - centre) @ basis).astype(np.float32) for chunk in view.layer_chunks("Ms")])
         return cls(basis, places, reachable_cells(within_groups(view.neighbours[0], Skeleton.of(view).group)))
 
 

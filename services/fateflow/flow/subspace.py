@@ -26,7 +26,7 @@ class Headings(NamedTuple):
     weights: np.ndarray  # (cells, 2) of that row and the next, divided by `speed`
     speed: np.ndarray  # (cells,) the length over all genes
 
-    def of_cells(self, cells: slice) -> np.ndarray:
+    def of_cells(self, cells: np.ndarray) -> np.ndarray:
         """(cells, directions) the part of each unit velocity that lies in the subspace."""
         row, weights = self.row[cells], self.weights[cells]
         return weights[:, :1] * self.table[row] + weights[:, 1:] * self.table[row + 1]
@@ -64,7 +64,12 @@ def headings_along(velocity: "Timeline", basis: np.ndarray) -> Headings:
     squares, products = np.vecdot(centred, centred), np.vecdot(centred[:-1], centred[1:])
     row, late, early = velocity.row, velocity.fraction, 1 - velocity.fraction
     speed = np.sqrt((early**2 * squares[row] + 2 * early * late * products[row] + late**2 * squares[row + 1]).clip(0))
-    return Headings(centred @ basis.astype(np.float32), row, np.column_stack([early, late]) * _inverse(speed), speed)
+    return Headings(
+        centred @ basis.astype(np.float32),
+        row.astype(np.int32),
+        np.column_stack([early, late]) * _inverse(speed),
+        speed,
+    )
 
 
 def headings_of(velocity: Iterable[np.ndarray], basis: np.ndarray) -> Headings:

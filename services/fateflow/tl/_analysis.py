@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.columns import moved_columns
 from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, FitView
 from fateflow.core.notebook import prefixed, target
 from fateflow.core.progress import Listener
@@ -17,6 +16,7 @@ from fateflow.flow.lineages import Lineages
 from fateflow.flow.space import Space
 from fateflow.settings.downstream import DownstreamSettings
 from fateflow.settings.spelling import option
+from fateflow.tl._columns import write_columns
 
 if TYPE_CHECKING:  # They import torch, which fates and refusals do without.
     from fateflow.model.ensemble import Ensemble
@@ -71,9 +71,9 @@ class Analysis:
         adata, named = self.view.adata, {prefixed(name, self.view.key): value for name, value in entries.items()}
         written = list(self.record.get("written", ()))
         if part == "obs":
-            self._make_way({name: value for name, value in named.items() if f"obs/{name}" not in written})
-            columns = pd.DataFrame(named, adata.obs_names)
-            adata.obs = pd.concat([adata.obs.drop(columns=list(named), errors="ignore"), columns], axis=1)
+            earlier, fit = [name for name in named if f"obs/{name}" in written], self.view.record
+            moved = write_columns(adata.obs, pd.DataFrame(named), earlier, self.listener)
+            fit |= {name: moved[column] for name, column in fit.items() if name.endswith("_key") and column in moved}
         else:
             getattr(adata, part).update(named)
         self.record["written"] = list(dict.fromkeys([*written, *(f"{part}/{name}" for name in named)]))
@@ -84,13 +84,6 @@ class Analysis:
         gaps = [key for key in table.select_dtypes(exclude=["number", "bool"]) if table[key].isna().any()]
         empty = [key for key in gaps if table[key].isna().all()]
         self.record[name] = table.astype(dict.fromkeys(gaps, "category") | dict.fromkeys(empty, float))
-
-    def _make_way(self, ours: Mapping[str, Any]) -> None:
-        moved, fit = moved_columns(self.view.adata.obs, ours), self.view.record
-        for name, kept in moved.items():
-            self.listener.warn(f"The input's column '{name}' is now '{kept}', as the analysis writes its own.")
-        self.view.adata.obs.columns = [moved.get(name, name) for name in self.view.adata.obs]
-        fit |= {name: moved[column] for name, column in fit.items() if name.endswith("_key") and column in moved}
 
 
 def begin(
