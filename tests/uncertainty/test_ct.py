@@ -101,7 +101,7 @@ def test_a_biomark_export_reads_as_the_plain_table(chip, tmp_path, layout, above
     calls.iloc[50, -1] = "Fail"
     rows, warnings = above + layout(ct, calls), []
     if between == "workbook":
-        pd.DataFrame(rows).to_excel(tmp_path / "t.xlsx", header=False, index=False)
+        pd.DataFrame(dict(enumerate(row)) for row in rows).to_excel(tmp_path / "t.xlsx", header=False, index=False)
         found = experiment_of(tmp_path / "t.xlsx", warnings, data_type="ct", early_marker="Nanog")
     else:
         found = read(tmp_path, text_of(rows, between), warnings)

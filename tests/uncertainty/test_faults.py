@@ -1,6 +1,7 @@
 """Input that could give a wrong result unnoticed, or that is damaged."""
 
 import gzip
+import zipfile
 
 import anndata
 import h5py
@@ -200,3 +201,13 @@ def test_a_damaged_table_is_refused(ct_table, tmp_path, monkeypatch, name, write
     (tmp_path / name).write_bytes(write(ct_table.to_csv().encode()))
     with pytest.raises(InputError, match=message):
         experiment_of(tmp_path / name, data_type="ct")
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'<row r="61"', b'<row r="9000000000"'), (b"</sheetData>", b"")])
+def test_a_damaged_workbook_is_refused(ct_table, tmp_path, old, new):
+    ct_table.to_excel(tmp_path / "sound.xlsx")
+    with zipfile.ZipFile(tmp_path / "sound.xlsx") as sound, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as damaged:
+        for name in sound.namelist():
+            damaged.writestr(name, sound.read(name).replace(old, new))
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
+        experiment_of(tmp_path / "t.xlsx", data_type="ct")

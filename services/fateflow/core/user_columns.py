@@ -12,11 +12,12 @@ def write_columns(
     table: pd.DataFrame, ours: pd.DataFrame, earlier: Iterable[str], listener: Listener
 ) -> dict[str, str]:
     """The `earlier` columns are ours too, and are removed. Returns the new names of the user's that made way."""
-    table.drop(columns=list(earlier), errors="ignore", inplace=True)
+    for name in table.columns.intersection(list(earlier)):
+        del table[name]
     moved = moved_columns(table, ours)
     for name, kept in moved.items():
         listener.warn(f"The input's column '{name}' is now '{kept}', as fateflow writes its own.")
-    table.rename(columns=moved, inplace=True)
+    table.columns = [moved.get(name, name) for name in table]
     for name, column in ours.items():
         table[name] = column.array
     return moved

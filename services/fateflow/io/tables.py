@@ -6,7 +6,6 @@ import io
 import re
 import statistics
 import warnings
-import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -24,6 +23,7 @@ from fateflow.settings.spelling import option
 DELIMITERS = "\t;,"  # Of two that fit equally the first wins, since commas also occur inside values.
 HEADER_SEARCH_ROWS = 50
 LONGEST_LINE = 2**26  # Characters: room for a row of three million cells. A damaged file may have no line end at all.
+EXCEL_ROWS = 2**20
 WORKBOOKS = (".xlsx", ".xlsm")
 
 Row = tuple[int, list[str]]  # The line number, and the cells.
@@ -101,10 +101,12 @@ def workbook_rows(path: Path, name: str, sheet: str | None) -> Iterator[Row]:
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # Of styles that it cannot keep.
             chosen = _choose_sheet(openpyxl.load_workbook(file, read_only=True, data_only=True), name, sheet)
-            for line, cells in enumerate(chosen.iter_rows(values_only=True), start=1):
+            for line, cells in enumerate(_cells(chosen), start=1):
                 if any(texts := ["" if cell is None else _plain_spaces(str(cell)).strip() for cell in cells]):
                     yield line, texts
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, SyntaxError, OSError) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # What openpyxl raises at a damaged file is of no one type.
         raise InputError(f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV.") from None
 
 
@@ -193,10 +195,17 @@ def _delimiter(lines: list[str], expected: Collection[str], spaces: bool) -> str
     return " " if spaces and not scores[best][1] else best
 
 
+def _cells(sheet: Any) -> Iterator[tuple[object, ...]]:
+    rows = sheet.iter_rows(values_only=True)  # It makes up every empty row before the one that the file names.
+    yield from islice(rows, EXCEL_ROWS)
+    if next(rows, None) is not None:
+        raise ValueError("it has more rows than Excel allows")
+
+
 def _choose_sheet(workbook: Any, name: str, wanted: str | None) -> Any:
     for sheet in workbook.worksheets:
         sheet.reset_dimensions()  # Some programs record a wrong size, which would cut the table short.
-    used = {sheet.title: sheet for sheet in workbook.worksheets if any(map(any, sheet.iter_rows(values_only=True)))}
+    used = {sheet.title: sheet for sheet in workbook.worksheets if any(map(any, _cells(sheet)))}
     if wanted is None and len(used) <= 1:
         return next(iter(used.values()), workbook.active)
     for title, sheet in used.items():  # Excel allows no two titles that differ only in case.
