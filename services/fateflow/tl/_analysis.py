@@ -11,12 +11,12 @@ from anndata import AnnData
 from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, FitView
 from fateflow.core.notebook import prefixed, target
 from fateflow.core.progress import Listener
+from fateflow.core.user_columns import write_columns
 from fateflow.errors import InputError
 from fateflow.flow.lineages import Lineages
 from fateflow.flow.space import Space
 from fateflow.settings.downstream import DownstreamSettings
 from fateflow.settings.spelling import option
-from fateflow.tl._columns import write_columns
 
 if TYPE_CHECKING:  # They import torch, which fates and refusals do without.
     from fateflow.model.ensemble import Ensemble
