@@ -6,7 +6,7 @@ PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n 2 --dist l
 
 python: .venv/.installed
 
-.venv/.installed: requirements/dev.txt pyproject.toml
+.venv/.installed: requirements/dev.txt requirements/conda-python.txt requirements/conda-torch.txt pyproject.toml
 	@scripts/setup-python.sh
 	@touch $@
 

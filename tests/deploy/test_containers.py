@@ -56,7 +56,7 @@ def tag():
 
 
 def test_each_image_holds_its_own_tools_and_nothing_of_the_build(tag):
-    own = {"pipeline": "cellbender", "fit": None, "downstream": "cellrank", "uncertainty": None}
+    own = {"pipeline": "cellbender", "fit": None, "downstream": "Bio", "uncertainty": None}
     own["spatial"] = "cell2location"
     listing = "ls /opt/fateflow/bin /opt/fateflow/lib/python3.11/site-packages; env; ls -A /tmp | sed s/^/left:/"
     layers = []
