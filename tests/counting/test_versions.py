@@ -4,7 +4,6 @@ import pytest
 
 from fateflow.counting import versions
 
-
 EDITS = {
     "fit/command.py": {"fit"},
     "settings/prepare.py": {"prepare"},

@@ -8,7 +8,7 @@ from benchmarks.fits import FEW_STEPS, fit_here
 from fateflow.core.gene_choice import normalised_dispersion
 from fateflow.errors import InputError
 from fateflow.fit.read import read_dataset
-from fateflow.model.problem import FitProblem
+from fateflow.lineage.problem import FitProblem
 from fateflow.settings.fit import FitSettings
 from fateflow.simulate.counts import simulate_counts
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
+ROWS_PER_COPY = 2048
+
 
 class CompactRows:
     """Built from, and read as, a few rows of int32 CSR at a time."""
@@ -25,6 +27,17 @@ class CompactRows:
         parts = (np.concatenate([part[span] for span in spans]) for part in (self._values, self._indices))
         arrays = *(part.astype(np.int32) for part in parts), np.r_[0, np.cumsum(ends - starts)]
         return sparse.csr_matrix(arrays, shape=(len(starts), self.shape[1]))
+
+    def __eq__(self, other: object) -> bool:
+        parts = "starts", "_indices", "_values"
+        return isinstance(other, CompactRows) and all(
+            np.array_equal(*(getattr(m, p) for m in (self, other))) for p in parts
+        )
+
+    def of_rows(self, kept: np.ndarray) -> "CompactRows":
+        """`kept` is true for the rows that stay."""
+        rows = np.flatnonzero(kept)
+        return CompactRows((self[some] for some in np.array_split(rows, len(rows) // ROWS_PER_COPY + 1)), self.shape[1])
 
     def max(self) -> int:
         return int(self._values.max(initial=0))

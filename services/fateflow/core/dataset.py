@@ -1,27 +1,29 @@
 """Checking the cells that a fit is given. Nothing here is slow to import, so bad input is refused at once."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from fateflow.core.columns import as_labels, require_column
+from fateflow.core.columns import MAX_SAMPLES, as_labels, require_column, sample_column
 from fateflow.core.compact import CompactRows
-from fateflow.core.counts import LAYERS, Counts, chunks
+from fateflow.core.counts import LAYERS, Counts
 from fateflow.core.limits import MIN_CELLS
-from fateflow.core.matrices import as_raw_counts
+from fateflow.core.matrices import layers_of, raw_count_chunks
+from fateflow.core.messages import listing
+from fateflow.core.progress import Listener
 from fateflow.errors import InputError
+from fateflow.settings.spelling import option
 
-MAX_BATCHES = 500  # Each has an ambient level for every gene.
 # Of the mean over genes. A gene that no empty droplet happened to show is rare there, not absent.
 LEAST_AMBIENT_SHARE = 0.02
+OTHER_COUNT_LAYERS = ("ambiguous", "spanning")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    name: str  # What the user calls the file.
+    name: str  # What the user calls it.
     obs: pd.DataFrame
     var: pd.DataFrame
     obsm: dict[str, Any]
@@ -30,35 +32,47 @@ class Dataset:
     batch_names: list[str]
     counts: Counts
 
+    @property
+    def is_empty(self) -> np.ndarray:
+        """(cells,) true for those with no counts"""
+        return ~self.counts.layer_totals.any(0)
 
-def checked_dataset(parts: Any, name: str, batch_key: str | None) -> Dataset:
-    """`parts` is an AnnData, or has its attributes, with layers that give a few rows at a time."""
-    _require_layers([layer for layer in parts.layers if layer], name)
-    obs, var, obsm = parts.obs, parts.var, dict(parts.obsm)
-    unspliced, spliced = (_compact_counts(parts.layers[layer], layer, name) for layer in LAYERS)
-    colours = {key: value for key, value in parts.uns.items() if key.endswith("_colors")}
-    ambient = [parts.varm.get(f"ambient_{layer}") for layer in LAYERS]
-    if len(obs) < MIN_CELLS:
-        raise InputError(f"{name} has too few cells to fit: {len(obs)}, where at least {MIN_CELLS} are needed.")
-    if not any((unspliced[cells] != spliced[cells]).nnz for cells in chunks(len(obs))):
+    def of_cells(self, kept: np.ndarray) -> Self:
+        """`kept` is (cells,), and true for those that stay."""
+        _require_cells(int(kept.sum()), self.name)
+        counts, (batches, batch) = self.counts, np.unique(self.counts.batch[kept], return_inverse=True)
+        return replace(
+            self,
+            obs=self.obs[kept],
+            obsm={key: entry[kept] for key, entry in self.obsm.items()},
+            batch_names=[self.batch_names[at] for at in batches],
+            counts=Counts(
+                counts.unspliced.of_rows(kept), counts.spliced.of_rows(kept), batch, counts.empty_droplet[batches]
+            ),
+        )
+
+
+def checked_dataset(source: Any, name: str, batch_key: str | None, listener: Listener) -> Dataset:
+    """`source` is an AnnData, or a stored one whose layers give a few rows at a time."""
+    obs, var, found = source.obs, source.var, layers_of(source)
+    _require_layers(found, name)
+    _require_cells(len(obs), name)
+    unspliced, spliced = (_compact_counts(source.layers[layer], layer, name) for layer in LAYERS)
+    if unspliced == spliced:
         raise InputError(f"{name}: the layers 'spliced' and 'unspliced' are the same. One is a copy: count them again.")
-    batch_key = chosen_column(obs, batch_key, "sample")
+    if others := [layer for layer in found if layer.casefold() in OTHER_COUNT_LAYERS]:
+        listener.warn(f"The layer {listing(others)} was not used. Preparing the counts can add it to the other two.")
+
     batches = pd.Categorical(["all"] * len(obs))
-    if batch_key:
-        batches = as_labels(require_column(obs, batch_key, "--batch-key", name))
-        require_few_labels(batches, MAX_BATCHES, batch_key, "--batch-key", name)
+    if batch_key := sample_column(obs, batch_key, option("batch_key"), listener.warn):
+        batches = as_labels(require_column(obs, batch_key, option("batch_key"), name))
+        require_few_labels(batches, MAX_SAMPLES, batch_key, option("batch_key"), name)
         if batches.isna().any():
             raise InputError(f"{name}: {batches.isna().sum()} cells have no '{batch_key}'. Fill it in, or drop them.")
-    names = list(batches.categories)
+    names, ambient = list(batches.categories), [source.varm.get(f"ambient_{layer}") for layer in LAYERS]
     counts = Counts(unspliced, spliced, batches.codes.astype(np.int64), _empty_droplets(ambient, names, len(var)))
-    return Dataset(name, obs, var, obsm, colours, batch_key, names, counts)
-
-
-def chosen_column(obs: pd.DataFrame, key: str | None, usual: str) -> str | None:
-    """The column that an option names, or else the usual one if it is there. 'none' asks for no column."""
-    if key:
-        return None if key == "none" and key not in obs else key
-    return usual if usual in obs else None
+    colours = {key: source.uns[key] for key in source.uns if key.endswith("_colors")}
+    return Dataset(name, obs, var, dict(source.obsm), colours, batch_key, names, counts)
 
 
 def require_few_labels(labels: pd.Categorical, most: int, key: str, option: str, name: str) -> None:
@@ -69,6 +83,11 @@ def require_few_labels(labels: pd.Categorical, most: int, key: str, option: str,
         )
 
 
+def _require_cells(cells: int, name: str) -> None:
+    if cells < MIN_CELLS:
+        raise InputError(f"{name} has too few cells to fit: {cells}, where at least {MIN_CELLS} are needed.")
+
+
 def _require_layers(found: list[str], name: str) -> None:
     if missing := [f"'{layer}'" for layer in sorted(LAYERS) if layer not in found]:
         raise InputError(
@@ -77,10 +96,8 @@ def _require_layers(found: list[str], name: str) -> None:
         )
 
 
-def _compact_counts(rows: Any, layer: str, name: str) -> CompactRows:
-    rows = rows.tocsr() if sparse.issparse(rows) else rows
-    spans = chunks(rows.shape[0]) or [slice(0, 0)]
-    counts = CompactRows((as_raw_counts(rows[cells], layer, name) for cells in spans), rows.shape[1])
+def _compact_counts(matrix: Any, layer: str, name: str) -> CompactRows:
+    counts = CompactRows(raw_count_chunks(matrix, layer, name), matrix.shape[1])
     if not counts.nnz:
         raise InputError(f"{name}: the layer '{layer}' holds no counts. Velocity needs both: count with introns.")
     return counts

@@ -5,11 +5,12 @@ import pandas as pd
 
 from fateflow.core.counts import Counts, chunks
 from fateflow.core.dataset import Dataset
+from fateflow.core.expression import at_depth, gene_moments, seurat_scores
 from fateflow.core.limits import MIN_GENES, shared_counts
 from fateflow.errors import InputError
+from fateflow.settings.spelling import option
 
 FITTED = "fitted"
-MEAN_BINS = 20
 
 
 def choose_genes(dataset: Dataset, most: int, min_shared_counts: int) -> pd.DataFrame:
@@ -22,7 +23,7 @@ def choose_genes(dataset: Dataset, most: int, min_shared_counts: int) -> pd.Data
         raise InputError(
             f"{dataset.name} has too few genes to fit: {enough.sum()} of {counts.genes:,} have {min_shared_counts} "
             f"counts in cells that show both layers, and {MIN_GENES} are needed. For shallow data, lower "
-            "--min-shared-counts."
+            f"{option('min_shared_counts')}."
         )
     status = np.where(enough, FITTED, np.where(seen, "too few shared counts", "no counts")).astype(object)
     if enough.sum() > most:
@@ -35,13 +36,5 @@ def choose_genes(dataset: Dataset, most: int, min_shared_counts: int) -> pd.Data
 
 def normalised_dispersion(counts: Counts, genes: np.ndarray) -> np.ndarray:
     """Seurat's score (Satija et al. 2015) of unspliced + spliced, so that it favours no split between the two."""
-    moments = np.zeros((2, genes.sum()))
-    for cells in chunks(counts.cells):
-        total = counts.both_layers(cells)[:, genes].astype(float)
-        total.data *= np.repeat(1e4 / np.maximum(np.asarray(total.sum(1)).ravel(), 1), np.diff(total.indptr))
-        moments += [np.bincount(total.indices, total.data**power, total.shape[1]) for power in (1, 2)]
-    mean = moments[0] / counts.cells
-    variance = (moments[1] - counts.cells * mean**2) / (counts.cells - 1)
-    dispersion = pd.Series(np.log(np.maximum(variance, 1e-12) / mean))
-    bins = dispersion.groupby(pd.cut(np.log1p(mean), MEAN_BINS), observed=True)
-    return ((dispersion - bins.transform("mean")) / bins.transform("std")).fillna(1).to_numpy()  # 1: alone in its bin.
+    totals = (counts.both_layers(cells)[:, genes] for cells in chunks(counts.cells))
+    return seurat_scores(*gene_moments(at_depth(chunk, 1e4, dtype=float) for chunk in totals))

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fateflow.io.outputs import refuse_to_replace
+from fateflow.io.containers import refuse_zarr
 from fateflow.io.paths import PathLike
 from fateflow.io.provenance import SUMMARY_FILE
 from fateflow.rpc.command import add_checkpoints_option, add_server_option
@@ -42,7 +42,7 @@ def fit(
     from fateflow.rpc.client import run_step
 
     inputs = {"counts": Path(counts)} | ({"posterior": Path(posterior)} if posterior else {})
-    refuse_to_replace([Path(counts)], [Path(out) / "velocity.h5ad"])
+    refuse_zarr(Path(counts))
     run_step(SERVICE, inputs, FitSettings.checked(options), Path(out), server, checkpoints)
     return json.loads((Path(out) / SUMMARY_FILE).read_text(encoding="utf-8"))
 

@@ -3,36 +3,40 @@
 import logging
 import shutil
 
+from fateflow.core.dataset import Dataset
 from fateflow.errors import InputError
 from fateflow.fit.read import read_dataset
 from fateflow.io.checkpoint import CheckpointFile
-from fateflow.model.problem import FitProblem
+from fateflow.lineage.layout import lay_out
+from fateflow.lineage.problem import FitProblem
 from fateflow.rpc.job import Input, Job
 from fateflow.settings.fit import FitSettings
+from fateflow.settings.spelling import flag
 
 logger = logging.getLogger(__name__)
 
 
 def run(job: Job, settings: FitSettings) -> None:
     source, saved = job.inputs["counts"], job.inputs.get("posterior")
+    dataset = None
     if saved:
-        settings = _settings_of(saved, source).model_copy(update={"threads": settings.threads, "device": "cpu"})
-    problem = FitProblem.checked(read_dataset(source.path, source.name, settings.batch_key), settings)
+        settings, dataset = _as_trained(saved, source, settings, job)
+    dataset = dataset or read_dataset(source.path, source.name, settings.batch_key, job)
+    problem = FitProblem.checked(dataset, settings, job)
 
     from fateflow.core.devices import choose_device
     from fateflow.fit.write import write_results
-    from fateflow.lineage.course import find_course
     from fateflow.model.fitting import fit_model
     from fateflow.model.results import summarise
     from fateflow.posterior.file import POSTERIOR_FILE, load_fit, save_fit
 
     device, checkpoint, counts = choose_device(settings.device), CheckpointFile(job.checkpoint), problem.dataset.counts
     logger.info("Testing the direction on %s cells and %s genes.", f"{counts.cells:,}", f"{counts.genes:,}")
-    course = find_course(problem.dataset, problem.clusters, problem.capture_time, settings)
+    course = problem.course()
     if saved:
         fit = load_fit(shutil.copyfile(saved.path, job.folder / POSTERIOR_FILE))
     else:
-        layout = course.layout(settings.modules, not settings.no_branches)
+        layout = lay_out(course.lineages, course.points, settings.modules, not settings.no_branches, job)
         fit = fit_model(problem, layout, course.steps, device, job, checkpoint)
         fit.record["counts_sha256"] = source.digest
         save_fit(fit, job.folder / POSTERIOR_FILE)
@@ -45,10 +49,17 @@ def run(job: Job, settings: FitSettings) -> None:
     logger.info("Direction: %s. %s", results.direction["verdict"], results.direction["message"])
 
 
-def _settings_of(saved: Input, source: Input) -> FitSettings:
+def _as_trained(saved: Input, source: Input, given: FitSettings, job: Job) -> tuple[FitSettings, Dataset]:
+    """The settings, cells and samples of a saved fit."""
     from fateflow.posterior.file import load_fit
 
-    record = load_fit(saved.path, name=saved.name).record
-    if record["counts_sha256"] != source.digest:
+    fit = load_fit(saved.path, name=saved.name)
+    if fit.record["counts_sha256"] != source.digest:
         raise InputError(f"{saved.name} is not a fit of {source.name}. Give the counts that it was trained on.")
-    return FitSettings.checked(record["settings"])
+    settings = FitSettings.checked(fit.record["settings"] | {"threads": given.threads, "device": "cpu"})
+    changed = [name for name, value in given if value not in (getattr(settings, name), getattr(FitSettings(), name))]
+    if ignored := [flag(name) for name in changed if name != "device"]:
+        job.warn(f"A saved posterior keeps its own settings, so {', '.join(ignored)} had no effect.")
+    batch_key = settings.batch_key or ("none" if fit.batches == ["all"] else None)
+    dataset = read_dataset(source.path, source.name, batch_key, job, keep_empty=True)
+    return settings, dataset if len(dataset.obs) == len(fit.cells) else dataset.of_cells(~dataset.is_empty)

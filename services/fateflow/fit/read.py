@@ -1,20 +1,22 @@
 """Reading the h5ad of a fit."""
 
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
-
-import h5py
-from anndata.io import read_elem, sparse_dataset
 
 from fateflow.core.dataset import Dataset, checked_dataset
-from fateflow.io.hdf5 import open_hdf5
+from fateflow.core.messages import listing
+from fateflow.core.metadata import writable_entries, writable_table
+from fateflow.core.progress import Listener
+from fateflow.io.h5ad import open_anndata
 
 
-def read_dataset(path: Path, name: str, batch_key: str | None) -> Dataset:
-    with open_hdf5(path, "h5ad", name) as file:
-        parts = {key: read_elem(file[key]) if key in file else {} for key in ("obs", "var", "obsm", "varm", "uns")}
-        layers = {
-            key: stored if isinstance(stored, h5py.Dataset) else sparse_dataset(stored)
-            for key, stored in file.get("layers", {}).items()
-        }
-        return checked_dataset(SimpleNamespace(layers=layers, **parts), name, batch_key)
+def read_dataset(path: Path, name: str, batch_key: str | None, listener: Listener, keep_empty: bool = False) -> Dataset:
+    """With its tables mended, so that they can be written back."""
+    with open_anndata(path, name) as stored:
+        dataset = checked_dataset(stored, name, batch_key, listener)
+    obs, var = (writable_table(table, listener.warn) for table in (dataset.obs, dataset.var))
+    dataset = replace(dataset, obs=obs, var=var, obsm=writable_entries(dataset.obsm, obs.index, listener.warn))
+    if keep_empty or not (empty := dataset.is_empty).any():
+        return dataset
+    listener.warn(f"{empty.sum():,} cells have no counts, and are left out: {listing(obs.index[empty], 3)}.")
+    return dataset.of_cells(~empty)

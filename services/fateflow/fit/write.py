@@ -13,9 +13,11 @@ from fateflow.core.compact import CompactRows
 from fateflow.core.counts import LAYERS, Counts, chunks
 from fateflow.core.gene_choice import FITTED
 from fateflow.io.safe_csv import write_table
+from fateflow.io.safe_hdf5 import write_h5ad, writing_hdf5
 from fateflow.io.signatures import SIGNATURES_FILE, save_signatures
+from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import transition_table
-from fateflow.model.problem import FitProblem
+from fateflow.model.gene_check import model_check
 from fateflow.model.results import Results, set_aside
 from fateflow.model.saved import SavedFit
 from fateflow.model.summaries import Tile
@@ -23,7 +25,7 @@ from fateflow.rpc.job import Job
 
 VELOCITY_FILE = "velocity.h5ad"
 CELLS_PER_STORED_CHUNK = 1024
-LIBRARIES = ("anndata", "numba", "numpy", "pyro-ppl", "scipy", "torch")
+LIBRARIES = ("anndata", "numpy", "scipy", "torch")
 
 
 def write_results(job: Job, problem: FitProblem, fit: SavedFit, results: Results) -> None:
@@ -57,6 +59,7 @@ def write_results(job: Job, problem: FitProblem, fit: SavedFit, results: Results
         "cluster_key": cluster_key,
         "batches": results.batches | {"key": moved.get(results.batches["key"], results.batches["key"])},
         "median_time_cv": float(np.median(found.obs["time_sd"] / np.maximum(found.obs["time"], 1e-9))),
+        "model_check": model_check(found.var),
         "training": {key: value for key, value in fit.record["training"].items() if key != "warnings"},
     }
     job.summarise("fit", settings, LIBRARIES, summary)
@@ -68,9 +71,8 @@ def _joined(given: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
 
 def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Tile], path: Path) -> None:
     """The layers go to the file as they come, so no cells x genes array is ever in memory."""
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        result.write_h5ad(path)
-    with h5py.File(path, "r+") as file:
+    write_h5ad(result, path)
+    with writing_hdf5(path, "r+") as file:
         for name, layer in zip(LAYERS, (counts.unspliced, counts.spliced), strict=True):
             _write_counts(file["layers"], name, layer)
         file["X"] = file["layers/spliced"]  # A second name for the same data.

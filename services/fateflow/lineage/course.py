@@ -1,48 +1,89 @@
-"""The course of the cells: their lineage, and the evidence for its direction."""
+"""The course of the cells: their skeletons, the direction of each, and the evidence for it."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from fateflow.core.dataset import Dataset
-from fateflow.lineage.direction.lineage import Knowledge
-from fateflow.lineage.direction.verdict import Evidence, judge
-from fateflow.lineage.hints import find_roots
-from fateflow.lineage.layout import Layout
-from fateflow.lineage.placing import lay_out
-from fateflow.lineage.plan import MOST_MODULES, Survey
+from fateflow.core.labels import find_labels
+from fateflow.lineage.directed import Directed
+from fateflow.lineage.geometry import Geometry
+from fateflow.lineage.group import Group
+from fateflow.lineage.hints import DirectionHints
+from fateflow.lineage.lag import Lag
+from fateflow.lineage.layout import cells_on_stretches
+from fateflow.lineage.naming import Naming
+from fateflow.lineage.orientation import Evidence
 from fateflow.lineage.steps import Step
-from fateflow.settings.fit import FitSettings
+from fateflow.lineage.survey import survey
+from fateflow.settings.spelling import option
 
 
 @dataclass(frozen=True)
 class Course:
-    survey: Survey
-    evidence: Evidence
+    components: np.ndarray  # (cells, components) principal components, with the samples allowed for
+    points: np.ndarray  # (cells, dimensions) where the skeletons lie
+    hints: DirectionHints
+    clusters: pd.Categorical  # The user's, or else our own.
+    lineages: list[Directed]
+    unaided: list[Directed]  # As the cells alone have them, if the user gave a lineage. It is checked against these.
 
-    @property
-    def clusters(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(self.evidence.clusters.label, self.evidence.clusters.names)
+    @cached_property
+    def namings(self) -> list[Naming]:
+        return [Naming(each, self.clusters) for each in self.lineages]
+
+    @cached_property
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's stretch, or -1 for an outlier, and its way along that."""
+        return cells_on_stretches(self.lineages, len(self.points))
+
+    @cached_property
+    def transitions(self) -> list[tuple[Naming, str, str]]:
+        """The user's steps, and then the skeleton's into the clusters that those leave out."""
+        named = {name for step in self.hints.steps for name in step}
+        return [
+            (naming, a, b)
+            for naming in self.namings
+            for a, b in (*self.hints.steps, *(step for step in naming.transitions if step[1] not in named))
+            if a in naming.homes and b in naming.homes
+        ]
 
     @property
     def steps(self) -> list[Step]:
-        names, members = self.evidence.clusters.names, self.evidence.clusters.members
-        return [Step(names[a], names[b], members[a], members[b]) for a, b in self.evidence.lineage.transitions]
-
-    def layout(self, modules: int | None, branching: bool) -> Layout:
-        modules = modules or min(self.survey.modules_wanted(self.evidence.lineage), MOST_MODULES)
-        return lay_out(self.survey.manifold, self.evidence.clusters, self.evidence.lineage, modules, branching)
-
-    def direction(self, time: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
-        return judge(self.evidence, time, genes)
+        cells = {name: np.flatnonzero(self.clusters == name) for _, *step in self.transitions for name in step}
+        return [Step(a, b, cells[a], cells[b]) for _, a, b in self.transitions]
 
 
-def find_course(
-    dataset: Dataset, given: pd.Categorical | None, times: np.ndarray | None, settings: FitSettings
-) -> Course:
-    survey = Survey.of(dataset.counts, settings.thread_count)
-    clusters = survey.clusters(given)
-    known = Knowledge(find_roots(settings.root, clusters.names, dataset.name), times)
-    return Course(survey, survey.evidence(dataset.counts, clusters, known))
+def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray | None) -> Course:
+    """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
+    counts = dataset.counts
+    geometry = Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding)
+    groups = survey(geometry, hints)
+    clusters = _own_clusters(groups, counts.cells) if hints.labels is None else hints.labels
+    roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
+    division = np.stack([hints.division, counts.layer_totals.sum(0)])
+
+    def directed(groups: list[Group], roots: list[str], times: np.ndarray | None) -> list[Directed]:
+        lags = (Lag.along(each.curves, each.feet, each.cells, counts, geometry.capture) for each in groups)
+        evidence = (Evidence(each.curves, lag, len(groups)) for each, lag in zip(groups, lags, strict=True))
+        return [Directed.of(*pair, clusters, roots, times, division) for pair in zip(groups, evidence, strict=True)]
+
+    unaided = directed(groups, [], None) if hints.steps else []
+    if hints.steps:
+        groups, later = survey(geometry, hints, follow_steps=True), {b for _, b in hints.steps}
+        roots = list(dict.fromkeys([*(a for a, _ in hints.steps if a not in later), *roots]))
+    lineages = directed(groups, roots, hints.capture_time)
+    return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided)
+
+
+def _own_clusters(groups: list[Group], cells: int) -> pd.Categorical:
+    """Numbered from the largest. An outlier has none."""
+    piece = np.full(cells, -1)
+    for group in groups:
+        piece[group.cells] = piece.max() + 1 + group.pieces()
+    by_size = (
+        pd.Series(piece[piece >= 0]).value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
+    )
+    return pd.Categorical.from_codes(by_size.index.get_indexer(piece), [str(at) for at in range(len(by_size))])

@@ -1,12 +1,103 @@
-"""Laying modules along the lineage: which module follows which, and where each cell starts."""
+"""Laying modules along the skeleton: which module follows which, and where each cell starts."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from fateflow.core.progress import Listener
+from fateflow.lineage.directed import Directed
+from fateflow.lineage.group import feet_in_chunks
+from fateflow.settings.spelling import option
+
+NO_PARENT = -1
+MOST_MODULES = 30
+# Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
+# the square root of the cells, within this range.
+MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 8), 36
+
 
 @dataclass(frozen=True)
 class Layout:
-    parents: list[int]  # The earlier module that each one follows, or -1.
+    parents: list[int]  # The earlier module that each one follows, or NO_PARENT.
     module: np.ndarray  # (cells,) the module in whose span a cell lies
     progress: np.ndarray  # (cells,) its way through that span, in [0, 1)
+    outlier: np.ndarray | None = None  # (cells,) true for a cell that is on no skeleton, and is given the nearest span
+
+
+def lay_out(
+    lineages: list[Directed], points: np.ndarray, modules: int | None, branching: bool, listener: Listener
+) -> Layout:
+    """Without `branching`, or with too few modules for it, the stretches follow one another on one chain."""
+    stretch, progress, parents, weights = _stretches(lineages, len(points))
+    outlier = stretch < 0
+    if outlier.any():
+        stretch[outlier], progress[outlier] = _nearest_stretches(lineages, points[outlier]), 0.5
+
+    longest = max(each.group.longest_weight for each in lineages)
+    along = np.clip(np.sqrt(len(points) / CELLS_PER_SQUARED_MODULE), *MODULES_ALONG)
+    wanted = int(np.maximum((along * weights / longest).round(), 1).sum())
+    if not modules and wanted > MOST_MODULES:
+        listener.warn(f"The data suggest {wanted} modules, and the fit has {MOST_MODULES}. Set {option('modules')}.")
+    modules = modules or min(wanted, MOST_MODULES)
+    if branching and modules < len(parents):
+        listener.warn(f"{modules} modules are too few for {len(parents)} stretches, so they lie one after another.")
+    if not branching or modules < len(parents):
+        order, before = _depth_first(parents, NO_PARENT), np.zeros(len(parents))
+        before[order] = np.cumsum(weights[order]) - weights[order]
+        place = modules * (before[stretch] + progress * weights[stretch]) / weights.sum()
+        return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier)
+
+    counts = _apportion(modules, weights)
+    first, follows = np.cumsum(counts) - counts, []
+    for at, parent in enumerate(parents):
+        follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]
+        follows += range(first[at], first[at] + counts[at] - 1)
+    place = first[stretch] + counts[stretch] * progress
+    return Layout(follows, place.astype(int), place % 1, outlier)
+
+
+def cells_on_stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's stretch, counted through all lineages, or -1, and its way along that."""
+    stretch, progress = np.full(cells, -1), np.full(cells, np.nan)
+    for at, (group, run) in enumerate((each.group, part.nodes) for each in lineages for part in each.stretches):
+        own, way = group.progress_along(run)
+        stretch[group.cells[own]], progress[group.cells[own]] = at, way
+    return stretch, progress
+
+
+def _stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.ndarray, list[int], np.ndarray]:
+    """Also each stretch's parent and weight. A module follows one other, so after a merge that is the longer way in."""
+    parents: list[int] = []
+    weights, reached = [], []
+    for each in lineages:
+        first = len(parents)
+        for stretch in each.stretches:
+            inflows = [first + at for at, other in enumerate(each.stretches) if other.nodes[-1] == stretch.nodes[0]]
+            parents.append(max(inflows, key=reached.__getitem__, default=NO_PARENT))
+            weights.append(each.group.weights @ each.group.curves.between(stretch.nodes[0], stretch.nodes[-1]))
+            reached.append(weights[-1] + (reached[parents[-1]] if inflows else 0))
+    return *cells_on_stretches(lineages, cells), parents, np.array(weights)
+
+
+def _nearest_stretches(lineages: list[Directed], points: np.ndarray) -> np.ndarray:
+    stretches, distances, first = [], [], 0
+    for each in lineages:
+        curves = each.group.curves
+        of_edge = np.array([curves.between(part.nodes[0], part.nodes[-1]) for part in each.stretches]).argmax(0)
+        feet = feet_in_chunks(curves, points)
+        stretches.append(first + of_edge[feet.edge])
+        distances.append(feet.distance)
+        first += len(each.stretches)
+    return np.array(stretches)[np.argmin(distances, axis=0), np.arange(len(points))]
+
+
+def _depth_first(parents: list[int], top: int) -> list[int]:
+    return [each for at, parent in enumerate(parents) if parent == top for each in (at, *_depth_first(parents, at))]
+
+
+def _apportion(modules: int, weights: np.ndarray) -> np.ndarray:
+    """One module for each stretch, and each further one for the stretch whose modules are the most stretched."""
+    counts = np.ones(len(weights), int)
+    for _ in range(modules - len(weights)):
+        counts[(weights / (counts + 0.5)).argmax()] += 1
+    return counts

@@ -1,18 +1,34 @@
-"""The verdict as tables, in types that an h5ad can hold."""
+"""The verdict as tables and columns, in types that an h5ad can hold."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from fateflow.lineage.course import Course
+
+VERDICTS = ("supported", "no_evidence", "conflict")
+PLAIN_KEYS = ("verdict", "message", "z", "threshold_z", "oriented_by", "roots", "ends", "caveats")
 
 
 def direction_record(direction: dict[str, Any]) -> dict[str, Any]:
-    """The verdict in types that an h5ad can hold."""
-    plain = {key: direction[key] for key in ("verdict", "message", "threshold_z", "oriented_by", "roots", "caveats")}
     shares = {
         f"unspliced_share_{key}": pd.DataFrame({"unspliced_share": direction["unspliced_share"][key]})
         for key in ("by_sample", "by_cluster")
     }
-    return plain | shares | {"transitions": transition_table(direction).rename(index=str)}
+    tables = {"transitions": transition_table(direction), "stretches": pd.DataFrame(direction["stretches"])}
+    plain = {key: direction[key] for key in PLAIN_KEYS}
+    return plain | shares | {key: table.rename(index=str) for key, table in tables.items()}
+
+
+def cell_columns(course: Course, direction: dict[str, Any]) -> dict[str, pd.Categorical]:
+    """Each cell's stretch, and the verdict on it. An outlier has neither."""
+    stretch, rows = course.places[0], direction["stretches"]
+    verdicts = np.array([*(VERDICTS.index(row["verdict"]) for row in rows), -1])
+    return {
+        "stretch": pd.Categorical.from_codes(stretch, [str(row["stretch"]) for row in rows]),
+        "direction": pd.Categorical.from_codes(verdicts[stretch], VERDICTS),
+    }
 
 
 def transition_table(direction: dict[str, Any]) -> pd.DataFrame:

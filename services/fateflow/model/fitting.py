@@ -8,8 +8,8 @@ import torch
 from fateflow.core.checkpoint import Checkpoint
 from fateflow.core.progress import Listener
 from fateflow.lineage.layout import Layout
+from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.steps import Step
-from fateflow.model.problem import FitProblem
 from fateflow.model.saved import SavedFit
 from fateflow.model.seeds import seed_agreement
 from fateflow.model.train import Trained, Training, train

@@ -8,22 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
 from fateflow.core.columns import moved_columns
-from fateflow.core.neighbours import neighbour_matrix
+from fateflow.core.counts import spread_evenly
+from fateflow.core.matrices import as_points
+from fateflow.core.neighbours import nearest_neighbours, neighbour_matrix
 from fateflow.core.progress import Listener
 from fateflow.core.signatures import Signatures
 from fateflow.errors import DivergedError
 from fateflow.lineage.course import Course
-from fateflow.lineage.manifold import COMPONENTS, Manifold
-from fateflow.lineage.record import direction_record
-from fateflow.model import quality
+from fateflow.lineage.geometry import COMPONENTS
+from fateflow.lineage.problem import FitProblem
+from fateflow.lineage.quality import careful_verdict
+from fateflow.lineage.record import cell_columns, direction_record
 from fateflow.model.gene_check import check_genes
-from fateflow.model.problem import FitProblem
 from fateflow.model.saved import SavedFit
 from fateflow.model.signatures import extended_signatures
 from fateflow.model.summaries import Summaries, Tile
+
+NEIGHBOURS = 30
+OWN_COMPONENTS = "X_pca_fit"
+# The user's components keep samples apart if they give under this share of our neighbours in other samples.
+LEAST_MIXING, CELLS_FOR_MIXING = 0.7, 3000
 
 
 @dataclass(frozen=True)
@@ -48,39 +54,26 @@ class Results:
 
 def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: Listener) -> Results:
     settings, dataset = problem.settings, problem.dataset
-    summaries, manifold, clusters = (
-        Summaries(fit.posterior, settings.seed, settings.thread_count),
-        course.survey.manifold,
-        course.clusters,
-    )
+    summaries = Summaries(fit.posterior, settings.seed, settings.thread_count)
+    direction, batches = careful_verdict(problem, course, summaries.cells["time"].to_numpy())
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(
-            obs=summaries.cells.set_axis(dataset.obs.index),
+            obs=summaries.cells.assign(**cell_columns(course, direction)).set_axis(dataset.obs.index),
             var=summaries.genes.join(check_genes(summaries, dataset.counts)).set_axis(dataset.var.index),
-            obsm={} if "X_pca" in dataset.obsm else {"X_pca": manifold.points},
             varm={"signature": summaries.signatures()},
-            uns={"modules": summaries.modules().rename(index=str)},
+            uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )
-    if (given := dataset.obsm.get("X_pca")) is not None:
-        points = np.asarray(given.toarray() if sparse.issparse(given) else given, np.float32).reshape(found.n_obs, -1)
-        if points.size and np.isfinite(points).all():
-            manifold = Manifold.around(points[:, :COMPONENTS], settings.thread_count)
-    _add_neighbours(found, manifold)
-
-    time, cluster_key = found.obs["time"].to_numpy(), settings.cluster_key or "clusters"
-    if problem.clusters is None:
+    cluster_key = settings.cluster_key or "clusters"
+    if problem.hints.labels is None:
         cluster_key = "fit_clusters" if "clusters" in dataset.obs else "clusters"
-        found.obs[cluster_key] = clusters
-    batches = quality.batch_report(dataset, time)
-    direction = course.direction(time, dataset.var.index.to_numpy(str))
-    direction["unspliced_share"] = quality.unspliced_shares(problem.whole.counts.layer_totals, dataset, clusters)
-    direction["caveats"] = quality.caveats(direction["unspliced_share"]["by_sample"], batches)
-    found.uns["direction"] = direction_record(direction)
-    found.uns["fit"] = {"cluster_key": cluster_key, "time_origin": summaries.origin, "use_rep": "X_pca"}
+        found.obs[cluster_key] = course.clusters
+    use_rep, points = _components(problem, course, found, listener)
+    _add_neighbours(found, use_rep, points, settings.thread_count)
+    found.uns["fit"] = {"cluster_key": cluster_key, "time_origin": summaries.origin, "use_rep": use_rep}
     found.uns["fit"] |= {"time_key": settings.time_key} if settings.time_key else {}
     for text in (*fit.record["training"]["warnings"], *direction["caveats"]):
         listener.warn(text)
-    signatures = extended_signatures(problem.whole, summaries, clusters, direction["verdict"])
+    signatures = extended_signatures(problem.whole, summaries, course.clusters, direction["verdict"])
     return Results(found, summaries, signatures, direction, batches)
 
 
@@ -92,14 +85,45 @@ def set_aside(given: pd.DataFrame, ours: pd.DataFrame, listener: Listener) -> di
     return moved
 
 
-def _add_neighbours(result: AnnData, manifold: Manifold) -> None:
-    k = manifold.neighbours.shape[1]  # scanpy counts the cell itself among its neighbours.
-    others, distances = manifold.neighbours[:, :-1], manifold.distances[:, :-1]
+def _components(problem: FitProblem, course: Course, found: AnnData, listener: Listener) -> tuple[str, np.ndarray]:
+    """The key and the points in which neighbours are sought. Ours are added to `found` where they are needed."""
+    given = problem.dataset.obsm
+    if "X_pca" not in given:
+        found.obsm["X_pca"] = course.components
+    if problem.settings.use_rep and problem.embedding is not None:
+        return problem.settings.use_rep, problem.embedding
+    if "X_pca" not in given:
+        return "X_pca", course.components
+    points = as_points(given["X_pca"])
+    if points is None or not np.isfinite(points).all():
+        reason = "it does not give every cell a place"
+    elif _keeps_samples_apart(points, course.components, problem.dataset.counts.batch):
+        reason = "it keeps the samples apart"
+    else:
+        return "X_pca", points  # Their UMAP is drawn from these.
+    listener.warn(f"The neighbours come from obsm['{OWN_COMPONENTS}'] and not from obsm['X_pca'], since {reason}.")
+    found.obsm[OWN_COMPONENTS] = course.components
+    return OWN_COMPONENTS, course.components
+
+
+def _keeps_samples_apart(points: np.ndarray, ours: np.ndarray, batch: np.ndarray) -> bool:
+    if not batch.any():
+        return False
+    cells, mixing = spread_evenly(np.arange(len(batch)), CELLS_FOR_MIXING), []
+    for each in (points[cells, :COMPONENTS], ours[cells]):
+        near = nearest_neighbours(each, min(NEIGHBOURS, len(cells) - 1), seed=0, threads=1)[0]
+        mixing.append((batch[cells][near] != batch[cells, None]).mean())
+    return mixing[0] < LEAST_MIXING * mixing[1]
+
+
+def _add_neighbours(found: AnnData, use_rep: str, points: np.ndarray, threads: int) -> None:
+    k = min(NEIGHBOURS, len(points) - 1)  # scanpy counts the cell itself among its neighbours.
+    others, distances = nearest_neighbours(points[:, :COMPONENTS].astype(np.float32), k - 1, seed=0, threads=threads)
     links = neighbour_matrix(others)
-    result.obsp["distances"] = neighbour_matrix(others, np.maximum(distances, 1e-6).astype(np.float32))
-    result.obsp["connectivities"] = (links + links.T) / 2
-    result.uns["neighbors"] = {
+    found.obsp["distances"] = neighbour_matrix(others, np.maximum(distances, 1e-6).astype(np.float32))
+    found.obsp["connectivities"] = (links + links.T) / 2
+    found.uns["neighbors"] = {
         "connectivities_key": "connectivities",
         "distances_key": "distances",
-        "params": {"n_neighbors": k, "method": "knn", "metric": "euclidean", "use_rep": "X_pca"},
+        "params": {"n_neighbors": k, "method": "knn", "metric": "euclidean", "use_rep": use_rep},
     }

@@ -10,16 +10,24 @@ from fateflow.settings.priors import Priors
 
 class FitSettings(ComputeSettings):
     cluster_key: str | None = Field(
-        None, description="Column with the cells' clusters. Unset: 'clusters' where there is one, or else our own."
+        None,
+        description="Column with the cells' clusters, which only name things. Unset: 'clusters', or else our own.",
     )
     batch_key: str | None = Field(
-        None, description="Column with the cells' samples or batches. Unset: 'sample', where there is one."
+        None,
+        description="Column with the cells' samples or batches. Unset: 'sample', 'batch' or the like, where there is one.",
     )
     root: tuple[str, ...] = Field(
         (), description="Cluster in which the process starts. It orients the fit, and is checked against the counts."
     )
     time_key: str | None = Field(
         None, description="Column with capture times. They orient the fit, and are checked against the counts."
+    )
+    lineage: tuple[str, ...] = Field(
+        (), description="The lineage, as 'A -> B -> C, D'. The fit follows it, and it is checked against the counts."
+    )
+    use_rep: str | None = Field(
+        None, description="Key of obsm with your own corrected embedding, for the lineage and the neighbours."
     )
     modules: int | None = Field(None, ge=2, le=60, description="Number of modules. Unset: follows the data.")
     genes: int = Field(3000, ge=10, le=100_000, description="Most genes to fit: the most variable ones.")
@@ -36,9 +44,9 @@ class FitSettings(ComputeSettings):
     seeds: int = Field(1, ge=1, le=50, description="Fit this many seeds, keep the best, and report how they agree.")
     max_steps: int | None = Field(
         None,
-        ge=50,
+        ge=2,
         le=10**7,
-        description="Training steps after which the fit ends. Unset: 20,000, or 200 passes if more.",
+        description="Training steps after which the fit ends. Unset: 200.",
     )
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="'auto' takes a GPU where there is one.")
 

@@ -14,7 +14,8 @@ class PrepareSettings(ComputeSettings):
         (), description="Name of a sample; give it once for each input, in order. Unset: taken from the input."
     )
     sample_key: str | None = Field(
-        None, description="Column that says which sample a cell is from. Unset: 'sample', 'batch' or another usual name."
+        None,
+        description="Column that says which sample a cell is from. Unset: 'sample', 'batch' or another usual name.",
     )
     spliced_layer: str | None = Field(
         None, description="Layer of an h5ad or loom with the spliced counts, or X. Unset: 'spliced' or 'mature'."

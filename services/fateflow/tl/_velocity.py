@@ -13,8 +13,8 @@ from fateflow.core.devices import choose_device
 from fateflow.core.gene_choice import FITTED
 from fateflow.core.notebook import notebook_call, prefixed, target
 from fateflow.lineage.course import find_course
+from fateflow.lineage.problem import FitProblem
 from fateflow.model.fitting import fit_model
-from fateflow.model.problem import FitProblem
 from fateflow.model.results import summarise
 from fateflow.model.stored import store_fit
 from fateflow.settings.fit import FitSettings

@@ -25,7 +25,7 @@ class FitServiceRunResponse(_message.Message):
     def __init__(self, event: _Optional[_Union[_jobs_pb2.JobEvent, _Mapping]] = ...) -> None: ...
 
 class FitSettings(_message.Message):
-    __slots__ = ("seed", "threads", "cluster_key", "batch_key", "root", "time_key", "modules", "genes", "min_shared_counts", "no_branches", "prior", "seeds", "max_steps", "device")
+    __slots__ = ("seed", "threads", "cluster_key", "batch_key", "root", "time_key", "modules", "genes", "min_shared_counts", "no_branches", "prior", "seeds", "max_steps", "device", "lineage", "use_rep")
     SEED_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_KEY_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +40,8 @@ class FitSettings(_message.Message):
     SEEDS_FIELD_NUMBER: _ClassVar[int]
     MAX_STEPS_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    USE_REP_FIELD_NUMBER: _ClassVar[int]
     seed: int
     threads: int
     cluster_key: str
@@ -54,4 +56,6 @@ class FitSettings(_message.Message):
     seeds: int
     max_steps: int
     device: str
-    def __init__(self, seed: _Optional[int] = ..., threads: _Optional[int] = ..., cluster_key: _Optional[str] = ..., batch_key: _Optional[str] = ..., root: _Optional[_Iterable[str]] = ..., time_key: _Optional[str] = ..., modules: _Optional[int] = ..., genes: _Optional[int] = ..., min_shared_counts: _Optional[int] = ..., no_branches: _Optional[bool] = ..., prior: _Optional[_Iterable[str]] = ..., seeds: _Optional[int] = ..., max_steps: _Optional[int] = ..., device: _Optional[str] = ...) -> None: ...
+    lineage: _containers.RepeatedScalarFieldContainer[str]
+    use_rep: str
+    def __init__(self, seed: _Optional[int] = ..., threads: _Optional[int] = ..., cluster_key: _Optional[str] = ..., batch_key: _Optional[str] = ..., root: _Optional[_Iterable[str]] = ..., time_key: _Optional[str] = ..., modules: _Optional[int] = ..., genes: _Optional[int] = ..., min_shared_counts: _Optional[int] = ..., no_branches: _Optional[bool] = ..., prior: _Optional[_Iterable[str]] = ..., seeds: _Optional[int] = ..., max_steps: _Optional[int] = ..., device: _Optional[str] = ..., lineage: _Optional[_Iterable[str]] = ..., use_rep: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,116 @@
+"""A tree of straight pieces through the space of expression."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+STIFFNESS = 1.0  # Against bending, in the weight of a typical landmark.
+ANCHORING = 0.2  # Holds a node that no landmark is near.
+REACH = 1.5  # In edges. Farther landmarks hardly pull, or the curve would swerve into the branches that it lacks.
+
+
+class Feet(NamedTuple):
+    """The nearest point of the curves, for each of some points."""
+
+    edge: np.ndarray
+    way: np.ndarray  # From the edge's first node (0) to its second (1). It passes those bounds beyond the edge.
+    distance: np.ndarray
+
+
+def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.maximum(np.square(points).sum(1)[:, None] + np.square(others).sum(1) - 2 * points @ others.T, 0)
+
+
+def unbranched_runs(edges: np.ndarray) -> list[list[int]]:
+    """The nodes of a tree in runs from one tip or fork to the next."""
+    joined: dict[int, list[int]] = {}
+    for a, b in np.concatenate([edges, edges[:, ::-1]]).tolist():
+        joined.setdefault(a, []).append(b)
+    runs = [[start, step] for start in sorted(joined) if len(joined[start]) != 2 for step in joined[start]]
+    for run in runs:
+        while len(joined[run[-1]]) == 2:
+            run.append(sum(joined[run[-1]]) - run[-2])
+    return [run for run in runs if run[0] < run[-1]]
+
+
+@dataclass(frozen=True)
+class Curves:
+    nodes: np.ndarray  # (nodes, components)
+    edges: np.ndarray  # (edges, 2)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.linalg.norm(self.nodes[self.edges[:, 1]] - self.nodes[self.edges[:, 0]], axis=1) + 1e-6
+
+    @cached_property
+    def degree(self) -> np.ndarray:
+        return np.bincount(self.edges.ravel(), minlength=len(self.nodes))
+
+    @cached_property
+    def along(self) -> np.ndarray:
+        """(nodes, nodes) the length of the way between them."""
+        links = sparse.csr_matrix((self.lengths, tuple(self.edges.T)), shape=(len(self.nodes),) * 2)
+        return csgraph.shortest_path(links, directed=False)
+
+    def away_from(self, node: int) -> np.ndarray:
+        """(edges,) 1 where an edge points away from the node, and -1 where it points towards it."""
+        return np.sign(self.along[node, self.edges[:, 1]] - self.along[node, self.edges[:, 0]])
+
+    def between(self, a: int, b: int) -> np.ndarray:
+        """(edges,) whether each is on the way from one node to the other."""
+        return self.away_from(a) != self.away_from(b)
+
+    def feet(self, points: np.ndarray) -> Feet:
+        starts = self.nodes[self.edges[:, 0]]
+        spans, squares = self.nodes[self.edges[:, 1]] - starts, self.lengths**2
+        ways = (points @ spans.T - (starts * spans).sum(1)) / squares
+        within = ways.clip(0, 1)
+        distances = squared_distances(points, starts) + within * (within - 2 * ways) * squares
+        edge = distances.argmin(1)
+        own = np.arange(len(points)), edge
+        return Feet(edge, ways[own], np.sqrt(distances[own].clip(0)))
+
+    def shares(self, feet: Feet) -> sparse.csr_matrix:
+        """(points, nodes) each foot as a mixture of its edge's two nodes."""
+        way, starts = feet.way.clip(0, 1), np.arange(0, 2 * len(feet.edge) + 1, 2)
+        parts = np.column_stack([1 - way, way]).ravel(), self.edges[feet.edge].ravel(), starts
+        return sparse.csr_matrix(parts, shape=(len(way), len(self.nodes)))
+
+    def nearest_nodes(self, feet: Feet) -> np.ndarray:
+        return self.edges[feet.edge, (feet.way > 0.5).astype(int)]
+
+    def depths(self, signs: np.ndarray) -> np.ndarray:
+        """(..., nodes) how far downstream each lies, for (..., edges) signs. The origin is arbitrary."""
+        outwards = self.away_from(0)
+        passed = np.array([outwards * (outwards != self.away_from(node)) for node in range(len(self.nodes))])
+        return signs * self.lengths @ passed.T
+
+    def evenly_spaced(self, spacing: float) -> Self:
+        """The same curves, with edges of about this length, which follow one another along each run."""
+        runs = unbranched_runs(self.edges)
+        ends = sorted({run[at] for run in runs for at in (0, -1)})
+        nodes, edges = list(self.nodes[ends]), []
+        for run in runs:
+            way = np.r_[0, np.linalg.norm(np.diff(self.nodes[run], axis=0), axis=1).cumsum()]
+            places = np.linspace(0, way[-1], max(1, round(way[-1] / spacing)) + 1)[1:-1]
+            chain = [ends.index(run[0]), *range(len(nodes), len(nodes) + len(places)), ends.index(run[-1])]
+            nodes += list(np.column_stack([np.interp(places, way, column) for column in self.nodes[run].T]))
+            edges += zip(chain, chain[1:], strict=False)
+        return type(self)(np.array(nodes, np.float32), np.array(edges))
+
+    def centred(self, points: np.ndarray, weights: np.ndarray) -> Self:
+        """One step of an elastic principal graph (Gorban and Zinovyev 2005): smooth, and amid the nearby points."""
+        feet, count = self.feet(points), len(self.nodes)
+        shares = self.shares(feet).toarray()
+        pulls = shares.T * weights * np.exp(-np.square(feet.distance / (REACH * self.lengths.mean())))
+        springs = np.zeros((count, count))
+        springs[tuple(self.edges.T)] = springs[tuple(self.edges.T[::-1])] = 1 / self.lengths
+        bends = (np.eye(count) - springs / springs.sum(1, keepdims=True))[self.degree == 2]
+        system = pulls @ shares + STIFFNESS * bends.T @ bends + ANCHORING * np.eye(count)
+        return type(self)(
+            np.linalg.solve(system, pulls @ points + ANCHORING * self.nodes).astype(np.float32), self.edges
+        )

@@ -1,0 +1,144 @@
+"""A group of cells with its direction: from the user where they gave one, from the lag, or else a guess."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from fateflow.lineage.curves import unbranched_runs
+from fateflow.lineage.group import Group
+from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z, Evidence, Reading
+
+LEAST_SHARE_OF_ROOT = 0.2  # Of a root cluster's cells, for a group to be rooted in it.
+ROOT_HOLDS_TIP = 0.4  # A root is put at a tip if it has this share of the cells from there to its own middle.
+# Capture times direct a group if they rise along it with this rank correlation, at this z.
+LEAST_TIME_CORRELATION, LEAST_TIME_Z = 0.15, 4.0
+TIME_TOLERANCE = 0.1  # Readings whose correlation is within this of the best agree with the capture times.
+# Dividing cells mark a start if that quarter of the way has this many counts of their genes, at twice the share.
+NEAR_TIP, LEAST_DIVISION_COUNTS, DIVISION_FOLD = 0.25, 30, 2.0
+
+
+class Stretch(NamedTuple):
+    """From one start, fork, merge or end to the next."""
+
+    nodes: list[int]
+    z: float
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Directed:
+    group: Group
+    evidence: Evidence
+    reading: Reading
+    oriented_by: tuple[str, ...]  # What the user gave that was used.
+    guessed_from: str | None  # What chose the start, if neither the user nor the lag did.
+
+    @classmethod
+    def of(
+        cls,
+        group: Group,
+        evidence: Evidence,
+        labels: pd.Categorical,
+        roots: list[str],
+        capture_time: np.ndarray | None,
+        division: np.ndarray,
+    ) -> Self:
+        """`division` is (2, cells): the counts of the genes of division, and all counts."""
+        allowed, used = evidence.readings, []
+        if starts := _start_nodes(group, labels, roots):
+            agreeing = [each for each in allowed if all(set(each.sources) & set(nodes) for nodes in starts)]
+            allowed, used = agreeing or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in starts)))], ["root"]
+        if capture_time is not None and (timed := _agreeing_with_times(group, allowed, capture_time[group.cells])):
+            allowed, used = timed, [*used, "time_key"]
+        reading, guessed_from = evidence.best_of(allowed), None
+        if not used and len(open_starts := evidence.open_starts(allowed)) > 1:
+            dividing = _where_cells_divide(group, open_starts, division[:, group.cells])
+            reading, guessed_from = (dividing, "dividing_cells") if dividing else (reading, "lean")
+        return cls(group, evidence, reading, tuple(used), guessed_from)
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """(nodes,) from 0, along the skeleton."""
+        depths = self.group.curves.depths(self.reading.signs)
+        return depths - depths.min()
+
+    @cached_property
+    def cell_depth(self) -> np.ndarray:
+        return self.group.curves.shares(self.group.feet) @ self.depth
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """(edges, 2) each from its earlier node to its later one."""
+        edges = self.group.curves.edges
+        return np.where(self.reading.signs[:, None] > 0, edges, edges[:, ::-1])
+
+    @property
+    def objection(self) -> float:
+        """The z by which the lag prefers its own reading, if that is significant, or else 0."""
+        lead = self.evidence.lead(self.evidence.free, self.reading)
+        return lead if self.evidence.has_lag and lead > CONFLICT_Z else 0.0
+
+    @cached_property
+    def stretches(self) -> list[Stretch]:
+        """Each after those that it follows."""
+        runs = []
+        for run in unbranched_runs(self.group.curves.edges):
+            turns = np.flatnonzero(np.diff(np.sign(np.diff(self.depth[run])))) + 1
+            parts = [run[a : b + 1] for a, b in zip([0, *turns], [*turns, len(run)], strict=True)]
+            runs += [sorted(part, key=self.depth.__getitem__) for part in parts]
+        runs.sort(key=lambda run: self.depth[run[0]])
+        return [Stretch(run, *self.judged(run[0], run[-1])) for run in runs]
+
+    def judged(self, start: int, end: int) -> tuple[float, str]:
+        """The z and the verdict of the way between two nodes, as far as it runs downstream."""
+        curves = self.group.curves
+        edges = curves.between(start, end) & (curves.away_from(start) == self.reading.signs)
+        z = self.evidence.support(self.reading, edges) if edges.any() else 0.0
+        if self.objection and z < -STEP_Z:
+            return z, "conflict"
+        return z, "supported" if self.evidence.has_lag and z > STEP_Z else "no_evidence"
+
+
+def home_nodes(group: Group, tally: np.ndarray) -> np.ndarray:
+    """(labels,) the node in the middle of each label's cells."""
+    return (group.curves.along @ tally).argmin(0)
+
+
+def _start_nodes(group: Group, labels: pd.Categorical, roots: list[str]) -> list[list[int]]:
+    """For each root that lies in this group, the tips that it holds, the likeliest first, or else its middle."""
+    curves, tally, starts = group.curves, group.tally(labels), []
+    for root in labels.categories.get_indexer(roots):
+        if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum():
+            home, shares = int(home_nodes(group, tally)[root]), {}
+            for tip in np.flatnonzero(curves.degree == 1).tolist():
+                passed = tally[np.union1d(curves.edges[curves.between(tip, home)], [tip])]
+                shares[tip] = passed[:, root].sum() / max(passed.sum(), 1)
+            held = [tip for tip in sorted(shares, key=shares.__getitem__, reverse=True) if shares[tip] > ROOT_HOLDS_TIP]
+            starts.append(held or [home])
+    return starts
+
+
+def _agreeing_with_times(group: Group, readings: list[Reading], times: np.ndarray) -> list[Reading]:
+    """Empty if the capture times hardly follow the skeleton at all."""
+    if not np.ptp(times):
+        return []
+    depths = group.curves.depths(np.array([each.signs for each in readings]))
+    ranks, cells = pd.Series(times).rank().to_numpy(), np.bincount(group.node, minlength=depths.shape[1])
+    depths -= (depths @ cells / cells.sum())[:, None]
+    covariances = depths @ np.bincount(group.node, ranks - ranks.mean(), len(cells)) / len(ranks)
+    correlations = covariances / ranks.std() / np.sqrt(np.square(depths) @ cells / cells.sum() + 1e-12)
+    if correlations.max() < max(LEAST_TIME_CORRELATION, LEAST_TIME_Z / np.sqrt(len(ranks))):
+        return []
+    return [readings[at] for at in np.flatnonzero(correlations > correlations.max() - TIME_TOLERANCE)]
+
+
+def _where_cells_divide(group: Group, readings: list[Reading], division: np.ndarray) -> Reading | None:
+    along = group.curves.along
+    sums = np.array([division @ (along[each.sources[0], group.node] < NEAR_TIP * along.max()) for each in readings])
+    shares = sums[:, 0] / sums[:, 1].clip(1)
+    second, first = np.argsort(shares)[-2:]
+    is_clear = sums[first, 0] >= LEAST_DIVISION_COUNTS and shares[first] > DIVISION_FOLD * shares[second]
+    return readings[first] if is_clear else None

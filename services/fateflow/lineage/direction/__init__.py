@@ -1,1 +1,0 @@
-"""Which way time runs, from the lag of spliced behind unspliced counts."""

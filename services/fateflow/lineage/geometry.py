@@ -1,0 +1,114 @@
+"""Where the cells lie, in units of their noise.
+
+It all comes from unspliced + spliced, so it knows nothing of the split between the two, which the lag reads. None of
+it depends on the user's seed or labels.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fateflow.core.counts import Counts, chunks, spread_evenly
+from fateflow.core.expression import Projection, log_normalise
+from fateflow.lineage.samples import log_capture, match_samples, remaining_shifts
+
+COMPONENTS = 30
+SKETCH_CELLS = 20_000  # The axes and the skeleton are found on this many cells, and all cells are placed on them.
+POWER_STEPS, SPARE_COMPONENTS = 4, 10
+COMPONENTS_FOR_NOISE = 10  # What these leave of a gene's variance is taken as its noise.
+NOISE_MARGIN = 1.1  # Over the largest variance that pure noise gives.
+MOST_THINNING = 0.25
+# A cell has too few counts to be placed if it is below both.
+NEARLY_EMPTY_COUNTS, NEARLY_EMPTY_SHARE = 30, 0.1
+
+
+@dataclass(frozen=True)
+class Geometry:
+    components: np.ndarray  # (cells, components) principal components, with the samples allowed for
+    points: np.ndarray  # (cells, fewer) those that stand above the noise, each shrunk by its share of noise
+    is_placed: np.ndarray  # (cells,) false for the nearly empty
+    sketch: np.ndarray  # The cells that shape the skeleton.
+    logged: np.ndarray  # (sketch, genes) their centred log expression, in the unit of `points`
+    gene_noise: np.ndarray  # (genes,) sd, with a median of 1
+    capture: np.ndarray  # (batches, genes) each sample's relative capture of each gene
+
+    @classmethod
+    def of(cls, counts: Counts) -> Self:
+        depth = counts.layer_totals.sum(0)
+        is_placed = depth >= max(min(NEARLY_EMPTY_COUNTS, NEARLY_EMPTY_SHARE * np.median(depth[depth > 0])), 1)
+        sketch = spread_evenly(np.flatnonzero(is_placed), SKETCH_CELLS)
+        batch, scaling = counts.batch[sketch], _Scaling(counts, np.ones((counts.batches, counts.genes)), is_placed)
+        logged, matches = scaling.logged(sketch), []
+        projection, variances = _principal_axes(logged)
+        if counts.batches > 1 and (matches := match_samples(logged @ projection.axes, batch)):
+            capture = np.exp(log_capture(counts.both_layers(sketch), batch, counts.batches, matches))
+            logged = (scaling := _Scaling(counts, capture, is_placed)).logged(sketch)
+            projection, variances = _principal_axes(logged)
+
+        components = np.empty((counts.cells, len(variances)), np.float32)
+        components[sketch], rest = logged @ projection.axes, np.setdiff1d(np.arange(counts.cells), sketch)
+        for some in chunks(len(rest)):
+            components[rest[some]] = projection.project(scaling.logged(rest[some]))
+        components += remaining_shifts(components[sketch], batch, counts.batches, matches)[counts.batch]
+
+        noise = _gene_noise(logged, projection.axes, variances)
+        unit = np.float32(np.median(noise))
+        kept = _signal_shares(components[sketch].var(0) / unit**2, logged.shape[1] / len(logged)) / unit
+        points = (components * kept)[:, kept > 0].astype(np.float32)
+        logged /= unit
+        return cls(components, points, is_placed, sketch, logged, noise / unit, scaling.capture)
+
+    def on(self, embedding: np.ndarray) -> Self:
+        """With the user's own embedding, at the size of ours, so that lengths keep their meaning."""
+        centred = embedding - embedding[self.sketch].mean(0)
+        size = np.sqrt(self.points[self.sketch].var(0).sum() / centred[self.sketch].var(0).sum())
+        return replace(self, points=(centred * size).astype(np.float32))
+
+
+class _Scaling:
+    """log1p bends shallow and deep counts differently, which would set samples apart. Thinning evens them first."""
+
+    def __init__(self, counts: Counts, capture: np.ndarray, is_placed: np.ndarray) -> None:
+        self.counts, self.capture, self.rng = counts, capture, np.random.default_rng(0)
+        depth, batch = counts.layer_totals.sum(0)[is_placed], counts.batch[is_placed]
+        usual = np.array([np.median(own) if (own := depth[batch == at]).size else 1 for at in range(counts.batches)])
+        rates = usual[:, None] * capture
+        self.kept = (np.quantile(rates, 0.25, axis=0, method="lower") / rates).clip(MOST_THINNING, 1)
+        self.depth = np.median(depth * np.median(self.kept, axis=1)[batch])
+        self.weight = (rates.mean(0) / rates / self.kept).astype(np.float32)
+        self.weight /= np.exp(np.log(self.weight).mean(0))
+
+    def logged(self, cells: np.ndarray) -> np.ndarray:
+        totals = self.counts.both_layers(cells)
+        if self.counts.batches > 1:
+            entries = np.repeat(self.counts.batch[cells], np.diff(totals.indptr)), totals.indices
+            totals.data = self.rng.binomial(totals.data, self.kept[entries]) * self.weight[entries]
+        return log_normalise(totals, self.depth).toarray()
+
+
+def _principal_axes(logged: np.ndarray) -> tuple[Projection, np.ndarray]:
+    """And their variances, by subspace iteration (Halko et al. 2011). It centres `logged` in place."""
+    logged -= (centre := logged.mean(0))
+    count = min(COMPONENTS, min(logged.shape) // 2)
+    width = min(count + SPARE_COMPONENTS, *logged.shape)
+    basis = np.random.default_rng(0).standard_normal((logged.shape[1], width), np.float32)
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(logged.T @ (logged @ basis))[0]
+    variances, turn = np.linalg.eigh(np.cov(logged @ basis, rowvar=False, bias=True))
+    return Projection(centre, (basis @ turn[:, ::-1][:, :count]).astype(np.float32)), variances[::-1][:count]
+
+
+def _gene_noise(logged: np.ndarray, axes: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    (cells, genes), count = logged.shape, min(COMPONENTS_FOR_NOISE, min(logged.shape) // 8)
+    left = np.einsum("cg,cg->g", logged, logged) / cells - np.square(axes[:, :count]) @ variances[:count]
+    return np.sqrt(left.clip(1e-6) / (1 - count / genes) / (1 - count / cells)).astype(np.float32)
+
+
+def _signal_shares(variances: np.ndarray, genes_per_cell: float) -> np.ndarray:
+    """How much of each component to keep, in unit noise (Gavish and Donoho 2017). The first two always count."""
+    excess = variances - 1 - genes_per_cell
+    signal = (excess + np.sqrt((excess**2 - 4 * genes_per_cell).clip(0))) / 2
+    signal = signal.clip(1.2 * np.sqrt(genes_per_cell))
+    stands_out = (variances > NOISE_MARGIN * (1 + np.sqrt(genes_per_cell)) ** 2) | (np.arange(len(variances)) < 2)
+    return stands_out * (signal**2 - genes_per_cell) / (signal + genes_per_cell) / (signal + 1)

@@ -1,0 +1,82 @@
+"""One group of cells that hang together, on its skeleton."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fateflow.core.counts import chunks
+from fateflow.lineage.curves import Curves, Feet, unbranched_runs
+
+# A cell is an outlier if it is farther from the skeleton than both: times the median, and a share of the longest way.
+OUTLIER_TIMES_MEDIAN, OUTLIER_OF_LENGTH = 4.0, 0.25
+# A stretch deserves detail for its length and, less so, for its cells, as the knots of a quantiser do.
+CELL_COUNT_POWER = 1 / 3
+PIECES_ALONG = 7  # Our own clusters, to the longest way.
+
+
+@dataclass(frozen=True)
+class Group:
+    curves: Curves
+    cells: np.ndarray
+    feet: Feet
+
+    @classmethod
+    def on(cls, curves: Curves, points: np.ndarray, cells: np.ndarray) -> Self:
+        """Without the outliers among these `cells`."""
+        feet = feet_in_chunks(curves, points[cells])
+        limit = max(OUTLIER_TIMES_MEDIAN * np.median(feet.distance), OUTLIER_OF_LENGTH * curves.along.max())
+        near = feet.distance <= limit
+        return cls(curves, cells[near], Feet(*(part[near] for part in feet)))
+
+    @cached_property
+    def node(self) -> np.ndarray:
+        """(cells,) the nearest"""
+        return self.curves.nearest_nodes(self.feet)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(edges,) the detail that each deserves"""
+        cells = np.bincount(self.feet.edge, minlength=len(self.curves.edges)) + 1
+        return self.curves.lengths ** (1 - CELL_COUNT_POWER) * cells**CELL_COUNT_POWER
+
+    @cached_property
+    def longest_weight(self) -> float:
+        a, b = np.unravel_index(self.curves.along.argmax(), self.curves.along.shape)
+        return float(self.weights @ self.curves.between(int(a), int(b)))
+
+    def progress_along(self, run: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The positions in `cells` of those on this run of nodes, and the way of each along it, in (0, 1)."""
+        curves, signs = self.curves, self.curves.away_from(run[0])
+        edges = np.flatnonzero(curves.between(run[0], run[-1]))
+        edges = edges[np.argsort(curves.along[run[0], curves.edges[edges]].min(1))]
+        own, before = np.flatnonzero(np.isin(self.feet.edge, edges)), np.zeros(len(signs))
+        before[edges] = np.cumsum(self.weights[edges]) - self.weights[edges]
+        edge = self.feet.edge[own]
+        by_edge = pd.Series(self.feet.way[own] * signs[edge]).groupby(edge)
+        within = ((by_edge.rank() - 0.5) / by_edge.transform("size")).to_numpy()
+        return own, (before[edge] + within * self.weights[edge]) / self.weights[edges].sum()
+
+    def pieces(self) -> np.ndarray:
+        """(cells,) short pieces of the skeleton, which stand in for clusters. They do not depend on its direction."""
+        piece, first = np.empty(len(self.cells), int), 0
+        for run in unbranched_runs(self.curves.edges):
+            weight = self.weights @ self.curves.between(run[0], run[-1])
+            count, (own, progress) = (
+                max(round(PIECES_ALONG * weight / self.longest_weight), 1),
+                self.progress_along(run),
+            )
+            piece[own], first = first + (count * progress).astype(int), first + count
+        return piece
+
+    def tally(self, labels: pd.Categorical) -> np.ndarray:
+        """(nodes, labels) how many cells of each are nearest."""
+        codes, table = labels.codes[self.cells], np.zeros((len(self.curves.nodes), len(labels.categories)))
+        np.add.at(table, (self.node[codes >= 0], codes[codes >= 0]), 1)
+        return table
+
+
+def feet_in_chunks(curves: Curves, points: np.ndarray) -> Feet:
+    return Feet(*map(np.concatenate, zip(*(curves.feet(points[some]) for some in chunks(len(points))), strict=True)))

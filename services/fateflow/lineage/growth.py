@@ -1,0 +1,135 @@
+"""Growing the skeleton of one group of cells: its longest way first, and then a branch to each further tip.
+
+A tip stands clear of the skeleton, beyond the cells' own scatter. It also has genes of its own, which are higher than
+anywhere on the skeleton, unless it is very far away. Doublets and dividing cells of a later stage have none.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from fateflow.lineage.curves import Curves, squared_distances, unbranched_runs
+from fateflow.lineage.landmarks import Landmarks
+
+EDGES_ACROSS = 11  # To the width of the group.
+LEAST_SPACING = 2.0  # In noise sd.
+THIN_CELLS = 3  # A hop through a landmark of this many cells costs double.
+TRUNK_PULL = 0.5  # A branch pays this share of its way from the middle, so that a fate does not grow out of its sister.
+MOST_TIPS = 25
+# What a tip needs. Lengths are shares of the longest way.
+LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
+LEAST_CELLS, LEAST_SHARE = 8, 0.0005
+LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
+TO_STAY = 0.9  # Of those, once the other branches have grown.
+GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
+LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
+
+Links = list[tuple[int, int]]
+
+
+class Growth:
+    def __init__(self, landmarks: Landmarks, expression: np.ndarray, gene_noise: np.ndarray) -> None:
+        """`expression` is the landmarks' mean of each gene."""
+        self.landmarks, self.gene_noise, self.expression = landmarks, gene_noise, expression
+        solid, sizes = landmarks.is_solid, landmarks.sizes
+        # Squared, so that a way follows the cells and does not cut across.
+        self.hops = landmarks.distances**2 * (1 + THIN_CELLS / np.minimum.outer(sizes, sizes))
+        self.costs, self.before = csgraph.shortest_path(self.hops, return_predecessors=True)
+        self.spacing = max(landmarks.distances[np.ix_(solid, solid)].max() / EDGES_ACROSS, LEAST_SPACING)
+        self.longest = self._longest_way()
+        self.length = float(self.smoothed(_links(self.longest)).lengths.sum()) if len(self.longest) > 1 else 0.0
+
+    def skeleton(self, given: Links | None = None, may_be_tip: np.ndarray | bool = True) -> Curves:
+        """With `given` links, it grows from those, and keeps them all."""
+        if len(self.longest) == 1:
+            return Curves(self.landmarks.centres[self.longest * 2], np.array([[0, 1]]))
+        links = list(given or _links(self.longest))
+        on_trunk = np.unique(links)
+        middle = on_trunk[(self.costs[on_trunk] @ self.landmarks.sizes).argmin()]
+        for _ in range(MOST_TIPS):
+            merit, prominence = self._as_tips(links)
+            prominence[(merit * may_be_tip <= 1) | np.isin(np.arange(len(merit)), links)] = 0
+            if not prominence.any():
+                break
+            links += self._branch(links, middle, int(prominence.argmax()))
+        return self.smoothed(links if given else self._pruned(links))
+
+    def smoothed(self, links: Links) -> Curves:
+        centres, sizes = self.landmarks.centres, self.landmarks.sizes
+        return (
+            Curves(centres, np.array(links))
+            .evenly_spaced(self.spacing)
+            .centred(centres, np.sqrt(sizes / np.median(sizes)))
+        )
+
+    def way_from(self, starts: Sequence[int], tolls: np.ndarray, tip: int, barred: np.ndarray) -> Links:
+        """The cheapest way to `tip` from any of the `starts`, each of which has its toll."""
+        hops = self.hops.copy()
+        hops[:, barred] = 0
+        costs, before = csgraph.dijkstra(hops, indices=starts, return_predecessors=True)
+        return _links(_traced(before[(tolls + costs[:, tip]).argmin()], tip))
+
+    def _longest_way(self) -> list[int]:
+        distances, solid, rows = self.landmarks.distances, self.landmarks.is_solid, np.arange(len(self.costs))
+        lengths = np.zeros_like(distances)
+        for ends in np.argsort(self.costs, axis=1).T[1:]:
+            before = self.before[rows, ends]
+            lengths[rows, ends] = lengths[rows, before] + distances[before, ends]
+        start, end = np.unravel_index(((lengths + distances) * np.outer(solid, solid)).argmax(), lengths.shape)
+        return _traced(self.before[start], int(end))
+
+    def _branch(self, links: Links, middle: int, tip: int) -> Links:
+        used, tree = np.unique(links), np.zeros_like(self.hops)
+        tree[tuple(np.transpose(links))] = self.hops[tuple(np.transpose(links))]
+        tolls = TRUNK_PULL * csgraph.dijkstra(tree, directed=False, indices=middle)[used]
+        return self.way_from(used.tolist(), tolls, tip, used)
+
+    def _pruned(self, links: Links) -> Links:
+        """Less the weakest twig, for as long as one would not grow again."""
+        degree, options = np.bincount(np.ravel(links)), []
+        for run in unbranched_runs(np.array(links)):
+            if (degree[run[0]] == 1) != (degree[run[-1]] == 1):
+                twig = [node for node in run if degree[node] < 3]
+                rest = [link for link in links if not set(link) & set(twig)]
+                options.append((self._as_tips(rest)[0][twig].max(), rest))
+        merit, rest = min(options, default=(np.inf, links))
+        return self._pruned(rest) if merit < TO_STAY else links
+
+    def _as_tips(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
+        """For each landmark, the least of its marks as shares of what a tip needs, and how far it stands out."""
+        points, centres, sizes = self.landmarks.points, self.landmarks.centres, self.landmarks.sizes
+        curves = self.smoothed(links)
+        feet, cell_feet = curves.feet(centres), curves.feet(points)
+        bases, cell_bases = (curves.shares(each) @ curves.nodes for each in (feet, cell_feet))
+        distance = feet.distance + 1e-6
+        covered = np.isin(np.arange(len(sizes)), links) | (distance < np.median(distance)) & self.landmarks.is_solid
+        doubt = GENE_NOISE_ALLOWED * self.gene_noise / np.sqrt(sizes)[:, None]
+        excess = (self.expression - doubt - self.expression[covered].max(0)).clip(0)
+        own_expression = np.linalg.norm(excess * self.gene_noise, axis=1) / self.length
+
+        merit, reach = np.zeros(len(sizes)), distance / self.length
+        near_count = min(max(CELLS_FOR_SCATTER, len(points) // 4), len(points))
+        for tip in np.flatnonzero(self.landmarks.is_solid & (reach > TO_STAY * LEAST_DISTANCE)):
+            outwards = (points - cell_bases) @ (centres[tip] - bases[tip]) / distance[tip]
+            is_out = outwards > distance[tip] / 2
+            is_nearer = squared_distances(points, centres[[tip]])[:, 0] < cell_feet.distance**2 + distance[tip] ** 2 / 4
+            cells = (is_out & is_nearer).sum()
+            near = np.argpartition(squared_distances(cell_bases, bases[[tip]])[:, 0], near_count - 1)[:near_count]
+            others = outwards[near][~is_out[near]]
+            scatter = 1.48 * np.median(np.abs(others - np.median(others))) if others.size else 0
+            substance = max(own_expression[tip] / LEAST_OWN_EXPRESSION, reach[tip] / LONG_BRANCH)
+            marks = reach[tip] / LEAST_DISTANCE, distance[tip] / max(scatter, LEAST_SCATTER) / LEAST_SCATTERS, substance
+            merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
+        return merit, np.hypot(reach, own_expression)
+
+
+def _traced(before: np.ndarray, end: int) -> list[int]:
+    way = [end]
+    while before[way[-1]] >= 0:
+        way.append(int(before[way[-1]]))
+    return way[::-1]
+
+
+def _links(way: list[int]) -> Links:
+    return list(zip(way, way[1:], strict=False))

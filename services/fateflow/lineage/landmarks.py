@@ -1,0 +1,100 @@
+"""Small groups of like cells that stand for them all, and the gaps that part them into lineages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from fateflow.lineage.curves import squared_distances
+
+CELLS_PER_LANDMARK = 14
+LANDMARKS = (40, 150)
+SEEDING_TRIES, LLOYD_STEPS = 3, 12
+LEAST_CELLS = 4  # A smaller landmark may bridge a gap, but is no tip.
+LEAST_VOID = 2.0  # In noise sd.
+# A void parts two lineages if it is over this share of what both sides span in its direction, so that neither heads
+# for the other, and over this share of the width of each.
+VOID_OF_SPAN, VOID_OF_WIDTH = 0.55, 0.3
+# Less is enough for a wide void that does not lead from one tip to another.
+ASKEW_VOID_OF_SPAN, WIDE_VOID = 0.4, 0.45
+TIP_REACH = 0.85  # A tip has this share of its side's width behind it.
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    points: np.ndarray  # (cells, components)
+    of_cell: np.ndarray  # (cells,) from 0, with none unused
+
+    @classmethod
+    def among(cls, points: np.ndarray) -> Self:
+        """By k-means, seeded as in k-means++ (Arthur and Vassilvitskii 2007), which favours rare and distant states."""
+        count = int(np.clip(len(points) / CELLS_PER_LANDMARK, min(LANDMARKS[0], len(points) // 4), LANDMARKS[1]))
+        rng, seeds = np.random.default_rng(0), [0]
+        left = squared_distances(points, points[:1]).astype(float)
+        while len(seeds) < count and left.any():
+            tries = rng.choice(len(points), SEEDING_TRIES, p=left[:, 0] / left.sum())
+            after = np.minimum(left, squared_distances(points, points[tries]))
+            seeds.append(tries[best := after.sum(0).argmin()])
+            left = after[:, [best]]
+        centres = points[seeds]
+        for _ in range(LLOYD_STEPS):
+            nearest = (np.square(centres).sum(1) - 2 * points @ centres.T).argmin(1)
+            centres = (found := cls.numbered(points, nearest)).centres
+        return found
+
+    @classmethod
+    def numbered(cls, points: np.ndarray, keys: np.ndarray) -> Self:
+        return cls(points, np.unique(keys, return_inverse=True)[1])
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.of_cell)
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return self.means(self.points)
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        return np.sqrt(squared_distances(self.centres, self.centres), dtype=float) + 1e-3
+
+    @property
+    def is_solid(self) -> np.ndarray:
+        return self.sizes >= min(LEAST_CELLS, self.sizes.max())
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        shares = (1 / self.sizes[self.of_cell]).astype(np.float32)
+        return sparse.csr_matrix((shares, (self.of_cell, np.arange(len(shares))))) @ values
+
+    def groups(self, are_joined: Callable[[np.ndarray, np.ndarray], bool]) -> np.ndarray:
+        """(landmarks,) the group of each: their spanning tree, cut at its voids.
+
+        `are_joined` is given the cells on either side of a void, as masks, and may know better.
+        """
+        tree = csgraph.minimum_spanning_tree(self.distances).tocoo()
+        kept = np.ones(tree.nnz, bool)
+
+        def parts() -> np.ndarray:
+            links = sparse.coo_matrix((tree.data[kept], (tree.row[kept], tree.col[kept])), shape=tree.shape)
+            return csgraph.connected_components(links, directed=False)[1]
+
+        for link in np.argsort(-tree.data):
+            a, b = tree.row[link], tree.col[link]
+            way = (self.centres[b] - self.centres[a]) / self.distances[a, b]
+            before, after, centres = (*(self.points[self.of_cell == end] @ way for end in (a, b)), self.centres @ way)
+            if (void := after.min() - before.max()) > LEAST_VOID:
+                kept[link] = False
+                near, far = (part := parts()) == part[a], part == part[b]
+                span = max(centres[far].max(), after.max()) - min(centres[near].min(), before.min())
+                width = max(self.distances[np.ix_(side, side)].max() for side in (near, far))
+                is_askew = void > WIDE_VOID * width and not (self._is_tip(a, near) and self._is_tip(b, far))
+                is_narrow = void < max((ASKEW_VOID_OF_SPAN if is_askew else VOID_OF_SPAN) * span, VOID_OF_WIDTH * width)
+                kept[link] = is_narrow or are_joined(near[self.of_cell], far[self.of_cell])
+        return parts()
+
+    def _is_tip(self, landmark: int, side: np.ndarray) -> bool:
+        return self.distances[landmark, side].max() >= TIP_REACH * self.distances[np.ix_(side, side)].max()

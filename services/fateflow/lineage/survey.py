@@ -1,0 +1,97 @@
+"""From the cells' places to their groups and skeletons."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from fateflow.core.neighbours import nearest_among
+from fateflow.core.ranks import share_later
+from fateflow.lineage.geometry import Geometry
+from fateflow.lineage.group import Group
+from fateflow.lineage.growth import Growth, Links
+from fateflow.lineage.hints import DirectionHints
+from fateflow.lineage.landmarks import Landmarks
+
+LEAST_CELLS = 20  # A smaller island has no skeleton, unless it is the largest or the user named it.
+# Capture times join two sides of a void if they order them this clearly, and each holds this share of the cells.
+CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
+
+
+def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False) -> list[Group]:
+    """The largest group first. With `follow_steps`, the skeletons are built on the user's lineage."""
+    points, steps = geometry.points[geometry.sketch], hints.steps if follow_steps else []
+    landmarks, label = Landmarks.among(points), np.full(len(points), -1)
+    names = list(dict.fromkeys(name for step in steps for name in step))
+    if steps and hints.labels is not None:
+        label = pd.Index(names).get_indexer(pd.Index(hints.labels[geometry.sketch].astype(object)))
+        landmarks = Landmarks.numbered(points, landmarks.of_cell * (len(names) + 1) + label)
+    pairs = [(a, b) for a, b in ((names.index(a), names.index(b)) for a, b in steps) if {a, b} <= set(label)]
+
+    def are_joined(near: np.ndarray, far: np.ndarray) -> bool:
+        held = [
+            {name for name in range(len(names)) if (label[side] == name).sum() >= (label == name).sum() / 2}
+            for side in (near, far)
+        ]
+        if any(set(pair) & held[0] and set(pair) & held[1] for pair in pairs):
+            return True
+        if hints.capture_time is None or min(near.mean(), far.mean()) < LEAST_SIDE:
+            return False
+        times = hints.capture_time[geometry.sketch]
+        return abs(share_later(times[near], times[far]) - 0.5) > CLEARLY_LATER - 0.5
+
+    group_of = landmarks.groups(are_joined)
+    in_sketch, of_all = group_of[landmarks.of_cell], np.full(len(geometry.points), -1)
+    of_all[geometry.sketch] = in_sketch
+    if (rest := np.flatnonzero(geometry.is_placed & (of_all < 0))).size:
+        of_all[rest] = group_of[nearest_among(geometry.points[rest], landmarks.centres, 1)[0][:, 0]]
+
+    expression, sizes, groups = landmarks.means(geometry.logged), np.bincount(in_sketch), []
+    homes = [np.bincount(in_sketch[label == name], minlength=1).argmax() for name in range(len(names))]
+    for at in np.argsort(-sizes, kind="stable"):
+        own_pairs = [(a, b) for a, b in pairs if homes[a] == homes[b] == at]
+        if not groups or own_pairs or sizes[at] >= LEAST_CELLS:
+            own = Landmarks.numbered(points[in_sketch == at], landmarks.of_cell[in_sketch == at])
+            growth, named = Growth(own, expression[group_of == at], geometry.gene_noise), np.empty(len(own.sizes), int)
+            named[own.of_cell] = label[in_sketch == at]
+            curves = growth.skeleton(_given_links(growth, named, own_pairs), may_be_tip=named < 0)
+            groups.append(Group.on(curves, geometry.points, np.flatnonzero(of_all == at)))
+    return groups
+
+
+def _given_links(growth: Growth, named: np.ndarray, pairs: list[tuple[int, int]]) -> Links:
+    """A way through the landmarks for each of the user's steps. `named` is each landmark's cluster."""
+    sizes, links = growth.landmarks.sizes, []
+
+    def middle(name: int) -> int:
+        own = np.flatnonzero(named == name)
+        return int(own[(growth.costs[np.ix_(own, own)] @ sizes[own]).argmin()])
+
+    def goal(name: int) -> int:
+        """The middle of a stage, and the far side of a start or an end."""
+        if len(others := [sum(pair) - name for pair in pairs if name in pair]) > 1:
+            return middle(name)
+        return int(
+            np.where(named == name, growth.costs[middle(others[0])] * (1e-3 + growth.landmarks.is_solid), -1).argmax()
+        )
+
+    used: list[int] = []
+    for known, new in _outwards(pairs):
+        if not used:
+            used.append(goal(new))
+        else:
+            starts = [landmark for landmark in used if known is None or named[landmark] == known]
+            barred = np.r_[used, np.flatnonzero((named != new) & (named != known))]
+            way = growth.way_from(starts, np.zeros(len(starts)), goal(new), barred)
+            links, used = links + way, used + [landmark for _, landmark in way]
+    return links
+
+
+def _outwards(pairs: list[tuple[int, int]]) -> Iterator[tuple[int | None, int]]:
+    """Each cluster, after one that it has a step with. The first of each tree has none."""
+    seen: list[int] = []
+    while waiting := [pair for pair in pairs if not set(pair) <= set(seen)]:
+        touching = [(a, b) if a in seen else (b, a) for a, b in waiting if a in seen or b in seen]
+        step = touching[0] if touching else (None, waiting[0][0])
+        seen.append(step[1])
+        yield step

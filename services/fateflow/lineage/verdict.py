@@ -1,0 +1,202 @@
+"""The verdict: do the counts hold a direction, and do the user's knowledge and the fitted times follow it?"""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fateflow.core.messages import listing
+from fateflow.core.ranks import share_later
+from fateflow.lineage.course import Course
+from fateflow.lineage.naming import Naming
+from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z
+
+NAMED_GENES = 10
+GENE_LEAN = 2.0  # A gene counts for or against a transition beyond this z.
+FIT_RUNS_BACK = -0.3  # The rank correlation of the fitted times with the way along a stretch.
+# The share of a given step's way that runs upstream, if it is backwards, and if it crosses over to a sister branch.
+BACKWARDS, ACROSS = 0.8, 0.5
+GIVEN = {"root": "the root that was given", "time_key": "the capture times", "lineage": "the lineage that was given"}
+GUESSES = {"dividing_cells": "where the cells divide", "lean": "the way that the counts lean"}
+
+
+def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> dict[str, Any]:
+    """The `direction` of `summary.json`. Without the fitted `time`, cells are ordered along the skeleton."""
+    stretches, conflicts = _stretches(course), [*_against_hints(course)]
+    if time is None:
+        time = np.zeros(len(course.points))
+        for each in course.lineages:
+            time[each.group.cells] = each.cell_depth
+    for row in _turned_by_the_fit(course, stretches, time):
+        row["verdict"] = "conflict"
+        conflicts.append(
+            f"The counts run forwards through {row['name']} (z = {row['z']:.1f}), against the fitted times."
+        )
+    objections, caveats = _check_given_steps(course)
+    conflicts += objections.values()
+
+    supported = [row for row in stretches if row["verdict"] == "supported"]
+    verdict = "conflict" if conflicts else "supported" if supported else "no_evidence"
+    main = max((each.evidence for each in course.lineages), key=lambda evidence: evidence.z - evidence.threshold)
+    transitions = [_transition(*step, time, genes) for step in course.transitions]
+    for row in transitions:
+        if objection := objections.get((row["from"], row["to"])):
+            row |= {"verdict": "conflict", "conflict": objection}
+        elif row["verdict"] == "conflict":
+            row["conflict"] = conflicts[0]
+        elif verdict == "no_evidence":  # No part is surer than the whole.
+            row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
+    used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
+    used = ["lineage" if name == "root" and course.hints.steps else name for name in used]
+    children, stretch = {b for _, _, b in course.transitions}, course.places[0]
+    if course.hints.capture_time is not None and "time_key" not in used:
+        caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
+    if (stretch < 0).any():
+        caveats.append(
+            f"{(stretch < 0).sum():,} cells lie on no lineage: they are outliers, in small islands or nearly empty. "
+            "Their times and arrows mean little, and they get no fate."
+        )
+    return {
+        "verdict": verdict,
+        "message": " ".join(conflicts) or _message(course, len(supported), len(stretches), bool(used)),
+        "z": main.z,
+        "overall_threshold_z": main.threshold,
+        "threshold_z": STEP_Z if main.has_lag else main.threshold,
+        "oriented_by": used or ["counts"],
+        "guessed_from": course.lineages[0].guessed_from,
+        "roots": [name for naming in course.namings for name in naming.homes if name not in children],
+        "ends": list(dict.fromkeys(name for naming in course.namings for name in naming.ends)),
+        "cycle": [],
+        "supported_share_of_transitions": sum(row["verdict"] == "supported" for row in transitions)
+        / max(len(transitions), 1),
+        "supported_share_of_cells": sum(row["cells"] for row in supported) / len(stretch),
+        "outliers": int((stretch < 0).sum()),
+        "stretches": stretches,
+        "transitions": transitions,
+        "other_contacts": [*_sisters(course)],
+        "gaps": [
+            {key: row[key] for key in ("from", "to", "z")}
+            for row, step in zip(transitions, course.transitions, strict=True)
+            if _crosses_a_void(*step)
+        ],
+        "caveats": caveats,
+    }
+
+
+def _stretches(course: Course) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    first = 0
+    for group, naming in enumerate(course.namings):
+        stretches = naming.directed.stretches
+        for nodes, z, verdict in stretches:
+            is_end = all(other.nodes[0] != nodes[-1] for other in stretches)
+            is_start = all(other.nodes[-1] != nodes[0] for other in stretches)
+            ends = [naming.name_of(nodes, part) for part in ("first", "last")]
+            rows.append(
+                {
+                    "stretch": len(rows),
+                    "name": ends[1] if is_end else " to ".join(dict.fromkeys(ends)),
+                    "group": group,
+                    "from_node": first + nodes[0],
+                    "to_node": first + nodes[-1],
+                    "is_start": is_start,
+                    "is_end": is_end,
+                    "cells": int((course.places[0] == len(rows)).sum()),
+                    "z": z,
+                    "verdict": verdict,
+                }
+            )
+        first += len(naming.directed.depth)
+    return rows
+
+
+def _against_hints(course: Course) -> Iterator[str]:
+    for naming in course.namings:
+        each = naming.directed
+        if each.objection:
+            early, late = (naming.name_near(reading.sources[0]) for reading in (each.evidence.free, each.reading))
+            given = [GIVEN["lineage" if name == "root" and course.hints.steps else name] for name in each.oriented_by]
+            yield f"The counts run from {early} to {late} (z = {each.objection:.1f}), against {' and '.join(given)}."
+
+
+def _turned_by_the_fit(course: Course, stretches: list[dict[str, Any]], time: np.ndarray) -> list[dict[str, Any]]:
+    stretch, progress = course.places
+    ranks = pd.DataFrame({"way": progress, "time": time}).groupby(stretch).rank()
+    agreement = ranks.groupby(stretch).corr().xs("way", level=1)["time"]
+    return [
+        row for row in stretches if row["verdict"] == "supported" and agreement.get(row["stretch"], 0) < FIT_RUNS_BACK
+    ]
+
+
+def _check_given_steps(course: Course) -> tuple[dict[tuple[str, str], str], list[str]]:
+    """The user's steps that the counts run against, and a caveat for those that the cells show no way for."""
+    namings, objections, unseen = [Naming(each, course.clusters) for each in course.unaided], {}, []
+    for a, b in course.hints.steps:
+        if not (naming := next((each for each in namings if {a, b} <= set(each.homes)), None)):
+            unseen.append(f"{a} -> {b}")
+            continue
+        directed, start, end = naming.directed, naming.homes[a], naming.homes[b]
+        curves = directed.group.curves
+        way = curves.lengths * curves.between(start, end)
+        upstream = way @ (curves.away_from(start) != directed.reading.signs) / max(way.sum(), 1e-9)
+        z, verdict = directed.judged(end, start)
+        if upstream > BACKWARDS and verdict == "supported" and z > CONFLICT_Z:
+            objections[a, b] = f"The counts run from {b} to {a} (z = {z:.1f}), against {GIVEN['lineage']}."
+        elif ACROSS < upstream <= BACKWARDS or (upstream and a in naming.ends and b in naming.ends):
+            unseen.append(f"{a} -> {b}")
+    caveat = f"The cells show no way for {listing(unseen)}: they lie apart, or on sister branches. The fit follows you."
+    return objections, [caveat] * bool(unseen)
+
+
+def _transition(naming: Naming, a: str, b: str, time: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
+    directed, start, end = naming.directed, naming.homes[a], naming.homes[b]
+    (z, verdict), curves = directed.judged(start, end), directed.group.curves
+    gene_z = directed.evidence.lag.own_gene_z(curves.away_from(start), curves.between(start, end))
+    later = share_later(time[naming.labels == a], time[naming.labels == b])
+    if later < 0.5:
+        a, b, z, gene_z, verdict = b, a, min(-z, STEP_Z), -gene_z, "no_evidence"
+    ranked = np.argsort(-gene_z, kind="stable")
+    leaning = {"for": ranked[gene_z[ranked] > GENE_LEAN], "against": ranked[gene_z[ranked] < -GENE_LEAN][::-1]}
+    return {
+        "from": a,
+        "to": b,
+        "z": z + 0.0,
+        "verdict": verdict,
+        "conflict": None,
+        "share_later": max(later, 1 - later),
+        **{f"count_{side}": len(indices) for side, indices in leaning.items()},
+        **{f"genes_{side}": genes[indices[:NAMED_GENES]].tolist() for side, indices in leaning.items()},
+    }
+
+
+def _sisters(course: Course) -> Iterator[dict[str, Any]]:
+    """Neither of two sisters turns into the other, so the way between them gets a score and no verdict."""
+    for (naming, parent, a), (_, other, b) in combinations(course.transitions, 2):
+        if parent == other:
+            curves, evidence, start = naming.directed.group.curves, naming.directed.evidence, naming.homes[a]
+            z = evidence.z_of(evidence.lag.gene_z(curves.away_from(start) * curves.between(start, naming.homes[b])))
+            yield {"from": a, "to": b, "z": z} if z >= 0 else {"from": b, "to": a, "z": -z}
+
+
+def _crosses_a_void(naming: Naming, a: str, b: str) -> bool:
+    group = naming.directed.group
+    cells = np.bincount(group.feet.edge, minlength=len(group.curves.edges))
+    return bool((group.curves.between(naming.homes[a], naming.homes[b]) & (cells == 0)).any())
+
+
+def _message(course: Course, supported: int, stretches: int, is_given: bool) -> str:
+    guess = next((each.guessed_from for each in course.lineages[:1] if each.guessed_from), None)
+    guessed = f" The start is a guess, from {GUESSES[guess]}." if guess else ""
+    if supported == stretches:
+        return f"The counts support the direction of the whole lineage.{guessed}"
+    if supported:
+        return (
+            f"The counts support the direction of {supported} of {stretches} stretches. "
+            f"The rest only point away from the start.{guessed}"
+        )
+    reason = "The counts do not fix the direction of any stretch."
+    if is_given:
+        return f"{reason} The direction of the fit comes from what you gave."
+    return f"{reason}{guessed} Do not read a direction from this fit."
