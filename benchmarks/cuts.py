@@ -1,5 +1,7 @@
 """The pancreas made harder, with its truth kept. The tests use these too."""
 
+from itertools import pairwise
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ from scipy import sparse
 
 TRUNK = ["Ductal", "Ngn3 low EP", "Ngn3 high EP", "Pre-endocrine"]
 FATES = ["Alpha", "Beta", "Delta", "Epsilon"]
-TRANSITIONS = [*zip(TRUNK, TRUNK[1:], strict=False), *((TRUNK[-1], fate) for fate in FATES)]
+TRANSITIONS = [*pairwise(TRUNK), *((TRUNK[-1], fate) for fate in FATES)]
 
 
 def only(data: anndata.AnnData, clusters: list[str]) -> anndata.AnnData:

@@ -35,6 +35,14 @@ def moved_columns(given: pd.DataFrame, ours: Mapping[str, Any]) -> dict[str, str
     return moved
 
 
+def set_aside(given: pd.DataFrame, ours: Mapping[str, Any], warn: Callable[[str], None]) -> dict[str, str]:
+    """As `moved_columns`, and the user hears of each."""
+    moved = moved_columns(given, ours)
+    for name, kept in moved.items():
+        warn(f"The input's column '{name}' is now '{kept}', as fateflow writes its own.")
+    return moved
+
+
 def with_columns(given: pd.DataFrame, **ours: Any) -> pd.DataFrame:
     """As `assign`, but no column of the user's is lost."""
     return given.rename(columns=moved_columns(given, ours)).assign(**ours)

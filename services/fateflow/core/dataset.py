@@ -35,7 +35,7 @@ class Dataset:
     @property
     def is_empty(self) -> np.ndarray:
         """(cells,) true for those with no counts"""
-        return ~self.counts.layer_totals.any(0)
+        return self.counts.layer_totals.sum(0) == 0
 
     def of_cells(self, kept: np.ndarray) -> Self:
         """`kept` is (cells,), and true for those that stay."""

@@ -21,7 +21,7 @@ def find_labels(texts: Sequence[str], names: Sequence[str], option: str, source:
 def find_steps(texts: Sequence[str], names: Sequence[str], option: str, source: str) -> list[tuple[str, str]]:
     """A text is 'A -> B', a chain 'A -> B -> C' or a fork 'A -> B, C', or several with commas or semicolons between."""
     pairs = []
-    for text in (part for text in texts for part in _statements(text, names)):
+    for text in (part for whole in texts for part in _statements(whole, names)):
         sides = [find_labels([side], names, option, source) for side in ARROW.split(text.strip())]
         if len(sides) < 2:
             raise InputError(f"{option}: '{text}' has no arrow. Write 'A -> B', in quotes.")

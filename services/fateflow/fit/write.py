@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from fateflow.core.columns import set_aside
 from fateflow.core.compact import CompactRows
 from fateflow.core.counts import LAYERS, Counts, chunks
 from fateflow.core.gene_choice import FITTED
@@ -18,7 +19,7 @@ from fateflow.io.signatures import SIGNATURES_FILE, save_signatures
 from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import transition_table
 from fateflow.model.gene_check import model_check
-from fateflow.model.results import Results, set_aside
+from fateflow.model.results import Results
 from fateflow.model.saved import SavedFit
 from fateflow.model.summaries import Tile
 from fateflow.rpc.job import Job
@@ -30,7 +31,7 @@ LIBRARIES = ("anndata", "numpy", "scipy", "torch")
 
 def write_results(job: Job, problem: FitProblem, fit: SavedFit, results: Results) -> None:
     settings, dataset, found = problem.settings, problem.dataset, results.found
-    moved, moved_in_var = set_aside(dataset.obs, found.obs, job), set_aside(dataset.var, found.var, job)
+    moved, moved_in_var = set_aside(dataset.obs, found.obs, job.warn), set_aside(dataset.var, found.var, job.warn)
     keys = {name: moved.get(key, key) for name, key in found.uns["fit"].items() if name.endswith("_key")}
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         whole = anndata.AnnData(

@@ -121,8 +121,3 @@ def _remove(path: Path, top: Path) -> None:
     with suppress(OSError):  # It holds more.
         for parent in path.relative_to(top).parents[:-1]:
             (top / parent).rmdir()
-
-
-def refuse_to_replace(inputs: Iterable[Path], results: Iterable[Path]) -> None:
-    for clash in sorted({path.resolve() for path in inputs} & {path.resolve() for path in results}):
-        raise InputError(f"The results would replace the input {clash}. Choose another --out.")

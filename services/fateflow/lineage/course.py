@@ -1,5 +1,6 @@
 """The course of the cells: their skeletons, the direction of each, and the evidence for it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,11 +43,14 @@ class Course:
     @cached_property
     def transitions(self) -> list[tuple[Naming, str, str]]:
         """The user's steps, and then the skeleton's into the clusters that those leave out."""
-        named = {name for step in self.hints.steps for name in step}
+        named, later = {name for step in self.hints.steps for name in step}, {b for _, b in self.hints.steps}
         return [
             (naming, a, b)
             for naming in self.namings
-            for a, b in (*self.hints.steps, *(step for step in naming.transitions if step[1] not in named))
+            for a, b in (
+                *self.hints.steps,
+                *(step for step in naming.transitions if not set(step) <= named and step[1] not in later),
+            )
             if a in naming.homes and b in naming.homes
         ]
 
@@ -65,16 +69,18 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
     division = np.stack([hints.division, counts.layer_totals.sum(0)])
 
-    def directed(groups: list[Group], roots: list[str], times: np.ndarray | None) -> list[Directed]:
-        lags = (Lag.along(each.curves, each.feet, each.cells, counts, geometry.capture) for each in groups)
-        evidence = (Evidence(each.curves, lag, len(groups)) for each, lag in zip(groups, lags, strict=True))
-        return [Directed.of(*pair, clusters, roots, times, division) for pair in zip(groups, evidence, strict=True)]
+    def evidence(groups: list[Group]) -> Iterator[tuple[Group, Evidence]]:
+        for each in groups:
+            lag = Lag.along(each.curves, each.feet, each.cells, counts, geometry.capture)
+            yield each, Evidence(each.curves, lag, len(groups))
 
-    unaided = directed(groups, [], None) if hints.steps else []
+    unaided = []
     if hints.steps:
-        groups, later = survey(geometry, hints, follow_steps=True), {b for _, b in hints.steps}
-        roots = list(dict.fromkeys([*(a for a, _ in hints.steps if a not in later), *roots]))
-    lineages = directed(groups, roots, hints.capture_time)
+        unaided = [Directed.of(*pair, clusters, [], [], None, division) for pair in evidence(groups)]
+        groups = survey(geometry, hints, follow_steps=True)
+    lineages = [
+        Directed.of(*pair, clusters, roots, hints.steps, hints.capture_time, division) for pair in evidence(groups)
+    ]
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided)
 
 

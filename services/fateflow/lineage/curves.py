@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -93,13 +94,14 @@ class Curves:
         """The same curves, with edges of about this length, which follow one another along each run."""
         runs = unbranched_runs(self.edges)
         ends = sorted({run[at] for run in runs for at in (0, -1)})
-        nodes, edges = list(self.nodes[ends]), []
+        nodes = list(self.nodes[ends])
+        edges: list[tuple[int, int]] = []
         for run in runs:
             way = np.r_[0, np.linalg.norm(np.diff(self.nodes[run], axis=0), axis=1).cumsum()]
             places = np.linspace(0, way[-1], max(1, round(way[-1] / spacing)) + 1)[1:-1]
             chain = [ends.index(run[0]), *range(len(nodes), len(nodes) + len(places)), ends.index(run[-1])]
             nodes += list(np.column_stack([np.interp(places, way, column) for column in self.nodes[run].T]))
-            edges += zip(chain, chain[1:], strict=False)
+            edges += pairwise(chain)
         return type(self)(np.array(nodes, np.float32), np.array(edges))
 
     def centred(self, points: np.ndarray, weights: np.ndarray) -> Self:

@@ -43,6 +43,7 @@ class Directed:
         evidence: Evidence,
         labels: pd.Categorical,
         roots: list[str],
+        steps: list[tuple[str, str]],
         capture_time: np.ndarray | None,
         division: np.ndarray,
     ) -> Self:
@@ -51,6 +52,8 @@ class Directed:
         if starts := _start_nodes(group, labels, roots):
             agreeing = [each for each in allowed if all(set(each.sources) & set(nodes) for nodes in starts)]
             allowed, used = agreeing or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in starts)))], ["root"]
+        if following := _following_steps(group, evidence, labels, steps, allowed):
+            allowed, used = following, [*used, "lineage"]
         if capture_time is not None and (timed := _agreeing_with_times(group, allowed, capture_time[group.cells])):
             allowed, used = timed, [*used, "time_key"]
         reading, guessed_from = evidence.best_of(allowed), None
@@ -92,6 +95,11 @@ class Directed:
         runs.sort(key=lambda run: self.depth[run[0]])
         return [Stretch(run, *self.judged(run[0], run[-1])) for run in runs]
 
+    @property
+    def ends(self) -> list[Stretch]:
+        starts = {stretch.nodes[0] for stretch in self.stretches}
+        return [stretch for stretch in self.stretches if stretch.nodes[-1] not in starts]
+
     def judged(self, start: int, end: int) -> tuple[float, str]:
         """The z and the verdict of the way between two nodes, as far as it runs downstream."""
         curves = self.group.curves
@@ -102,23 +110,31 @@ class Directed:
         return z, "supported" if self.evidence.has_lag and z > STEP_Z else "no_evidence"
 
 
-def home_nodes(group: Group, tally: np.ndarray) -> np.ndarray:
-    """(labels,) the node in the middle of each label's cells."""
-    return (group.curves.along @ tally).argmin(0)
-
-
 def _start_nodes(group: Group, labels: pd.Categorical, roots: list[str]) -> list[list[int]]:
     """For each root that lies in this group, the tips that it holds, the likeliest first, or else its middle."""
     curves, tally, starts = group.curves, group.tally(labels), []
     for root in labels.categories.get_indexer(roots):
         if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum():
-            home, shares = int(home_nodes(group, tally)[root]), {}
+            home, shares = int((curves.along @ tally[:, root]).argmin()), {}
             for tip in np.flatnonzero(curves.degree == 1).tolist():
                 passed = tally[np.union1d(curves.edges[curves.between(tip, home)], [tip])]
                 shares[tip] = passed[:, root].sum() / max(passed.sum(), 1)
             held = [tip for tip in sorted(shares, key=shares.__getitem__, reverse=True) if shares[tip] > ROOT_HOLDS_TIP]
             starts.append(held or [home])
     return starts
+
+
+def _following_steps(
+    group: Group, evidence: Evidence, labels: pd.Categorical, steps: list[tuple[str, str]], readings: list[Reading]
+) -> list[Reading]:
+    """Those in which all the steps in this group run downstream, or else one from their first clusters."""
+    curves, homes = group.curves, group.homes(labels)
+    if not (own := [(a, b) for a, b in steps if a in homes and b in homes]):
+        return []
+    ways = [(curves.lengths * curves.between(homes[a], homes[b]), curves.away_from(homes[a])) for a, b in own]
+    following = [each for each in readings if all(way @ (each.signs * signs) >= 0 for way, signs in ways)]
+    firsts = _start_nodes(group, labels, [a for a, _ in own if all(a != b for _, b in own)])
+    return following or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in firsts)))]
 
 
 def _agreeing_with_times(group: Group, readings: list[Reading], times: np.ndarray) -> list[Reading]:

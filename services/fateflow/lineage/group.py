@@ -77,6 +77,12 @@ class Group:
         np.add.at(table, (self.node[codes >= 0], codes[codes >= 0]), 1)
         return table
 
+    def homes(self, labels: pd.Categorical) -> dict[str, int]:
+        """The middle node of each label that has most of its cells in this group."""
+        tally = self.tally(labels)
+        here = tally.sum(0) > np.bincount(labels.codes + 1, minlength=tally.shape[1] + 1)[1:] / 2
+        return dict(zip(labels.categories[here], (self.curves.along @ tally).argmin(0)[here].tolist(), strict=True))
+
 
 def feet_in_chunks(curves: Curves, points: np.ndarray) -> Feet:
     return Feet(*map(np.concatenate, zip(*(curves.feet(points[some]) for some in chunks(len(points))), strict=True)))

@@ -5,6 +5,7 @@ anywhere on the skeleton, unless it is very far away. Doublets and dividing cell
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -38,13 +39,13 @@ class Growth:
         self.costs, self.before = csgraph.shortest_path(self.hops, return_predecessors=True)
         self.spacing = max(landmarks.distances[np.ix_(solid, solid)].max() / EDGES_ACROSS, LEAST_SPACING)
         self.longest = self._longest_way()
-        self.length = float(self.smoothed(_links(self.longest)).lengths.sum()) if len(self.longest) > 1 else 0.0
+        self.length = float(self.smoothed(list(pairwise(self.longest))).lengths.sum()) if len(self.longest) > 1 else 0.0
 
     def skeleton(self, given: Links | None = None, may_be_tip: np.ndarray | bool = True) -> Curves:
         """With `given` links, it grows from those, and keeps them all."""
         if len(self.longest) == 1:
             return Curves(self.landmarks.centres[self.longest * 2], np.array([[0, 1]]))
-        links = list(given or _links(self.longest))
+        links = list(given or pairwise(self.longest))
         on_trunk = np.unique(links)
         middle = on_trunk[(self.costs[on_trunk] @ self.landmarks.sizes).argmin()]
         for _ in range(MOST_TIPS):
@@ -68,7 +69,7 @@ class Growth:
         hops = self.hops.copy()
         hops[:, barred] = 0
         costs, before = csgraph.dijkstra(hops, indices=starts, return_predecessors=True)
-        return _links(_traced(before[(tolls + costs[:, tip]).argmin()], tip))
+        return list(pairwise(_traced(before[(tolls + costs[:, tip]).argmin()], tip)))
 
     def _longest_way(self) -> list[int]:
         distances, solid, rows = self.landmarks.distances, self.landmarks.is_solid, np.arange(len(self.costs))
@@ -129,7 +130,3 @@ def _traced(before: np.ndarray, end: int) -> list[int]:
     while before[way[-1]] >= 0:
         way.append(int(before[way[-1]]))
     return way[::-1]
-
-
-def _links(way: list[int]) -> Links:
-    return list(zip(way, way[1:], strict=False))

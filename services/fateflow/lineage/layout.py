@@ -68,7 +68,8 @@ def cells_on_stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray
 def _stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.ndarray, list[int], np.ndarray]:
     """Also each stretch's parent and weight. A module follows one other, so after a merge that is the longer way in."""
     parents: list[int] = []
-    weights, reached = [], []
+    weights: list[float] = []
+    reached: list[float] = []
     for each in lineages:
         first = len(parents)
         for stretch in each.stretches:

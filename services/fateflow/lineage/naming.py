@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fateflow.lineage.directed import Directed, home_nodes
+from fateflow.lineage.directed import Directed
 
 LAST_SHARE = 1 / 3  # An end is named by this much of its stretch.
 
@@ -22,11 +22,18 @@ class Naming:
 
     @cached_property
     def homes(self) -> dict[str, int]:
-        """The middle node of each cluster that has most of its cells in this group, the earliest cluster first."""
-        here = self.tally.sum(0) > np.bincount(self.labels.codes + 1, minlength=self.tally.shape[1] + 1)[1:] / 2
-        nodes = dict(zip(self.labels.categories[here], home_nodes(self.directed.group, self.tally)[here], strict=True))
-        depths = pd.Series(self.directed.cell_depth).groupby(self.labels[self.directed.group.cells], observed=True)
-        return {name: int(nodes[name]) for name in depths.mean().sort_values(kind="stable").index if name in nodes}
+        """The middle node of each cluster in this group, the earliest cluster first.
+
+        A fate's cells often reach back past its fork, so its home is on the stretch that it names.
+        """
+        group, stretches = self.directed.group, self.directed.stretches
+        nodes = group.homes(self.labels)
+        for run in (each.nodes for each in self.directed.ends if len(stretches) > 1):
+            if (name := self.name_of(run, "last")) in nodes and nodes[name] not in run[1:]:
+                cells = self.tally[run[1:], self.labels.categories.get_loc(name)]
+                nodes[name] = run[1 + (group.curves.along[np.ix_(run[1:], run[1:])] @ cells).argmin()]
+        depths = pd.Series(self.directed.cell_depth).groupby(self.labels[group.cells], observed=True).mean()
+        return dict(sorted(nodes.items(), key=lambda home: (self.directed.depth[home[1]], depths[home[0]])))
 
     def name_of(self, nodes: list[int], part: str = "all") -> str:
         """The commonest label on a run of nodes, or on its "first" or "last" cells."""
@@ -45,8 +52,7 @@ class Naming:
 
     @cached_property
     def ends(self) -> list[str]:
-        starts = {stretch.nodes[0] for stretch in self.directed.stretches}
-        return [self.name_of(each.nodes, "last") for each in self.directed.stretches if each.nodes[-1] not in starts]
+        return [self.name_of(each.nodes, "last") for each in self.directed.ends]
 
     @cached_property
     def transitions(self) -> list[tuple[str, str]]:

@@ -10,8 +10,8 @@ import numpy as np
 from fateflow.lineage.curves import Curves, unbranched_runs
 from fateflow.lineage.lag import Lag, summed_z
 
-FALSE_ALARM_RATE = 0.003  # The chance that data with no lag seem to have a direction.
-SIGN_FLIPS = 4000
+FALSE_ALARM_RATE = 0.005  # The chance that data with no lag seem to have a direction.
+SIGN_FLIPS = 5000
 STEP_Z = 2.5  # Once the whole has a direction, a rival is ruled out when it trails by this much.
 CONFLICT_Z = 3.0
 # A start at one tip is the simplest reading. Two starts, or one between the tips, must beat it by these.
@@ -81,7 +81,7 @@ class Evidence:
 
     @cached_property
     def z(self) -> float:
-        return self.z_of(self.free.gene_z)
+        return max(self.z_of(each.gene_z) for each in self.readings)
 
     @cached_property
     def threshold(self) -> float:

@@ -38,6 +38,13 @@ class FitProblem:
         fitted = replace(dataset, var=dataset.var.iloc[genes], counts=dataset.counts.of_genes(genes))
         return cls(settings, fitted, hints, embedding, gene_table, dataset)
 
+    @property
+    def cluster_key(self) -> str:
+        """The column of the user's clusters, or else the one that ours go to."""
+        if self.hints.labels is not None:
+            return self.settings.cluster_key or "clusters"
+        return "fit_clusters" if "clusters" in self.dataset.obs else "clusters"
+
     def course(self) -> Course:
         return find_course(self.dataset, self.hints, self.embedding)
 

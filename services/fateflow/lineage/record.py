@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fateflow.lineage.course import Course
+from fateflow.lineage.problem import FitProblem
 
 VERDICTS = ("supported", "no_evidence", "conflict")
 PLAIN_KEYS = ("verdict", "message", "z", "threshold_z", "oriented_by", "roots", "ends", "caveats")
@@ -21,14 +22,14 @@ def direction_record(direction: dict[str, Any]) -> dict[str, Any]:
     return plain | shares | {key: table.rename(index=str) for key, table in tables.items()}
 
 
-def cell_columns(course: Course, direction: dict[str, Any]) -> dict[str, pd.Categorical]:
-    """Each cell's stretch, and the verdict on it. An outlier has neither."""
+def cell_columns(problem: FitProblem, course: Course, direction: dict[str, Any]) -> dict[str, pd.Categorical]:
+    """Each cell's stretch, and the verdict on it. An outlier has neither. Also our clusters, if none were given."""
     stretch, rows = course.places[0], direction["stretches"]
     verdicts = np.array([*(VERDICTS.index(row["verdict"]) for row in rows), -1])
     return {
         "stretch": pd.Categorical.from_codes(stretch, [str(row["stretch"]) for row in rows]),
         "direction": pd.Categorical.from_codes(verdicts[stretch], VERDICTS),
-    }
+    } | ({problem.cluster_key: course.clusters} if problem.hints.labels is None else {})
 
 
 def transition_table(direction: dict[str, Any]) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from fateflow.lineage.landmarks import Landmarks
 LEAST_CELLS = 20  # A smaller island has no skeleton, unless it is the largest or the user named it.
 # Capture times join two sides of a void if they order them this clearly, and each holds this share of the cells.
 CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
+WHOLE_LINEAGE = 0.9  # A lineage that names this share of the cells has the start and the ends. Another may lie between.
 
 
 def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False) -> list[Group]:
@@ -46,7 +47,8 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
     if (rest := np.flatnonzero(geometry.is_placed & (of_all < 0))).size:
         of_all[rest] = group_of[nearest_among(geometry.points[rest], landmarks.centres, 1)[0][:, 0]]
 
-    expression, sizes, groups = landmarks.means(geometry.logged), np.bincount(in_sketch), []
+    expression, sizes = landmarks.means(geometry.logged), np.bincount(in_sketch)
+    groups: list[Group] = []
     homes = [np.bincount(in_sketch[label == name], minlength=1).argmax() for name in range(len(names))]
     for at in np.argsort(-sizes, kind="stable"):
         own_pairs = [(a, b) for a, b in pairs if homes[a] == homes[b] == at]
@@ -54,14 +56,16 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
             own = Landmarks.numbered(points[in_sketch == at], landmarks.of_cell[in_sketch == at])
             growth, named = Growth(own, expression[group_of == at], geometry.gene_noise), np.empty(len(own.sizes), int)
             named[own.of_cell] = label[in_sketch == at]
-            curves = growth.skeleton(_given_links(growth, named, own_pairs), may_be_tip=named < 0)
+            is_whole = bool((label[in_sketch == at] >= 0).mean() > WHOLE_LINEAGE)
+            curves = growth.skeleton(_given_links(growth, named, own_pairs, is_whole), (named < 0) | (not is_whole))
             groups.append(Group.on(curves, geometry.points, np.flatnonzero(of_all == at)))
     return groups
 
 
-def _given_links(growth: Growth, named: np.ndarray, pairs: list[tuple[int, int]]) -> Links:
+def _given_links(growth: Growth, named: np.ndarray, pairs: list[tuple[int, int]], is_whole: bool) -> Links:
     """A way through the landmarks for each of the user's steps. `named` is each landmark's cluster."""
-    sizes, links = growth.landmarks.sizes, []
+    sizes = growth.landmarks.sizes
+    links: Links = []
 
     def middle(name: int) -> int:
         own = np.flatnonzero(named == name)
@@ -69,7 +73,7 @@ def _given_links(growth: Growth, named: np.ndarray, pairs: list[tuple[int, int]]
 
     def goal(name: int) -> int:
         """The middle of a stage, and the far side of a start or an end."""
-        if len(others := [sum(pair) - name for pair in pairs if name in pair]) > 1:
+        if len(others := [sum(pair) - name for pair in pairs if name in pair]) > 1 or not is_whole:
             return middle(name)
         return int(
             np.where(named == name, growth.costs[middle(others[0])] * (1e-3 + growth.landmarks.is_solid), -1).argmax()

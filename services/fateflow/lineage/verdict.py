@@ -49,7 +49,6 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         elif verdict == "no_evidence":  # No part is surer than the whole.
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
-    used = ["lineage" if name == "root" and course.hints.steps else name for name in used]
     children, stretch = {b for _, _, b in course.transitions}, course.places[0]
     if course.hints.capture_time is not None and "time_key" not in used:
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
@@ -91,7 +90,7 @@ def _stretches(course: Course) -> list[dict[str, Any]]:
     for group, naming in enumerate(course.namings):
         stretches = naming.directed.stretches
         for nodes, z, verdict in stretches:
-            is_end = all(other.nodes[0] != nodes[-1] for other in stretches)
+            is_end = any(other.nodes == nodes for other in naming.directed.ends)
             is_start = all(other.nodes[-1] != nodes[0] for other in stretches)
             ends = [naming.name_of(nodes, part) for part in ("first", "last")]
             rows.append(
@@ -117,7 +116,7 @@ def _against_hints(course: Course) -> Iterator[str]:
         each = naming.directed
         if each.objection:
             early, late = (naming.name_near(reading.sources[0]) for reading in (each.evidence.free, each.reading))
-            given = [GIVEN["lineage" if name == "root" and course.hints.steps else name] for name in each.oriented_by]
+            given = [GIVEN[name] for name in each.oriented_by]
             yield f"The counts run from {early} to {late} (z = {each.objection:.1f}), against {' and '.join(given)}."
 
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.columns import moved_columns
 from fateflow.core.counts import spread_evenly
 from fateflow.core.matrices import as_points
 from fateflow.core.neighbours import nearest_neighbours, neighbour_matrix
@@ -58,31 +56,19 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
     direction, batches = careful_verdict(problem, course, summaries.cells["time"].to_numpy())
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(
-            obs=summaries.cells.assign(**cell_columns(course, direction)).set_axis(dataset.obs.index),
+            obs=summaries.cells.assign(**cell_columns(problem, course, direction)).set_axis(dataset.obs.index),
             var=summaries.genes.join(check_genes(summaries, dataset.counts)).set_axis(dataset.var.index),
             varm={"signature": summaries.signatures()},
             uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )
-    cluster_key = settings.cluster_key or "clusters"
-    if problem.hints.labels is None:
-        cluster_key = "fit_clusters" if "clusters" in dataset.obs else "clusters"
-        found.obs[cluster_key] = course.clusters
     use_rep, points = _components(problem, course, found, listener)
     _add_neighbours(found, use_rep, points, settings.thread_count)
-    found.uns["fit"] = {"cluster_key": cluster_key, "time_origin": summaries.origin, "use_rep": use_rep}
+    found.uns["fit"] = {"cluster_key": problem.cluster_key, "time_origin": summaries.origin, "use_rep": use_rep}
     found.uns["fit"] |= {"time_key": settings.time_key} if settings.time_key else {}
     for text in (*fit.record["training"]["warnings"], *direction["caveats"]):
         listener.warn(text)
     signatures = extended_signatures(problem.whole, summaries, course.clusters, direction["verdict"])
     return Results(found, summaries, signatures, direction, batches)
-
-
-def set_aside(given: pd.DataFrame, ours: pd.DataFrame, listener: Listener) -> dict[str, str]:
-    """New names for the user's columns that ours would replace."""
-    moved = moved_columns(given, ours)
-    for name, kept in moved.items():
-        listener.warn(f"The input's column '{name}' is now '{kept}', as the fit writes its own.")
-    return moved
 
 
 def _components(problem: FitProblem, course: Course, found: AnnData, listener: Listener) -> tuple[str, np.ndarray]:

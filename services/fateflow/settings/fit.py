@@ -15,7 +15,7 @@ class FitSettings(ComputeSettings):
     )
     batch_key: str | None = Field(
         None,
-        description="Column with the cells' samples or batches. Unset: 'sample', 'batch' or the like, where there is one.",
+        description="Column with the cells' samples or batches. Unset: 'sample', 'batch' or the like.",
     )
     root: tuple[str, ...] = Field(
         (), description="Cluster in which the process starts. It orients the fit, and is checked against the counts."
