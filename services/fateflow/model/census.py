@@ -13,6 +13,13 @@ BLOCKS_AT_ONCE = 16  # Their sums are held until they can be added in a fixed or
 VALUES_AT_ONCE = {"cpu": 2**16}  # These stay in the cache.
 
 
+class Leash(NamedTuple):
+    """Keeps each cell near its place in the layout while the genes learn, so that they learn the lineage's order."""
+
+    place: Tensor  # (cells,)
+    log_prior: Tensor  # (places, places)
+
+
 class Census(NamedTuple):
     counts: Tensor  # (genes, 2, batches, places)
     cells: Tensor  # (batches, places)
@@ -25,14 +32,14 @@ class Scores(NamedTuple):
     bend: Tensor  # (genes, 2) and its second derivative
 
 
-def take_census(reference: Reference, cells: Minibatches, threads: int) -> tuple[Census, Scores]:
+def take_census(reference: Reference, cells: Minibatches, leash: Leash, threads: int) -> tuple[Census, Scores]:
     (batches, genes, _), places, like = reference.gain.shape, len(reference.places), reference.expression
     counts, totals = like.new_zeros((genes, 2, batches, places)), like.new_zeros((2, batches, places))
     terms, rest = like.new_zeros((5, 2 * genes), dtype=torch.float64), like.new_zeros((), dtype=torch.float64)
 
     def count(block: CellBlock) -> tuple[Tensor, ...]:
         values, odds = block.counts.to(like.device).flatten(1).float(), reference.odds(block.batch)
-        placed = place_block(reference, odds, values)
+        placed = place_block(reference, odds, values, leash.log_prior[leash.place[block.cells]])
         members = torch.stack([placed.weights.sum(0), placed.depth @ placed.weights / placed.size])
         return values.T @ placed.weights, members, *_exact_terms(reference, odds, values, placed)
 

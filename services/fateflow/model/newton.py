@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fateflow.core.threads import map_in_threads
 from fateflow.model.census import Census
+from fateflow.model.coordinates import GENE_RATES
 from fateflow.model.curvature import NUDGE, information, odds_of, runs_of_genes, timing
 from fateflow.model.estimate import EFFECT, Estimate
 from fateflow.model.hierarchy import Hierarchy
@@ -19,9 +20,9 @@ from fateflow.model.places import Places
 from fateflow.model.sites import dispersion_of
 
 ROUNDING = 3e-6  # Of the information, which is summed in float32. So much is added to its diagonal.
-MOST_SHARED_STEP, MOST_GENE_STEP = 0.4, 1.0
+MOST_SHARED_STEP, MOST_BATCH_STEP = 0.4, 1.0
 SIGNATURE_FACTORS = (0.1, 10.0)  # The most that a signature changes in a step.
-GENE_STEPS = (1.0, 0.3, 0.0)  # Each gene takes the best of these shares of its own step.
+GENE_STEPS = ((1.0, 1.0), (0.3, 0.7), (0.05, 0.2))  # The reach of its log rates, and a share. Each gene takes the best.
 SHARED_STEPS = (1.0, 0.3, 0.0)  # The first of these that gains is taken.
 
 
@@ -52,6 +53,7 @@ class Newton:
     places: Places
     hierarchy: Hierarchy
     threads: int
+    gain = []
 
     def with_best_detection(self, estimate: Estimate, census: Census, expression: Tensor) -> tuple[Estimate, Census]:
         """Each place's mean detection at its best, and each batch's at the mean of its cells."""
@@ -131,43 +133,29 @@ class Newton:
         variance = found.batch_variance + through_gene.view_as(found.batch_variance)
         return Quadratic(shared, slope, whiten.mT, solved[..., -1], -solved[..., :-1], found.batch_response, variance)
 
-    def step(self, estimate: Estimate, census: Census, around: Quadratic, move_shared: bool) -> tuple[Estimate, Tensor]:
-        """The estimate after the step, with its warps, and the gain in log posterior."""
-        modules, expression = self.hierarchy.modules, self.places.expression(estimate.sites(self.places.tree))
-        gene_step = around.gene_step / (
-            around.gene_step[:, modules:].abs().amax(1, keepdim=True) / MOST_GENE_STEP
-        ).clamp_min(1)
-        follows = (around.batch_response[..., :-1] * gene_step[:, None, None, None]).sum(4)
-        batch_step = (around.batch_response[..., -1] - follows).clamp(-MOST_GENE_STEP, MOST_GENE_STEP)
-        before, shared_step = self._log_priors(estimate, census), _bounded_step(around)
+    def step(self, estimate: Estimate, census: Census, around: Quadratic, move_shared: bool) -> Estimate:
+        """The estimate after the step, with its warps."""
+        expression, before = (
+            self.places.expression(estimate.sites(self.places.tree)),
+            self._log_priors(estimate, census),
+        )
+        own_steps, shared_step = _gene_steps(estimate, around), _bounded_step(around)
         for share in SHARED_STEPS if move_shared else SHARED_STEPS[-1:]:
-            shared, response = (
-                estimate.shared + share * shared_step,
-                around.gene_response @ (share * shared_step).float(),
-            )
-
-            def moved(own: Tensor, shared: Tensor = shared, response: Tensor = response) -> Estimate:
-                change = response + own[:, None] * gene_step
-                change[:, :modules] = (
-                    (1 + change[:, :modules]).clamp(*SIGNATURE_FACTORS).log()
-                )  # Counts are linear in it.
-                by_batch = estimate.by_batch + own[:, None, None, None] * batch_step
-                return replace(estimate, shared=shared, genes=estimate.genes + change, by_batch=by_batch)
-
-            tried, gains = gene_step.new_tensor(GENE_STEPS), []
-            for own in tried:
-                trial = moved(own[None])
+            trials, gains = [_moved(estimate, around, share * shared_step, *own) for own in own_steps], []
+            for trial in trials:
                 after = self._log_priors(trial, census)
                 gains.append(self._likelihood_gain(estimate, expression, trial, census) + after[0] - before[0])
             gene_gain, best = torch.stack(gains).nan_to_num(-torch.inf).max(0)
-            gain = gene_gain.sum(dtype=torch.float64) + after[1] - before[1]
-            if gain > 0:
+            self.gain[:] = [float(gene_gain.sum(dtype=torch.float64) + after[1] - before[1]), share, best.bincount()]
+            if gene_gain.sum(dtype=torch.float64) + after[1] - before[1] > 0:
                 break
-        estimate = moved(tried[best])
+        each = torch.arange(len(best), device=best.device)
         return replace(
-            estimate,
-            batch_detection=estimate.batch_detection + _mean(self._warped(estimate, census), census).log()[:, 0],
-        ), gain
+            trial,
+            genes=torch.stack([trial.genes for trial in trials])[best, each],
+            by_batch=torch.stack([trial.by_batch for trial in trials])[best, each],
+            batch_detection=trial.batch_detection + _mean(self._warped(trial, census), census).log()[:, 0],
+        )
 
     def _runs(self, estimate: Estimate) -> list[slice]:
         return runs_of_genes(estimate, 8 * len(self.places) * self.hierarchy.batches)
@@ -215,6 +203,42 @@ class Newton:
         log_sd = ((nudged_hours - (nudged_hours @ cells)[:, None]).square() @ cells).log() / 2
         by_place = self.hierarchy.rows["detection_warp"] @ self.places.knot_weights.double()
         return (log_sd[1:] - log_sd[0]) / NUDGE, by_place @ cells
+
+
+def _gene_steps(estimate: Estimate, around: Quadratic) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """For each of `GENE_STEPS`: the step of the genes' vectors, its part that rescales them, and the batches' step.
+
+    The rates are damped to about the reach, and the signature is at its best for the rates that result.
+    """
+    modules, factor = estimate.genes.shape[1] - len(GENE_RATES), around.gene_factor
+    covariance, wanted = (factor @ factor[:, modules:].mT).double(), around.gene_step[:, modules:, None].double()
+    of_rates, length = covariance[:, modules:], wanted.norm(dim=1, keepdim=True).clamp_min(1e-6)
+    variance, identity = wanted.mT @ of_rates @ wanted / length**2, torch.eye(len(GENE_RATES), device=factor.device)
+    # A slower decay with a higher steady state leaves transcription as it was. That ridge is straight in the logarithms.
+    rescaling = torch.linalg.solve(
+        of_rates, covariance[:, :modules].mT @ estimate.genes[:, :modules, None].softmax(1).double()
+    )
+    steps = []
+    for reach, share in GENE_STEPS:
+        slack = variance * reach / (length - reach).clamp_min(1e-6) + 1e-12
+        step = share * (
+            around.gene_step - (covariance @ torch.linalg.solve(of_rates + slack * identity, wanted))[..., 0].float()
+        )
+        follows = (around.batch_response[..., :-1] * step[:, None, None, None]).sum(4)
+        by_batch = (share * around.batch_response[..., -1] - follows).clamp(-MOST_BATCH_STEP, MOST_BATCH_STEP)
+        steps.append((step, (rescaling[..., 0].float() * step[:, modules:]).sum(1, keepdim=True), by_batch))
+    return steps
+
+
+def _moved(
+    estimate: Estimate, around: Quadratic, shared: Tensor, genes: Tensor, rescale: Tensor, by_batch: Tensor
+) -> Estimate:
+    """The counts are linear in the signature, so its step is taken on that scale."""
+    change, modules = genes + around.gene_response @ shared.float(), genes.shape[1] - len(GENE_RATES)
+    change[:, :modules] = rescale + (1 + change[:, :modules] - rescale).clamp(*SIGNATURE_FACTORS).log()
+    return replace(
+        estimate, shared=estimate.shared + shared, genes=estimate.genes + change, by_batch=estimate.by_batch + by_batch
+    )
 
 
 def _mean(values: Tensor, census: Census) -> Tensor:

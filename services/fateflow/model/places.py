@@ -35,6 +35,16 @@ class Places:
         even = (place % self.per_module + offset) / self.per_module
         return even + TAIL * self.tree.is_last[self.module[place]] * even**3
 
+    def distances(self) -> Tensor:
+        """(places, places) in modules along the tree, with the places evenly spaced. Infinite between two trees."""
+        along = (
+            self.tree.depth[self.module]
+            + (torch.arange(len(self)).to(self.module) % self.per_module + 0.5) / self.per_module
+        )
+        common = self.tree.common_modules[self.module][:, self.module]
+        meeting = torch.minimum(common, torch.minimum(along, along[:, None]))
+        return torch.where(common > 0, along + along[:, None] - 2 * meeting, torch.inf)
+
     def hours(self, sites: Sites) -> Tensor:
         knots = knot_times(sites, self.tree)
         return sites["time_scale"][..., None] * (knots @ self.knot_weights.to(knots.dtype))

@@ -61,7 +61,7 @@ class CellPosterior(NamedTuple):
     lineage: Tensor  # (cells,) the most likely one
 
 
-def place_block(reference: Reference, odds: Tensor, counts: Tensor) -> Placed:
+def place_block(reference: Reference, odds: Tensor, counts: Tensor, log_prior: Tensor | float = 0) -> Placed:
     """`counts` (cells, genes * 2) are of about one depth, and of the batch whose `odds` are given.
 
     A cell's depth tells its detection at each place. Its counts are then scored against that place's means at the
@@ -75,7 +75,7 @@ def place_block(reference: Reference, odds: Tensor, counts: Tensor) -> Placed:
     log_total = (scaled + 1).log_()
     score = counts @ scaled.log_().sub_(log_total)
     score.addr_(depth / usual, theta @ log_total, alpha=-1).addr_(depth, (shape / size).log1p(), alpha=-1)
-    score += reference.shares.log() - shape * (size + shape).log()
+    score += log_prior + reference.shares.log() - shape * (size + shape).log()
     weights = score.sub_(score.amax(1, keepdim=True)).clamp_min_(LEAST_LOG_WEIGHT).exp_()
     return Placed(weights.div_(weights.sum(1, keepdim=True)), depth + shape, size + shape)
 

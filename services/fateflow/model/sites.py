@@ -14,7 +14,7 @@ from fateflow.model.kinetics.tree import ModuleTree
 
 # Keeps theta below 10^6, where the negative binomial is a Poisson to rounding.
 LEAST_COUNT_VARIANCE = 1e-6
-LEAST_DISPERSION = 1.0
+LEAST_DISPERSION = 2.0
 LAST_DURATION = 5.0  # In gaps. A module that nothing follows stays on until well after its last cell.
 
 Sites = Mapping[str, Tensor]

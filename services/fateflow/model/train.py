@@ -23,7 +23,7 @@ from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.places import Places
 from fateflow.model.placing import Reference, place_cells
 from fateflow.model.posterior import Posterior
-from fateflow.model.start import place_shares, starting_census, starting_estimate
+from fateflow.model.start import leash_of, place_shares, starting_census, starting_estimate
 from fateflow.settings.priors import Priors
 
 logger = logging.getLogger(__name__)
@@ -98,6 +98,7 @@ class Trainer:
         self.hierarchy = Hierarchy(training.priors, self.tree, empty_droplet, mean_counts.to(empty_droplet))
         self.newton = Newton(self.places, self.hierarchy, self.threads)
         self.cells = split_cells(counts, np.arange(counts.cells), device, training.threads)
+        self.leash = leash_of(layout, self.places)
         self.losses: list[float] = []
 
     @property
@@ -105,16 +106,16 @@ class Trainer:
         return len(self.losses) > 2 and bool(np.abs(np.diff(self.losses[-3:])).max() < SETTLED_GAIN * self.losses[-1])
 
     def start(self, seed: int) -> None:
-        census, log_depth = starting_census(self.cells, self.training.layout, self.places, self.hierarchy.batches)
+        census, log_depth = starting_census(self.cells, self.leash.place, self.places, self.hierarchy.batches)
         self.estimate = starting_estimate(census, log_depth, self.places, self.hierarchy, seed)
         for _ in range(STEPS_ON_THE_LAYOUT):
             around = self.newton.quadratic(self.estimate, census)
-            self.estimate = self.newton.step(self.estimate, census, around, move_shared=False)[0]
+            self.estimate = self.newton.step(self.estimate, census, around, move_shared=False)
 
     def look(self) -> tuple[Census, Quadratic]:
         """Place the cells, and bring up to date all that needs no line search."""
         reference = self._reference(self.places)
-        census, scores = take_census(reference, self.cells, self.threads)
+        census, scores = take_census(reference, self.cells, self.leash, self.threads)
         self.losses.append(-float(scores.log_likelihood))
         estimate, self.count_cv_sd = self.hierarchy.dispersed(self.estimate, scores.slope, scores.bend)
         estimate, census = self.newton.with_best_detection(estimate, census, reference.expression)
@@ -124,7 +125,7 @@ class Trainer:
         return census, self.newton.quadratic(self.estimate, census)
 
     def move(self, census: Census, around: Quadratic) -> None:
-        estimate, self.gain = self.newton.step(self.estimate, census, around, move_shared=True)
+        estimate = self.newton.step(self.estimate, census, around, move_shared=True)
         self.warp = self.hierarchy.vector.unpack(estimate.shared)["time_warp"].clone()
         for name in WARPS:  # The cells follow them by themselves, when they are next placed.
             self.hierarchy.vector.unpack(estimate.shared)[name].zero_()

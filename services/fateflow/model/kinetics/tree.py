@@ -31,6 +31,7 @@ class ModuleTree:
         # Knot 0 is the start of the roots, and knot m + 1 the end of module m.
         self.first_knot = torch.tensor(self.parents, device=device) + 1  # (M,)
         self.first_lineage = self.paths.int().argmax(0)  # (M,) the first that passes through
+        self.common_modules = passed.float() @ passed.float().T  # (M, M) on the ways to both
         self._before = passed & ~torch.eye(self.modules, dtype=torch.bool, device=device)
         longest = max(map(len, routes))
         self._steps = torch.tensor([routes[m] + [m] * (longest - len(routes[m])) for m in last], device=device)
