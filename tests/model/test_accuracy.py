@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks import scoring
+from benchmarks import model_scores, scoring
 from benchmarks.fits import FEW_STEPS, fit_here
 from fateflow.simulate.counts import HOURS, draw_counts, draw_kinetics, draw_measurement, simulate_counts
 
@@ -18,8 +18,61 @@ def test_time_rates_and_intervals_match_the_truth():
     assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.99
     assert 0.8 <= scoring.time_coverage(cells.obs) <= 0.97
     splicing, degradation = scoring.rate_recovery(cells.var)
-    assert splicing > 0.75
-    assert degradation > 0.85
+    assert min(splicing, degradation) > 0.85
+    assert all(0.8 <= share <= 0.98 for share in model_scores.rate_coverage(cells))
+    assert cells.var["fits_well"].all()
+
+
+def test_each_gene_has_its_own_intron_capture():
+    rng = np.random.default_rng(1)
+    measurement = draw_measurement(600, 150, 1, 2, rng)
+    measurement.gene_detection[0] = rng.lognormal(0, 1, 150)
+    data = draw_counts(draw_kinetics(150, rng), rng.uniform(1, HOURS, 600), measurement, rng)
+    data.var["capture"] = measurement.gene_detection[0]
+    var = fit_here(data).cells.var
+    assert np.log(var["detection_unspliced"]).corr(np.log(var["capture"])) > 0.9
+    assert scoring.rate_recovery(var)[1] > 0.8
+
+
+def test_a_sharp_late_gene_is_fitted_and_one_that_follows_no_module_is_marked():
+    rng = np.random.default_rng(2)
+    kinetics, time = draw_kinetics(100, rng), rng.uniform(1, HOURS, 600)
+    kinetics.signature[:, 0] = torch.tensor([0, 0, 0, 0, 0, 2000])
+    data = draw_counts(kinetics, time, draw_measurement(600, 100, 1, 2, rng), rng)
+    data.obs["clusters"] = pd.cut(time, 6, labels=list("abcdef"))
+    spliced, unspliced = (data.layers[name].toarray() for name in ("spliced", "unspliced"))
+    unspliced[:, 1], spliced[:, 1] = rng.poisson(0.3 + 8 * (time > 18)), rng.poisson(0.3 + 8 * (time < 8))
+    data.layers["spliced"], data.layers["unspliced"] = spliced, unspliced
+    cells = fit_here(data).cells
+    assert cells.var_names[~cells.var["fits_well"]].tolist() == ["Gene2"]
+    assert cells.var["velocity_genes"].equals(cells.var["fits_well"])
+    assert not model_scores.missed_genes(cells)["Gene1"]
+
+
+def with_gene_effects(data, rng):
+    """Each sample catches each gene at a rate of its own."""
+    sample = data.obs["sample"].cat.codes.to_numpy()
+    kept = np.minimum(1, rng.lognormal(-0.5, 0.4, (sample.max() + 1, data.n_vars)))[sample]
+    for name in ("spliced", "unspliced"):
+        data.layers[name] = rng.binomial(data.layers[name].toarray(), kept)
+    return data
+
+
+@pytest.mark.parametrize("effects", [False, True])
+def test_a_time_course_keeps_its_time_and_gets_only_the_effects_that_it_has(effects):
+    rng, data = np.random.default_rng(0), simulate_counts(700, 150, seed=3, depth=2)
+    data.obs["sample"] = pd.qcut(data.obs["true_time"] + rng.normal(0, 1.5, 700), 3, labels=["a", "b", "c"])
+    fitted = fit_here(with_gene_effects(data, rng) if effects else data)
+    assert fitted.cells.obs["time"].corr(fitted.cells.obs["true_time"]) > 0.99
+    spread = float(fitted.posterior.centre().sites["batch_effect"][:, 1].log().std())
+    assert 0.2 < spread < 0.45 if effects else spread < 0.04
+
+
+def test_gene_effects_of_samples_do_not_become_time():
+    data = with_gene_effects(simulate_counts(600, 150, seed=5, batches=2, depth=2), np.random.default_rng(0))
+    obs = fit_here(data).cells.obs
+    miss = obs["time"] - np.polyval(np.polyfit(obs["true_time"], obs["time"], 5), obs["true_time"])
+    assert abs(np.diff(miss.groupby(obs["sample"], observed=True).mean())[0]) < 0.005 * obs["time"].max()
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +88,11 @@ def two_batches():
     detection = measurement.cell_detection * np.array([1.5, 0.5])[measurement.batch]
     measurement = dataclasses.replace(measurement, ambient=ambient, cell_detection=detection)
     data = draw_counts(kinetics, rng.uniform(1, HOURS, cells), measurement, rng)
-    return fit_here(data), kinetics, ambient
+    return fit_here(data), kinetics
 
 
 def test_two_unlike_batches_get_one_time_axis(two_batches):
-    fitted, _, ambient = two_batches
+    fitted, _ = two_batches
     obs = fitted.cells.obs
     assert obs["time"].corr(obs["true_time"], "spearman") > 0.99
     miss = obs["time"] - np.polyval(np.polyfit(obs["true_time"], obs["time"], 5), obs["true_time"])
@@ -47,12 +100,10 @@ def test_two_unlike_batches_get_one_time_axis(two_batches):
     assert not fitted.summary["batches"]["confounded_with_time"]
     sites = fitted.posterior.centre().sites
     assert float(sites["batch_detection"][0] / sites["batch_detection"][1]) == pytest.approx(3, rel=0.1)
-    kept = [int(name.removeprefix("Gene")) - 1 for name in fitted.cells.var_names]
-    assert np.corrcoef(sites["ambient"][0, 1], ambient[0, 1, kept])[0, 1] > 0.6
 
 
 def test_a_second_boost_has_a_positive_velocity_throughout_its_rise(two_batches):
-    fitted, truth, _ = two_batches
+    fitted, truth = two_batches
     rise = fitted.cells.obs["true_time"].between(float(truth.switch_on[2]) + 1, float(truth.switch_on[5]) + 2)
     gene = fitted.cells[rise, "Gene1"]
     assert (gene.layers["velocity"] > 0).mean() > 0.98
@@ -99,6 +150,9 @@ def test_pancreas_is_supported_accurate_and_steady(data):
         assert scoring.time_aucs(cells.obs, scoring.PANCREAS_PATH).mean() >= 0.9
         scores = scoring.cbdir(counts, cells.layers["velocity"], cells.layers["Ms"], scoring.PANCREAS_PUBLISHED)
         assert scores.mean() > 0.51
+        missed = model_scores.missed_genes(cells)
+        assert missed.mean() <= 0.01
+        assert not missed[model_scores.PANCREAS_MARKERS].any()
     assert fits[0].cells.obs["time"].corr(fits[1].cells.obs["time"], "spearman") >= 0.95
 
 

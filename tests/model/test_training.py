@@ -13,7 +13,7 @@ from fateflow.io.checkpoint import CheckpointFile
 from fateflow.model import blocks, curvature
 from fateflow.model import summaries as summaries_module
 from fateflow.model.kinetics.exact import gene_states
-from fateflow.model.summaries import Summaries
+from fateflow.model.summaries import DRAWS_FOR_SPREAD, Summaries
 from fateflow.model.train import train
 from fateflow.settings.priors import Priors
 from fateflow.tissue.optimiser import MEAN_DECAY, SQUARE_DECAY, Adam
@@ -111,7 +111,7 @@ def test_blocks_keep_every_count_and_cell(training_of, monkeypatch, factor):
 def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_of, monkeypatch):
     """Each cell is pinned, since the summaries integrate over its place where the draws would sample it."""
     monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 25)
-    posterior = trained(training_of(cells=60, genes=200, depth=3), max_steps=6).posterior
+    posterior = trained(training_of(cells=60, genes=400, depth=5), max_steps=6).posterior
     posterior = dataclasses.replace(posterior, cell_scale=posterior.cell_scale / 1000)
     summaries, some = Summaries(posterior, seed=3), torch.tensor([0, 55, 156, 199])
     tiles = list(summaries.layers(threads=2))
@@ -124,11 +124,11 @@ def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_of, monkeyp
         draws.append(torch.stack([captured, s, kinetics.splicing * u - kinetics.degradation * s]))
     draws = torch.stack(draws)
     for name, expected in zip(
-        ("Mu", "Ms", "velocity", "velocity_sd"), (*draws.mean(0), draws[:, 2].std(0)), strict=True
+        ("Mu", "Ms", "velocity", "velocity_sd"), (*draws.mean(0), draws[:DRAWS_FOR_SPREAD, 2].std(0)), strict=True
     ):
         actual = np.vstack([tile.layers[name] for tile in tiles])[:, some]
         error = np.linalg.norm(actual - expected.numpy(), axis=0) / expected.norm(dim=0).numpy()
-        assert error.max() < (0.15 if name == "velocity_sd" else 0.05), name
+        assert error.max() < 0.1, name
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

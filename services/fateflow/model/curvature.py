@@ -42,9 +42,11 @@ def timing(sites: Sites, places: Places) -> Tensor:
     return torch.cat([switch_on, switch_off - switch_on, speeds, knots, sites["detection_warp"]], dim=-1)
 
 
-def runs_of_genes(estimate: Estimate, values_per_gene: int) -> list[slice]:
-    at_once = VALUES_AT_ONCE.get(estimate.genes.device.type, VALUES_AT_ONCE["cuda"])
-    return chunks(len(estimate.genes), max(1, at_once // values_per_gene))
+def runs_of_genes(census: Census, columns: int = 0) -> list[slice]:
+    """So many genes at a time that `columns` of a Jacobian, and some arrays by batch, stay in the cache."""
+    (genes, layers, batches, places), device = census.counts.shape, census.counts.device
+    at_once = VALUES_AT_ONCE.get(device.type, VALUES_AT_ONCE["cuda"])
+    return chunks(genes, max(1, at_once // (layers * places * (columns + 8 * batches))))
 
 
 def odds_of(estimate: Estimate, expression: Tensor, detection: Tensor, genes: slice) -> tuple[Tensor, Tensor]:
@@ -55,62 +57,83 @@ def odds_of(estimate: Estimate, expression: Tensor, detection: Tensor, genes: sl
     return (present * detection).mul_(gain[..., None]), present
 
 
-def information(estimate: Estimate, census: Census, places: Places, hierarchy: Hierarchy, threads: int) -> Information:
-    sites, modules = estimate.sites(places.tree), places.tree.modules
-    hours, own = places.hours(sites), modules + len(GENE_RATES)
+def information(
+    estimate: Estimate, census: Census, places: Places, hierarchy: Hierarchy, threads: int, with_timing: bool
+) -> Information:
+    """Without the timing, which is most of the cost, its columns are left out."""
+    sites, modules, own = estimate.sites(places.tree), places.tree.modules, estimate.genes.shape[1]
+    hours = places.hours(sites)
     edges = lag_edges(hours)
     activity = past_activity(kinetics_of(sites, places.tree), hours, places.paths, edges, slopes=True)
-    rates = estimate.genes[:, modules:].double()
-    nudged = (rates + NUDGE * torch.eye(3, device=rates.device)[[2, 0, 1], None] * rates.new_tensor([1, 1, 0])).exp()
-    kept = captured_memory(*nudged.flatten(0, 1).T, edges).unflatten(0, (3, -1))
-    kept = without_dust(torch.cat([kept[:1], (kept[1:] - kept[0]) / NUDGE]))  # and by splicing and by degradation
-    likeness, offsets = estimate.batch_likeness.exp()[:, None], hierarchy.batch_offsets(estimate)
-    columns = own + 6 * modules + 3
+    kept, offsets = _memory_and_slopes(estimate.genes[:, modules:], edges), hierarchy.batch_offsets(estimate)
+    theta, likeness = dispersion_of(estimate.count_cv.exp()), estimate.batch_likeness.exp()[:, None]
+    columns = own + with_timing * (6 * modules + 2) + 1
 
     def of_run(genes: slice) -> tuple[Tensor, ...]:
-        signature, count = sites["signature"][:, genes], genes.stop - genes.start
-        jacobian = kept.new_empty((columns, count, 2, len(places)))  # of the expression
-        by_signature, by_rates, by_timing, by_knots, by_detection, residual = jacobian.split(
-            [modules, len(GENE_RATES), 4 * modules, modules + 1, modules + 1, 1]
+        jacobian = kept.new_empty((columns, genes.stop - genes.start, 2, len(places)))  # of the expression
+        expression = _fill(
+            jacobian, sites["signature"][:, genes], kept[:, genes], activity if with_timing else activity[:1]
         )
-        weighted = (signature[:, :, None, None] * kept[0, genes]).flatten(1, 2)
-        for part, slopes in zip((by_signature, *by_timing.split(modules)), activity, strict=True):
-            torch.bmm(weighted, slopes, out=part.flatten(1, 2))
-        weighted = signature.T[:, None, :, None] * kept[1:, genes, :, None]
-        torch.mm(weighted.flatten(3).flatten(0, 2), activity[0].flatten(0, 1), out=by_rates[:2].flatten(0, 2))
-        expression = by_signature.sum(0)
-        by_rates[2, :, 0], by_rates[2, :, 1] = expression[:, 0], 0
-
         odds, present = odds_of(estimate, expression, census.detection, genes)
-        expected = odds * census.cells * dispersion_of(estimate.count_cv[genes].exp())[:, :, None, None]
+        expected = odds * census.cells * theta[genes, :, None, None]
         damping = odds.add_(1).reciprocal_()
         score, weight = (census.counts[genes] - expected).mul_(damping), expected.mul_(damping)  # by the log mean
         per_molecule = weight / present
         total_weight = (per_molecule / present).sum(2)
-        torch.mul(-places.knot_weights[:, None, None], by_timing[:modules].sum(0), out=by_knots)
-        torch.mul(places.knot_weights[:, None, None], per_molecule.sum(2) / total_weight, out=by_detection)
-        torch.div((score / present).sum(2), total_weight, out=residual[0])
+        torch.div((score / present).sum(2), total_weight, out=jacobian[-1])  # The residual, which gives the gradient.
+        if with_timing:
+            knots, (by_time, by_detection) = (
+                places.knot_weights[:, None, None],
+                jacobian[own + 4 * modules : -1].chunk(2),
+            )
+            torch.mul(-knots, jacobian[own : own + modules].sum(0), out=by_time)  # as if all modules started earlier
+            torch.mul(knots, per_molecule.sum(2) / total_weight, out=by_detection)
 
         # The log mean changes by 1 with the batch's effect, and by its share with the ambient RNA.
         share = estimate.by_batch[genes, :, :, AMBIENT, None].exp() / present
         cross = torch.stack([per_molecule, per_molecule * share], dim=3).flatten(2, 3).flatten(0, 1)
-        cross = (cross @ jacobian.flatten(1, 2).permute(1, 2, 0)).view(count, 2, -1, 2, columns)
+        cross = (cross @ jacobian.flatten(1, 2).permute(1, 2, 0)).view(len(share), 2, -1, 2, columns)
         cross[..., -1] = torch.stack([score.sum(3), (score * share).sum(3)], dim=3) - likeness * offsets[genes]
-        mixed = weight * share
-        first, both = weight.sum(3) + likeness[..., EFFECT], mixed.sum(3)
-        second = (mixed * share).sum(3) + likeness[..., AMBIENT]
-        inverse = torch.stack([second, -both, -both, first], dim=3) / (first * second - both**2)[..., None]
+        inverse = _batch_covariance(weight, share, likeness)
         response = inverse[..., ::2, None] * cross[..., :1, :] + inverse[..., 1::2, None] * cross[..., 1:, :]
 
         jacobian *= total_weight.sqrt_()
         by_gene, flat = jacobian.flatten(2).transpose(0, 1), jacobian[own:].flatten(1)
         left, right = cross.flatten(1, 3), response.flatten(1, 3)
         top = (by_gene[:, :own] @ by_gene.mT).baddbmm_(left[..., :own].mT, right, alpha=-1)
-        bottom = (flat[:-1] @ flat.T).addmm_(
-            left[..., own:-1].flatten(0, 1).T, right[..., own:].flatten(0, 1), alpha=-1
-        )
+        bottom = flat[:-1] @ flat.T - left[..., own:-1].flatten(0, 1).T @ right[..., own:].flatten(0, 1)
         return top, bottom[None], torch.cat([response[..., :own], response[..., -1:]], dim=-1), inverse[..., ::3]
 
-    runs = runs_of_genes(estimate, 2 * len(places) * (columns + 8 * hierarchy.batches))
-    genes, shared, *by_batch = map(torch.cat, zip(*map_in_threads(of_run, runs, threads), strict=True))
+    found = zip(*map_in_threads(of_run, runs_of_genes(census, columns), threads), strict=True)
+    genes, shared, *by_batch = map(torch.cat, found)
     return Information(genes, shared.sum(0, dtype=torch.float64), *by_batch)
+
+
+def _memory_and_slopes(log_rates: Tensor, edges: Tensor) -> Tensor:
+    """(3, genes, 2, bins) the `captured_memory`, and its derivatives by log splicing and by log degradation."""
+    nudges = log_rates.new_tensor([[0, 0, 0], [NUDGE, 0, 0], [0, NUDGE, 0]], dtype=torch.float64)
+    splicing, degradation, capture = (log_rates + nudges[:, None]).exp().flatten(0, 1).T
+    kept = captured_memory(splicing, degradation, capture, edges).unflatten(0, (3, -1))
+    return without_dust(torch.cat([kept[:1], (kept[1:] - kept[0]) / NUDGE]))
+
+
+def _fill(jacobian: Tensor, signature: Tensor, kept: Tensor, activity: Tensor) -> Tensor:
+    """Write the columns of the genes' vectors, and of each of the activity's slopes. Returns the expression itself."""
+    modules, rates = len(signature), len(GENE_RATES)
+    weighted = (signature[:, :, None, None] * kept[0]).flatten(1, 2)
+    parts = jacobian[:modules], *jacobian[modules + rates :].split(modules)
+    for part, slopes in zip(parts, activity, strict=False):
+        torch.bmm(weighted, slopes, out=part.flatten(1, 2))
+    weighted = (signature.T[:, None, :, None] * kept[1:, :, :, None]).flatten(3).flatten(0, 2)
+    torch.mm(weighted, activity[0].flatten(0, 1), out=jacobian[modules : modules + 2].flatten(0, 2))
+    expression, by_capture = jacobian[:modules].sum(0), jacobian[modules + 2]
+    by_capture[:, 0], by_capture[:, 1] = expression[:, 0], 0
+    return expression
+
+
+def _batch_covariance(weight: Tensor, share: Tensor, likeness: Tensor) -> Tensor:
+    """(genes, 2, batches, 4) the inverse of the 2 x 2 precision of a batch's effect and its ambient RNA."""
+    mixed = weight * share
+    first, both = weight.sum(3) + likeness[..., EFFECT], mixed.sum(3)
+    second = (mixed * share).sum(3) + likeness[..., AMBIENT]
+    return torch.stack([second, -both, -both, first], dim=3) / (first * second - both**2)[..., None]

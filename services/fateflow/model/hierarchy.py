@@ -121,17 +121,20 @@ class Hierarchy:
         genes[:, self.modules : self.modules + 2] -= shift
         return replace(estimate, shared=estimate.shared + shift * slower, genes=genes)
 
-    def learned(
-        self, estimate: Estimate, rate_variance: Tensor, batch_variance: Tensor, shared_variance: Tensor
-    ) -> Estimate:
-        """The variances are the posterior's: (genes, 3), (genes, 2, batches, 2), and the shared vector's covariance."""
-        fixed = _fixed(rate_variance, estimate.rate_likeness)
-        rate_likeness = _likeness(self.rate_offsets(estimate).square().sum(0), fixed.sum(0), *self.rate_likeness)
+    def with_learned_rates(self, estimate: Estimate, variance: Tensor) -> Estimate:
+        """`variance` (genes, 3) is the posterior's."""
+        squares, fixed = self.rate_offsets(estimate).square().sum(0), _fixed(variance, estimate.rate_likeness).sum(0)
+        return replace(estimate, rate_likeness=_likeness(squares, fixed, *self.rate_likeness))
 
+    def with_learned_speeds(self, estimate: Estimate, factor: Tensor) -> Estimate:
+        """`factor` is that of the shared vector's covariance."""
         speeds = self.rows["module_speed"] - self.rows["switch_speed"][:, None]
-        fixed = _fixed((shared_variance @ speeds * speeds).sum(0), estimate.speed_likeness)
-        speed_likeness = _likeness((estimate.shared @ speeds).square().sum(), fixed.sum(), *self.speed_likeness)
+        fixed = _fixed((factor.T @ speeds).square().sum(0), estimate.speed_likeness).sum()
+        likeness = _likeness((estimate.shared @ speeds).square().sum(), fixed, *self.speed_likeness)
+        return replace(estimate, speed_likeness=likeness.float())
 
+    def with_learned_batches(self, estimate: Estimate, batch_variance: Tensor) -> Estimate:
+        """`batch_variance` (genes, 2, batches, 2) is the posterior's."""
         offsets, fixed = self.batch_offsets(estimate), _fixed(batch_variance, estimate.batch_likeness[:, None])
         shift = offsets.mean(0)
         # Ambient RNA is mostly fixed by its prior, so its level would creep. It takes a Newton step on the evidence.
@@ -155,23 +158,8 @@ class Hierarchy:
             by_batch=by_batch,
             batch_centre=batch_centre,
             batch_detection=estimate.batch_detection + common,
-            rate_likeness=rate_likeness,
-            speed_likeness=speed_likeness.float(),
             batch_likeness=batch_likeness,
         )
-
-    def dispersed(self, estimate: Estimate, slope: Tensor, bend: Tensor) -> tuple[Estimate, Tensor]:
-        """A Newton step on each log `count_cv`, from the likelihood's derivatives by theta, and the posterior's sd."""
-        # `theta` is the part of the dispersion that is above its floor.
-        theta, pull = (-2 * estimate.count_cv.double()).exp(), (estimate.count_cv + estimate.count_evenness).exp()
-        gradient = -2 * theta * slope + 1 - pull
-        # Where the counts look like Poisson's, the prior's slope of 1 meets a likelihood that falls with cv^2.
-        curvature = torch.maximum(-4 * theta * (theta * bend + slope) + pull, gradient.abs() + 1)
-        count_cv = estimate.count_cv + (gradient / curvature).float()
-        priors = self.priors
-        rate = priors.count_evenness_shape / priors.count_evenness + count_cv.exp().sum(0)
-        evenness = ((priors.count_evenness_shape + len(count_cv)) / rate).log()
-        return replace(estimate, count_cv=count_cv, count_evenness=evenness), curvature.rsqrt().float()
 
 
 def _fixed(variance: Tensor, log_likeness: Tensor) -> Tensor:

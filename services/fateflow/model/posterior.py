@@ -45,7 +45,7 @@ class Posterior:
     """A normal over the coordinates of `coordinates.py`, and one for each cell.
 
     For standard normal z and z_g, the shared vector is off its `loc` by `factors["shared"] @ z`, and the vector of gene
-    g by `factors["gene"][g] @ z_g + factors["response"][g] @ z`. The sites in `scale` vary on their own.
+    g by `factors["gene"][g] @ z_g + factors["response"][g] @ z`. Those in `scale` also vary on their own.
     """
 
     format_version: ClassVar[int] = 2
@@ -75,8 +75,9 @@ class Posterior:
             if self.factors:
                 shared, gene, response = (self.factors[name] for name in ("shared", "gene", "response"))
                 common = noise(len(shared))
-                shifts |= SharedVector(self.tree.modules).unpack(shared @ common)
-                shifts |= unpack_genes((gene * noise(len(gene), 1, gene.shape[1])).sum(2) + response @ common)
+                joint = SharedVector(self.tree.modules).unpack(shared @ common)
+                joint |= unpack_genes((gene * noise(len(gene), 1, gene.shape[2])).sum(2) + response @ common)
+                shifts |= {name: shift + shifts.get(name, 0) for name, shift in joint.items()}
             cells = self.cell_loc + self.cell_scale * noise(*self.cell_loc.shape)
             yield self._at({name: loc + shifts.get(name, 0) for name, loc in self.loc.items()}, cells)
 

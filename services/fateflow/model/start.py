@@ -2,13 +2,10 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fateflow.lineage.layout import Layout
-from fateflow.model.blocks import Minibatches
-from fateflow.model.census import Census, Leash
+from fateflow.model.census import Census
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
 from fateflow.model.hierarchy import NO_EFFECT, Hierarchy
 from fateflow.model.places import Places
@@ -16,32 +13,12 @@ from fateflow.model.places import Places
 HOURS_PER_MODULE = 3.0  # Long enough, at rates near 1/h, for a module to leave its mark on the spliced counts.
 # Looser than they will end, so that the first steps show how much genes and batches differ.
 CAPTURE_LIKENESS, BATCH_LIKENESS = 10.0, 10.0
-LEASH, LEASH_SOFTNESS = 1.0, 0.1  # in modules
 JITTER = 0.05  # The sd by which a seed moves each coordinate of a gene.
 
 
-def leash_of(layout: Layout, places: Places) -> Leash:
-    progress = places.progress.view(-1, places.per_module).cpu().numpy()[layout.module]
-    place = layout.module * places.per_module + np.abs(progress - layout.progress[:, None]).argmin(1)
-    beyond = ((places.distances() - LEASH) / LEASH_SOFTNESS).clamp(0, 1e3)
-    return Leash(torch.from_numpy(place).long().to(beyond.device), -beyond.square() / 2)
-
-
-def starting_census(cells: Minibatches, place: Tensor, places: Places, batches: int) -> tuple[Census, Tensor]:
-    """Each cell at its `place`, and (batches,) the log depth of each batch."""
-    device, genes = place.device, cells.blocks[0].counts.shape[1]
-    counts = torch.zeros((batches, len(places), genes, 2), device=device)
-    members = torch.full((batches, len(places)), 1e-6, device=device)
-    for block in cells.blocks:
-        at = place[block.cells]
-        counts[block.batch].index_add_(0, at, block.counts.to(device).float())
-        members[block.batch] += at.bincount(minlength=len(places))
-    depth = (counts.sum((1, 2, 3)) + 1) / (members.sum(1) + 1)
-    return Census(counts.permute(2, 3, 0, 1).contiguous(), members, torch.ones_like(members)), depth.log()
-
-
-def starting_estimate(census: Census, log_depth: Tensor, places: Places, hierarchy: Hierarchy, seed: int) -> Estimate:
+def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed: int) -> Estimate:
     """Each module starts with the mean counts of its stretch of the layout."""
+    log_depth = ((census.counts.sum((0, 1, 3)) + 1) / (census.cells.sum(1) + 1)).log()
     priors, modules, batches, new = hierarchy.priors, hierarchy.modules, hierarchy.batches, log_depth.new_tensor
     batch_detection = log_depth - log_depth.max() + math.log(hierarchy.usual_detection)
     counts = census.counts.sum(2).unflatten(2, (modules, -1)).sum(3)  # (genes, 2, M)

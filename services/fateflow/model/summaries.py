@@ -18,13 +18,14 @@ from torch import Tensor
 from fateflow.core.counts import LAYERS, chunks
 from fateflow.core.threads import map_in_threads
 from fateflow.model.kinetics.exact import Kinetics
-from fateflow.model.kinetics.lags import lag_edges, levels, memory, past_activity, without_dust
+from fateflow.model.kinetics.lags import lag_edges, memory, past_activity, without_dust
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.posterior import Posterior, on_one_scale
 
-ROWS_PER_MODULE = 12
+ROWS_PER_MODULE = 10
 FURTHEST = 4  # Modules before the start or past the end of a lineage, beyond which cells share the last row.
-CELLS_PER_TILE, DRAWS_PER_TASK = 2048, 25
+CELLS_PER_TILE, GENES_PER_TASK = 2048, 64
+DRAWS_FOR_SPREAD = 40  # Of the velocity. Each costs as much as all the means together.
 INTERVAL = (0.05, 0.95)
 
 
@@ -103,25 +104,34 @@ class Summaries:
     @cached_property
     @one_torch_thread()
     def moments(self) -> Tensor:
-        """(4, rows, genes) the means over the draws of unspliced, spliced, velocity and its square."""
-        edges = lag_edges(self.row_times)
+        """(4, rows, genes) the means over the draws of unspliced, spliced, velocity and its square.
 
-        def total(draws: slice) -> Tensor:
-            sums = torch.zeros(4, self.gene_detection.shape[1], len(self.rows.module))
-            parts = self.kinetics[draws], self.row_times[draws], self.relative_capture[draws]
-            for kinetics, hours, capture in zip(*parts, strict=True):
-                remembered = without_dust(memory(kinetics.splicing, kinetics.degradation, edges))
-                activity = past_activity(kinetics, hours, self.rows.paths, edges)
-                made, spliced = levels(without_dust(kinetics.signature.T), remembered, activity).unbind(1)
-                velocity = (made - spliced).mul_(kinetics.degradation[:, None])
-                sums[0].addcmul_(made, (capture * kinetics.degradation / kinetics.splicing)[:, None])
-                sums[1] += spliced
-                sums[2] += velocity
-                sums[3].addcmul_(velocity, velocity)
-            return sums
+        The means are linear in the genes' signatures times their memory, so that product is averaged first.
+        """
+        edges, some = lag_edges(self.row_times), slice(0, DRAWS_FOR_SPREAD)
+        timed = zip(self.kinetics[some], self.row_times[some], strict=True)
+        activities = torch.stack([past_activity(kinetics, hours, self.rows.paths, edges) for kinetics, hours in timed])
+        activities = activities.flatten(1, 2)  # (draws, M * bins, rows)
+        usual, signatures = activities.mean(0), without_dust(self._stacked("signature")).permute(2, 1, 0)
+        splicing, degradation, capture = (
+            self._stacked("splicing").T,
+            self._stacked("degradation").T,
+            self.relative_capture.T,
+        )
 
-        sums = map_in_threads(total, chunks(len(self.kinetics), DRAWS_PER_TASK), self.threads)
-        return (torch.stack(sums).sum(0) / len(self.kinetics)).mT
+        def of_run(genes: slice) -> Tensor:
+            beta, gamma, signature = splicing[genes], degradation[genes], signatures[genes].contiguous()
+            made, spliced = memory(beta.flatten(), gamma.flatten(), edges).unflatten(0, beta.shape).unbind(2)
+            layers = made * (capture[genes] * gamma / beta)[..., None], spliced, (made - spliced) * gamma[..., None]
+            kept = without_dust(torch.stack(layers))  # (3, genes, draws, bins)
+            means = (signature @ kept).flatten(2) @ usual / beta.shape[1]
+            drawn = signature.permute(2, 0, 1)[some, :, :, None] * kept[2].transpose(0, 1)[some, :, None]
+            velocities = drawn.flatten(2) @ activities
+            variance = (velocities - velocities.mean(0)).square_().sum(0) / (len(velocities) - 1)
+            return torch.cat([means, (variance + means[2].square())[None]])
+
+        runs = chunks(len(splicing), GENES_PER_TASK)
+        return torch.cat(map_in_threads(of_run, runs, self.threads), dim=1).mT
 
     def modules(self) -> pd.DataFrame:
         tree = self.posterior.tree
@@ -146,11 +156,11 @@ class Summaries:
 
     def layers(self, threads: int) -> Iterator[Tile]:
         """Posterior means of the molecules and the velocity, which is worked out in each draw, and its sd."""
-        (draws, cells), moments = self.times.shape, self.moments
+        cells, moments = self.times.shape[1], self.moments
 
         def tile(some: slice) -> Tile:
             unspliced, spliced, velocity, square = self.rows.weights(some) @ moments
-            sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).mul_(draws / (draws - 1)).sqrt_()
+            sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).sqrt_()
             layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
             return Tile(some, slice(0, moments.shape[2]), {name: values.numpy() for name, values in layers.items()})
 
