@@ -139,7 +139,7 @@ def test_no_normal_has_a_much_better_elbo_than_the_trainers(settled):
 
 @pytest.mark.slow
 def test_the_intervals_of_genes_are_those_of_nuts(settled):
-    """Given all else, for twelve genes. NUTS runs in the trainer's whitened coordinates, which only makes it quicker."""
+    """Given all else, for twelve genes. NUTS runs in the trainer's whitened coordinates, which only speeds it."""
     (trainer, posterior), genes = settled, torch.arange(12)
     model, sites = model_at_centre(trainer, posterior, genes)
     mode, factor = trainer.estimate.genes[genes], posterior.factors["gene"][genes]

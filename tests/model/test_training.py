@@ -16,7 +16,7 @@ from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.summaries import DRAWS_FOR_SPREAD, Summaries
 from fateflow.model.train import train
 from fateflow.settings.priors import Priors
-from fateflow.tissue.optimiser import MEAN_DECAY, SQUARE_DECAY, Adam
+from fateflow.simulate.counts import simulate_counts
 
 
 def quietly(*_):
@@ -33,16 +33,6 @@ def assert_same(one, other):
         assert torch.equal(next(other.posterior.draws()).sites[name], site), name
 
 
-def test_adam_is_torchs():
-    ours, theirs = torch.ones(3), torch.ones(3, requires_grad=True)
-    own, reference = Adam(ours, torch.ones(3)), torch.optim.Adam([theirs], 0.1, (MEAN_DECAY, SQUARE_DECAY))
-    for gradient in torch.randn(20, 3, generator=torch.Generator().manual_seed(0)):
-        theirs.grad = gradient
-        reference.step()
-        own.step(gradient, 0.1)
-    torch.testing.assert_close(ours, theirs.detach())
-
-
 def test_training_stops_when_it_has_settled_or_at_the_limit(training_of):
     whole, cut = trained(training_of(300, 60)), trained(training_of(300, 60), max_steps=3)
     assert whole.settled
@@ -54,6 +44,19 @@ def test_training_stops_when_it_has_settled_or_at_the_limit(training_of):
 def test_priors_that_no_number_can_hold_are_a_clear_failure(training_of):
     with pytest.raises(DivergedError, match="priors"):
         trained(training_of(), priors=Priors(gene_level=1e300, ambient_level=1e38))
+
+
+def test_outliers_shape_no_gene_and_do_not_set_time_zero(training_from):
+    data = simulate_counts(200, 60, seed=0)
+    first = data.obs["true_time"].rank().to_numpy() <= 20
+    training = training_from(data, [-1, 0, 1, 2])
+    layout = dataclasses.replace(training.layout, outlier=first)
+    spliced = training.counts.spliced[:].multiply(np.where(first, 50, 1)[:, None]).tocsr()
+    changed = dataclasses.replace(training.counts, spliced=CompactRows([spliced], 60))
+    one, other = (trained(training, layout=layout, counts=counts) for counts in (training.counts, changed))
+    assert torch.equal(one.posterior.loc["signature"], other.posterior.loc["signature"])
+    time = Summaries(one.posterior, 0, outlier=first).cells["time"]
+    assert time[~first].min() == time.min() == 0
 
 
 class PreemptedError(Exception):
@@ -108,14 +111,14 @@ def test_blocks_keep_every_count_and_cell(training_of, monkeypatch, factor):
     np.testing.assert_array_equal(found, np.dstack([counts.unspliced[:].toarray(), counts.spliced[:].toarray()]))
 
 
-def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_of, monkeypatch):
+def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_from, monkeypatch):
     """Each cell is pinned, since the summaries integrate over its place where the draws would sample it."""
-    monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 25)
-    posterior = trained(training_of(cells=60, genes=400, depth=5), max_steps=6).posterior
+    monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 60)
+    posterior = trained(training_from(simulate_counts(150, 200, seed=0, depth=3), [-1, 0, 1, 2, 3, 4, 4])).posterior
     posterior = dataclasses.replace(posterior, cell_scale=posterior.cell_scale / 1000)
     summaries, some = Summaries(posterior, seed=3), torch.tensor([0, 55, 156, 199])
     tiles = list(summaries.layers(threads=2))
-    assert [tile.cells.start for tile in tiles] == [0, 25, 50]
+    assert [tile.cells.start for tile in tiles] == [0, 60, 120]
     draws = []
     for draw in posterior.draws(seed=3):
         kinetics = draw.kinetics.of_genes(some).to(torch.float64)

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from fateflow.core.counts import Counts, chunks, group_sums
 from fateflow.model.one_thread import one_torch_thread
+from fateflow.model.sites import Sites
 from fateflow.model.summaries import Summaries
 
 WORST_GOOD_ERROR = 1.5  # times too many or too few
@@ -19,25 +21,16 @@ LEAST_CELLS = 10  # A stretch with fewer is never taken for a gene's highest.
 @one_torch_thread()
 def check_genes(summaries: Summaries, counts: Counts) -> pd.DataFrame:
     """The cells are pooled by the module in whose stretch they lie, so the check needs no labels."""
-    posterior = summaries.posterior
-    sites, tree = posterior.centre().sites, posterior.tree
-    stretch, detection = tree.module_at(posterior.cell_loc[0], posterior.lineage), sites["cell_detection"]
-    pool = posterior.batch * tree.modules + stretch
-    exposure = torch.zeros(counts.batches * tree.modules, len(summaries.rows.module))
-    for cells in chunks(counts.cells):
-        exposure.index_add_(0, pool[cells], summaries.rows.weights(cells) * detection[cells, None])
-    molecules = summaries.moments[:2] * summaries.gene_detection[:, None]
-    ambient = sites["ambient"] * sites["capture"]
-    expected = torch.zeros(2, tree.modules, counts.genes)
-    for batch, own in enumerate(exposure.split(tree.modules)):
-        expected += (own @ molecules + own.sum(1, keepdim=True) * ambient[batch, :, None]) * sites["batch_effect"][
-            batch, :, None
-        ]
-    seen = np.stack([group_sums(layer, stretch.numpy(), tree.modules) for layer in (counts.unspliced, counts.spliced)])
-    members = stretch.bincount(minlength=tree.modules).numpy()
-    size = np.where(members >= min(LEAST_CELLS, members.max()), np.bincount(stretch, detection, tree.modules), np.inf)
-    highest = (np.maximum(seen, expected.numpy()) / size[:, None]).argmax(1, keepdims=True)
-    error = fold_beyond_noise(*(np.take_along_axis(part, highest, 1) for part in (seen, expected.numpy()))).max((0, 1))
+    posterior, modules = summaries.posterior, summaries.posterior.tree.modules
+    sites, stretch = posterior.centre().sites, posterior.tree.module_at(posterior.cell_loc[0], posterior.lineage)
+    detection = sites["cell_detection"] * summaries.on_tree
+    expected = _expected_counts(summaries, sites, stretch, detection)
+    pool = torch.where(summaries.on_tree, stretch, modules).numpy()  # Outliers go to a pool that is left out.
+    seen = np.stack([group_sums(layer, pool, modules + 1)[:-1] for layer in (counts.unspliced, counts.spliced)])
+    members = np.bincount(pool, minlength=modules)[:modules]
+    size = np.where(members >= min(LEAST_CELLS, members.max()), np.bincount(stretch, detection, modules), np.inf)
+    highest = (np.maximum(seen, expected) / size[:, None]).argmax(1, keepdims=True)
+    error = fold_beyond_noise(*(np.take_along_axis(part, highest, 1) for part in (seen, expected))).max((0, 1))
     fits = error < WORST_GOOD_ERROR
     return pd.DataFrame({"fit_error": error.astype(np.float32), "fits_well": fits, "velocity_genes": fits})
 
@@ -55,3 +48,19 @@ def fold_beyond_noise(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """At least 1: the factor between the expected count and the nearest mean that could have given the one seen."""
     least, most = np.maximum(np.sqrt(seen) - NOISE, 0) ** 2, (np.sqrt(seen + 1) + NOISE) ** 2
     return np.maximum(1, np.maximum(least / np.maximum(expected, 1e-3), expected / most))
+
+
+def _expected_counts(summaries: Summaries, sites: Sites, stretch: Tensor, detection: Tensor) -> np.ndarray:
+    """(2, M, genes) in each module's stretch."""
+    modules, ambient = summaries.posterior.tree.modules, sites["ambient"] * sites["capture"]
+    pool, exposure = (
+        summaries.posterior.batch * modules + stretch,
+        torch.zeros(len(ambient) * modules, len(summaries.rows.module)),
+    )
+    for cells in chunks(len(pool)):
+        exposure.index_add_(0, pool[cells], summaries.rows.weights(cells) * detection[cells, None])
+    captured = summaries.moments[:2] * summaries.gene_detection[:, None]
+    expected = torch.zeros(2, modules, captured.shape[2])
+    for own, soup, effect in zip(exposure.split(modules), ambient, sites["batch_effect"], strict=True):
+        expected += (own @ captured + own.sum(1, keepdim=True) * soup[:, None]) * effect[:, None]
+    return expected.numpy()

@@ -52,7 +52,7 @@ class Results:
 
 def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: Listener) -> Results:
     settings, dataset = problem.settings, problem.dataset
-    summaries = Summaries(fit.posterior, settings.seed, settings.thread_count)
+    summaries = Summaries(fit.posterior, settings.seed, settings.thread_count, outlier=course.places[0] < 0)
     direction, batches = careful_verdict(problem, course, summaries.cells["time"].to_numpy())
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(

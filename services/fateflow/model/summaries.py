@@ -67,7 +67,9 @@ class Rows:
 
 class Summaries:
     @one_torch_thread()
-    def __init__(self, posterior: Posterior, seed: int, threads: int = 1) -> None:
+    def __init__(self, posterior: Posterior, seed: int, threads: int = 1, outlier: np.ndarray | None = None) -> None:
+        """An `outlier` lies on no lineage. It has a time, but does not set time zero."""
+        self.on_tree = torch.ones(len(posterior.batch), dtype=torch.bool) if outlier is None else torch.tensor(~outlier)
         self.posterior, self.threads, self.rows = posterior, threads, Rows(posterior)
         self.kinetics, times, row_times, sites = [], [], [], []
         for draw in posterior.draws(seed=seed):
@@ -77,7 +79,7 @@ class Summaries:
             measurement = draw.measurement
             sites.append(torch.stack([measurement.gene_detection, measurement.dispersion]))
         self.times, self.row_times = torch.stack(times), torch.stack(row_times)  # (draws, cells) and (draws, rows)
-        self.origin = float(self.times.mean(0).min())  # Reported times start at the earliest cell.
+        self.origin = float(self.times.mean(0)[self.on_tree].min())  # Reported times start at the earliest cell.
         self.gene_detection, self.dispersion = torch.stack(sites).log().mean(0).exp()
         # Unspliced RNA and its capture are far less certain than their product, which the two summaries keep.
         self.relative_capture = torch.stack(sites)[:, 0, 0] / self.gene_detection[0]
@@ -85,7 +87,8 @@ class Summaries:
     @cached_property
     def cells(self) -> pd.DataFrame:
         table = pd.DataFrame(_describe("time", on_one_scale(self.times) - self.origin))
-        table["time"] -= table["time"].min()  # Exactly 0, whatever the rounding.
+        table["time"] = (table["time"] - table["time"][self.on_tree.numpy()].min()).clip(lower=0)  # Exactly 0 at first.
+        table["time_q95"] = np.maximum(table["time_q95"], table["time"])
         table["lineage"] = pd.Categorical(self.posterior.lineage.numpy().astype(str))
         table["detection"] = self.posterior.centre().sites["cell_detection"].numpy()
         return table

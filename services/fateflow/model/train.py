@@ -105,9 +105,8 @@ class Trainer:
         self.training, self.threads = training, training.threads if device.type == "cpu" else 1
         self.tree = ModuleTree(layout.parents, device)
         self.places = Places(self.tree, TRAINING_PLACES)
-        self.cells = split_cells(
-            counts, np.flatnonzero(~getattr(layout, "outlier", np.zeros(counts.cells, bool))), device, training.threads
-        )
+        teachers = np.arange(counts.cells) if layout.outlier is None else np.flatnonzero(~layout.outlier)
+        self.cells = split_cells(counts, teachers, device, training.threads)
         self.leash = Leash.of(layout, self.places)
         self.laid_out = census_of_layout(self.cells, self.leash, counts.batches)
 
