@@ -13,7 +13,7 @@ from fateflow.io.checkpoint import CheckpointFile
 from fateflow.model import blocks, curvature
 from fateflow.model import summaries as summaries_module
 from fateflow.model.kinetics.exact import gene_states
-from fateflow.model.summaries import DRAWS_FOR_SPREAD, Summaries
+from fateflow.model.summaries import DRAWS_FOR_SPREAD, ROWS_PER_MODULE, Summaries
 from fateflow.model.train import train
 from fateflow.settings.priors import Priors
 from fateflow.simulate.counts import simulate_counts
@@ -112,10 +112,11 @@ def test_blocks_keep_every_count_and_cell(training_of, monkeypatch, factor):
 
 
 def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_from, monkeypatch):
-    """Each cell is pinned, since the summaries integrate over its place where the draws would sample it."""
+    """Each cell is pinned to a row, since the summaries integrate over its place where the draws would sample it."""
     monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 60)
     posterior = trained(training_from(simulate_counts(150, 200, seed=0, depth=3), [-1, 0, 1, 2, 3, 4, 4])).posterior
-    posterior = dataclasses.replace(posterior, cell_scale=posterior.cell_scale / 1000)
+    rows = (posterior.cell_loc * ROWS_PER_MODULE).round() / ROWS_PER_MODULE
+    posterior = dataclasses.replace(posterior, cell_loc=rows, cell_scale=posterior.cell_scale / 1000)
     summaries, some = Summaries(posterior, seed=3), torch.tensor([0, 55, 156, 199])
     tiles = list(summaries.layers(threads=2))
     assert [tile.cells.start for tile in tiles] == [0, 60, 120]

@@ -14,6 +14,7 @@ MOST_MODULES = 30
 # Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
 # the square root of the cells, within this range.
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 8), 36
+MODULES_IN_A_FATE = 2  # At least. With one, no gene could rise sharply and late, as hormones do.
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ def lay_out(
 
     longest = max(each.group.longest_weight for each in lineages)
     along = np.clip(np.sqrt(len(points) / CELLS_PER_SQUARED_MODULE), *MODULES_ALONG)
-    wanted = int(np.maximum((along * weights / longest).round(), 1).sum())
+    least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
+    needs = np.maximum(along * weights / longest, least)
+    wanted = int(needs.round().sum())
     if not modules and wanted > MOST_MODULES:
         listener.warn(f"The data suggest {wanted} modules, and the fit has {MOST_MODULES}. Set {option('modules')}.")
     modules = modules or min(wanted, MOST_MODULES)
@@ -47,7 +50,7 @@ def lay_out(
         place = modules * (before[stretch] + progress * weights[stretch]) / weights.sum()
         return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier)
 
-    counts = _apportion(modules, weights)
+    counts = _apportion(modules, needs)
     first, follows = np.cumsum(counts) - counts, []
     for at, parent in enumerate(parents):
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]

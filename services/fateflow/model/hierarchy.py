@@ -19,6 +19,8 @@ LEAD_SHAPE = 1.0
 BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
 WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
 LEAST_AMBIENT = 1e-6  # counts in an empty droplet
+# Of the mean cell, unless the prior or empty droplets say more. Beyond it, it passes for what all cells express.
+MOST_UNMEASURED_AMBIENT = 0.02
 NO_EFFECT = 1e8  # The likeness of a single batch's effects, which have nothing to differ from.
 MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 
@@ -142,6 +144,9 @@ class Hierarchy:
         likeness = estimate.batch_likeness[:, AMBIENT, None].exp()
         slope = likeness * offsets[..., AMBIENT].sum(0) - shape * (estimate.batch_centre[..., AMBIENT] - level.log())
         shift[..., AMBIENT] = (slope / (likeness * fixed[..., AMBIENT].sum(0) + shape)).clamp(-MOST_CHANGE, MOST_CHANGE)
+        most = torch.maximum(MOST_UNMEASURED_AMBIENT * self.counted.T / estimate.batch_detection.exp(), level).log()
+        room = torch.where(self.measured.T, torch.inf, most - estimate.batch_centre[..., AMBIENT])
+        shift[..., AMBIENT].clamp_max_(room)
         by_batch, batch_centre = estimate.by_batch.clone(), estimate.batch_centre + shift
         by_batch[..., AMBIENT] += (shift * (1 - fixed))[..., AMBIENT]
         squares = self.batch_offsets(replace(estimate, by_batch=by_batch, batch_centre=batch_centre)).square()

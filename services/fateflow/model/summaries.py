@@ -22,7 +22,7 @@ from fateflow.model.kinetics.lags import lag_edges, memory, past_activity, witho
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.posterior import Posterior, on_one_scale
 
-ROWS_PER_MODULE = 10
+ROWS_PER_MODULE = 12
 FURTHEST = 4  # Modules before the start or past the end of a lineage, beyond which cells share the last row.
 CELLS_PER_TILE, GENES_PER_TASK = 2048, 64
 DRAWS_FOR_SPREAD = 40  # Of the velocity. Each costs as much as all the means together.
@@ -58,6 +58,7 @@ class Rows:
             ROWS_PER_MODULE * part[0, cells, None].double()
             for part in (self.posterior.cell_loc, self.posterior.cell_scale)
         )
+        scale = (scale.square() - 1 / 6).clamp_min(1e-6).sqrt()  # Interpolation adds that much variance.
         z = (loc - self.steps) / scale
         beyond = scale * (z * torch.special.ndtr(z) + (-z.square().clamp_max(80) / 2).exp() / math.sqrt(2 * math.pi))
         passed = torch.nn.functional.pad(torch.nn.functional.pad(-beyond.diff(), (1, 0), value=1), (0, 1))
