@@ -12,12 +12,12 @@ from anndata.io import read_elem, write_elem
 from scipy import sparse
 
 from fateflow.core.fit_view import FitView
+from fateflow.core.labels import find_steps
 from fateflow.downstream import job as downstream_job
 from fateflow.downstream import run
 from fateflow.downstream.command import FILES, FIT_FILES
 from fateflow.downstream.service import SERVICE
 from fateflow.errors import InputError
-from fateflow.flow.choices import find_transitions
 from fateflow.modules.design import read_design
 from fateflow.rpc.job import Input, Job
 from fateflow.settings.downstream import DownstreamSettings
@@ -172,13 +172,13 @@ def view_of(**parts):
     ],
 )
 def test_transitions_may_be_chains_forks_and_lists(text, pairs):
-    assert find_transitions([text], view_of(), "--transitions") == list(map(tuple, pairs.split()))
+    assert find_steps([text], list("abcd"), "--transitions", "fit") == list(map(tuple, pairs.split()))
 
 
 @pytest.mark.parametrize(("text", "message"), [("a", "has no arrow"), ("a -> x", "no cluster 'x'")])
 def test_a_wrong_transition_is_named(text, message):
     with pytest.raises(InputError, match=message):
-        find_transitions([text], view_of(), "--transitions")
+        find_steps([text], list("abcd"), "--transitions", "fit")
 
 
 @pytest.mark.parametrize(

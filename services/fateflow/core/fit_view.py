@@ -14,6 +14,7 @@ from fateflow.core.expression import log_normalise
 from fateflow.core.limits import MIN_GENES
 from fateflow.core.matrices import CELLS_PER_READ, as_points, cell_sums, csr_chunks
 from fateflow.core.messages import listing
+from fateflow.core.neighbours import nearest_neighbours
 from fateflow.core.notebook import prefixed, target
 from fateflow.errors import InputError
 from fateflow.settings.spelling import option
@@ -137,8 +138,6 @@ class FitView:
         return np.take_along_axis(indices, order, 1), np.take_along_axis(distances, order, 1)
 
     def nearest(self, k: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        from fateflow.core.neighbours import nearest_neighbours  # A refusal need not wait for scikit-learn.
-
         return nearest_neighbours(self.components, min(k, self.adata.n_obs - 1), seed=seed, threads=self.threads)
 
     def embedding(self, basis: str) -> np.ndarray:

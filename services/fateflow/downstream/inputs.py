@@ -13,9 +13,9 @@ from anndata import AnnData
 
 from fateflow.core.fit_view import FitView, numbered_repeats
 from fateflow.core.genes import GeneNames
+from fateflow.core.labels import find_labels, find_steps
 from fateflow.errors import InputError
 from fateflow.flow.age import read_ages
-from fateflow.flow.choices import find_clusters, find_transitions
 from fateflow.flow.fates import terminal_states
 from fateflow.flow.skeleton import Skeleton
 from fateflow.io.gene_lists import read_gene_list, read_gene_sets, read_orthologues
@@ -85,10 +85,11 @@ def read_requests(job: Job, view: FitView, settings: DownstreamSettings) -> Requ
     names = own_names = GeneNames(view.var)
     if table := job.inputs.get("orthologues"):
         names = GeneNames(view.var, read_orthologues(table.path, own_names, table.name))
-    ends = find_clusters(settings.end_states, view, "--end-states")
+    labels = list(view.clusters.categories)
+    ends = find_labels(settings.end_states, labels, "--end-states", view.name)
     requests = Requests(
         names,
-        find_transitions(settings.transitions, view, "--transitions"),
+        find_steps(settings.transitions, labels, "--transitions", view.name),
         terminal_states(Skeleton.of(view), view.time, view.clusters, ends),
         find_genes(settings.plot_genes, own_names, "--plot-genes", job.warn),
         settings.age_key or view.record.get("time_key"),

@@ -10,13 +10,14 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from fateflow.core.fit_view import commonest, numbered_repeats
+from fateflow.core.neighbours import nearest_among
 from fateflow.errors import InputError
 from fateflow.flow.skeleton import Skeleton
 from fateflow.settings.spelling import option
 
 LAST_SHARE = 0.2  # Of an end, or of a cluster that the user named: its terminal cells.
 MANY_LAST_CELLS, LAST_SHARE_OF_MANY = 30, 0.05  # A long end runs through several stages, of which only the last counts.
-STRAY_SHARE = 0.2  # A stretch or a lineage with less of a named cluster holds only strays of it.
+STRAY_SHARE = 0.2  # A stretch with less of a named cluster than this, beside its main one, holds only strays.
 MOST_POOLS = 2000  # The walk is solved between this many pools of like cells, or between the cells if they are fewer.
 LEAK = 1e-6  # A step's chance to follow the skeleton instead, which carries a walk over a gap in the graph.
 
@@ -126,11 +127,9 @@ def _states_ahead(state: np.ndarray, states: int, skeleton: Skeleton, time: np.n
 
 def _pools(state: np.ndarray, stretch: np.ndarray, time: np.ndarray, points: np.ndarray) -> np.ndarray:
     """(cells,) numbers from 0. A pool lies on one stretch, and holds either terminal cells of one state or none."""
-    from sklearn.metrics import pairwise_distances_argmin  # A refusal need not wait for it.
-
     part, stride = -1 - state, -(-(state < 0).sum() // MOST_POOLS)
     for each in np.unique(stretch[state < 0]):
         cells = np.flatnonzero((stretch == each) & (state < 0))
         seeds = cells[np.argsort(time[cells], kind="stable")[::stride]]
-        part[cells] = pairwise_distances_argmin(points[cells], points[seeds]) if stride > 1 else np.arange(len(cells))
+        part[cells] = nearest_among(points[cells], points[seeds], 1)[0][:, 0] if stride > 1 else np.arange(len(cells))
     return np.unique(np.column_stack([stretch, part]), axis=0, return_inverse=True)[1].ravel()

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, FitView
+from fateflow.core.neighbours import umap_layout
 from fateflow.core.notebook import prefixed, target
 from fateflow.core.progress import Listener
 from fateflow.core.user_columns import write_columns
@@ -56,8 +57,6 @@ class Analysis:
     @cached_property
     def embedding(self) -> np.ndarray:
         if self.view.lacks_umap(self.settings.basis):
-            from fateflow.core.neighbours import umap_layout
-
             near, distances = (part[:, :NEAR_NEIGHBOURS] for part in self.view.neighbours)
             self.view.adata.obsm["X_umap"] = umap_layout(self.view.components, near, distances, self.settings.seed)
         return self.view.embedding(self.settings.basis)

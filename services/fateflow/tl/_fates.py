@@ -9,10 +9,10 @@ from anndata import AnnData
 from matplotlib.colors import TABLEAU_COLORS
 
 from fateflow.core.fit_view import FitView
+from fateflow.core.labels import find_labels
 from fateflow.core.messages import listing
 from fateflow.core.notebook import notebook_call
 from fateflow.errors import InputError
-from fateflow.flow.choices import find_clusters
 from fateflow.flow.fates import describe_states, fate_probabilities, terminal_states
 from fateflow.flow.skeleton import Skeleton
 from fateflow.settings.spelling import option
@@ -57,7 +57,9 @@ def fates(
     with notebook_call(threads) as listener:
         analysis = begin(adata, key, key_added, copy, listener, end_states=end_states, threads=threads)
         view = analysis.view
-        named = find_clusters(analysis.settings.end_states, view, option("end_states"))
+        named = find_labels(
+            analysis.settings.end_states, list(view.clusters.categories), option("end_states"), view.name
+        )
         add_fates(analysis, terminal_states(Skeleton.of(view), view.time, view.clusters, named))
     return analysis.view.adata if copy else None
 

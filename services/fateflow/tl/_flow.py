@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from fateflow.core.labels import find_steps
 from fateflow.core.messages import listing
 from fateflow.core.notebook import notebook_call
 from fateflow.flow import graph as graphs
-from fateflow.flow.choices import find_transitions
 from fateflow.flow.space import arrows_on
 from fateflow.flow.subspace import headings_along, headings_of
 from fateflow.flow.transitions import cbdir, cluster_times, time_variation, transition_table
@@ -113,7 +113,8 @@ def transitions(
     options = {"transitions": transitions, "cbdir_neighbours": cbdir_neighbours, "basis": basis}
     with notebook_call(threads) as listener:
         analysis = begin(adata, key, key_added, copy, listener, seed=seed, threads=threads, **options)
-        add_transitions(analysis, find_transitions(analysis.settings.transitions, analysis.view, option("transitions")))
+        texts, labels = analysis.settings.transitions, list(analysis.view.clusters.categories)
+        add_transitions(analysis, find_steps(texts, labels, option("transitions"), analysis.view.name))
     return analysis.view.adata if copy else None
 
 
