@@ -14,7 +14,7 @@ def claimOutdir(options, steps) {
     def earlier = found.findAll { entry -> entry.owner != 'user' }
     def kept = resultsToKeep(earlier, steps, options, outdir)
     def stale = earlier - kept
-    if (workflow.stubRun && stale.any { entry -> entry.owner == 'run' && entry.step != 'versions' }) {
+    if (workflow.stubRun && earlier.any { entry -> entry.owner == 'run' && entry.step != 'versions' }) {
         error("${outdir} holds real results, which a stub run would replace with empty files. Give it another --outdir.")
     }
     if (workflow.preview || !stale) {
@@ -24,7 +24,7 @@ def claimOutdir(options, steps) {
     def names = stale.findAll { entry -> entry.owner == 'run' }*.name
     stale.findAll { entry -> entry.owner == 'stub' }.each { entry -> remove(outdir, entry.name) }
     names.each { name -> move(name, outdir, aside) }
-    workflow.onComplete { settle(names, kept*.name, outdir, aside) }
+    workflow.onComplete { settle(names, (found - stale)*.name, outdir, aside) }
 }
 
 // Samples and groups are known only once a task has read the sheet, but each is named somewhere in it.
@@ -57,14 +57,23 @@ def resultsToKeep(earlier, steps, options, outdir) {
 }
 
 def inputsAmong(entries, options, outdir) {
-    def files = entries.findAll { entry -> outdir.resolve(entry.name).exists() }.collect { entry -> entry + [real: outdir.resolve(entry.name).toRealPath().toUriString()] }
-    def top = outdir.toRealPath().toUriString()
+    def files = entries.findAll { entry -> outdir.resolve(entry.name).exists() }.collect { entry -> entry + [real: realName(outdir.resolve(entry.name))] }
+    def top = realName(outdir)
     def names = ['input', 'counts', 'table', 'annotations', 'fasta', 'gtf', 'star_index', 'barcode_whitelist', 'slides', 'multiqc_config']
     names += ['tfs', 'orthologues', 'gene_sets', 'risk_genes', 'motifs', 'probound', 'string_links', 'string_info']
     return names.collectMany { option ->
-        def inputs = namedPaths(options[option]).collect { path -> path.toRealPath().toUriString() }.findAll { input -> !isWithin(top, input) }
+        def inputs = namedPaths(options[option]).collect { path -> realName(path) }.findAll { input -> !isWithin(top, input) }
         files.findAll { entry -> inputs.any { input -> isWithin(entry.real, input) || isWithin(input, entry.real) } }.collect { entry -> entry + [option: option] }
     }
+}
+
+// A bucket has neither links nor folders of its own.
+def isOnDisk(path) {
+    return path.fileSystem == java.nio.file.FileSystems.getDefault()
+}
+
+def realName(path) {
+    return (isOnDisk(path) ? path.toRealPath() : path).toUriString()
 }
 
 def isWithin(path, folder) {
@@ -72,13 +81,13 @@ def isWithin(path, folder) {
 }
 
 // A run that wrote nothing gives the earlier results back. Otherwise those stay aside that it did not write anew.
-def settle(names, kept, outdir, aside) {
-    def written = resultsIn(outdir).findAll { entry -> entry.owner != 'user' && !(entry.name in kept) }
+def settle(names, left, outdir, aside) {
+    def written = resultsIn(outdir).findAll { entry -> !(entry.name in left) }
     if (written.every { entry -> entry.step == 'versions' }) {
         names.each { name -> move(name, aside, outdir) }
     }
     else {
-        names.intersect(written*.name).each { name -> remove(aside, name) }
+        names.intersect(written.findAll { entry -> entry.owner != 'user' }*.name).each { name -> remove(aside, name) }
     }
     removeIfEmpty([aside, aside.parent])
     if (aside.exists()) {
@@ -105,7 +114,7 @@ def foldersOf(top, name) {
 
 def removeIfEmpty(folders) {
     folders.each { folder ->
-        if (folder.isDirectory() && !folder.isLink() && !folder.listFiles()) {
+        if (isOnDisk(folder) && folder.isDirectory() && !folder.isLink() && !folder.listFiles()) {
             java.nio.file.Files.deleteIfExists(folder)
         }
     }

@@ -1,6 +1,7 @@
 """What each profile asks for, process by process. The stubs run on this machine, with the engines switched off."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -32,7 +33,7 @@ process.beforeScript = {
             rule.call() == 'retry'
         }
     }
-    def asked = ['container', 'containerOptions', 'queue', 'machineType', 'clusterOptions'].collectEntries { [it, task[it]?.toString()] }
+    def asked = ['container', 'containerOptions', 'queue', 'machineType'].collectEntries { [it, task[it]?.toString()] }
     asked += [retried: retried, gigabytes: task.memory.toGiga(), disk: task.disk.toGiga(), cpus: task.cpus, pod: task.get('pod')]
     asked.accelerator = task.accelerator ? [task.accelerator.request, task.accelerator.type] : null
     new File("asked/${task.process.tokenize(':').last()}").text = groovy.json.JsonOutput.toJson(asked)
@@ -135,6 +136,16 @@ def test_on_google_the_disk_holds_the_reads_and_stars_scratch_and_checkpoints_ar
     assert (tasks["INSPECT_READS"]["disk"], tasks["STARSOLO"]["disk"]) == (60, 120)
     mounts = {name: task["containerOptions"] for name, task in tasks.items() if task["containerOptions"]}
     assert mounts == dict.fromkeys(["CELLBENDER", "FIT"], "--volume '/mnt/disks/b/saves:/mnt/disks/b/saves:rw'")
+
+
+def test_slurm_is_asked_for_a_card_when_a_site_names_the_executor(nextflow, tmp_path):
+    (tmp_path / "counts.h5ad").touch()
+    (tmp_path / "sbatch").write_text(f'#!/bin/sh\ngrep SBATCH "$1" >{tmp_path}/asked\nexit 1\n')
+    (tmp_path / "sbatch").chmod(0o755)
+    site = "process { withName: FIT { executor = 'slurm'; ext.cluster_options = '--account=lab' } }"
+    options = ["-profile", "gpu", "--counts", "counts.h5ad", "-stub-run"]
+    nextflow(tmp_path, *options, config=site, env={"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}, fails=True)
+    assert "--gres=gpu:1 --account=lab" in (tmp_path / "asked").read_text()
 
 
 def test_a_task_that_asked_for_a_gpu_and_has_none_fails_once_and_says_so(nextflow, fateflow, tmp_path):
