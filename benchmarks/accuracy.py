@@ -11,13 +11,15 @@ import warnings
 
 import anndata
 import numpy as np
+import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks import controls, scoring
+from benchmarks import controls, model_scores, scoring
 from benchmarks.fits import FEW_STEPS, Fitted, fit_here
 from benchmarks.measure import markdown_table, real_data
 from benchmarks.peers import PEERS, peer_layers
-from fateflow.simulate.counts import Measurement, draw_counts, simulate_counts
+from fateflow.model.kinetics.exact import gene_states
+from fateflow.simulate.counts import Measurement, draw_counts, draw_kinetics, simulate_counts
 
 SEEDS = range(5)
 
@@ -121,9 +123,58 @@ def recovery() -> str:
 def coverage() -> str:
     rows = []
     for cells, genes, depth in [(400, 100, 1), (1000, 300, 1), (1000, 1000, 0.3), (3000, 300, 2)]:
-        fits = (fit_here(simulate_counts(cells, genes, seed, depth=depth)) for seed in range(100, 103))
-        rows.append([cells, genes, depth, ", ".join(f"{scoring.time_coverage(f.cells.obs):.0%}" for f in fits)])
-    return markdown_table(["Cells", "Genes", "Depth", "Coverage of the 90% intervals, three data sets"], rows)
+        scores = [simulation_scores(cells, genes, depth, seed) for seed in range(100, 103)]
+        rows.append(
+            [
+                cells,
+                genes,
+                depth,
+                *(", ".join(f"{100 * each:.0f}" for each in kind) for kind in zip(*scores, strict=True)),
+            ]
+        )
+    covered = [f"{kind} covered, %" for kind in ("Time", "Splicing rate", "Degradation rate", "Velocity")]
+    return markdown_table(
+        ["Cells", "Genes", "Depth", *covered, "Splicing, Pearson x 100", "Degradation, the same"], rows
+    )
+
+
+def simulation_scores(cells: int, genes: int, depth: float, seed: int) -> tuple[float, ...]:
+    found = fit_here(simulate_counts(cells, genes, seed, depth=depth)).cells
+    kept = torch.tensor([int(name.removeprefix("Gene")) - 1 for name in found.var_names])
+    truth = draw_kinetics(genes, np.random.default_rng(seed)).of_genes(kept)  # It is the first thing that a seed draws.
+    _, unspliced, spliced = gene_states(truth, torch.tensor(found.obs["true_time"].to_numpy()))
+    velocity = model_scores.velocity_coverage(found, (truth.splicing * unspliced - truth.degradation * spliced).numpy())
+    return (
+        scoring.time_coverage(found.obs),
+        *model_scores.rate_coverage(found),
+        velocity,
+        *scoring.rate_recovery(found.var),
+    )
+
+
+def genes() -> str:
+    """Counts in the cluster where a gene is highest, against what the results expect there."""
+    fits = {f"Pancreas, seed {seed}": pancreas_fit(seed).cells for seed in SEEDS}
+    fits["Forebrain"] = fit_here(anndata.read_h5ad(real_data("lineage/forebrain.h5ad"))).cells
+    rows = []
+    for name, cells in fits.items():
+        counts = model_scores.seen_and_expected(cells, "spliced").reindex(model_scores.PANCREAS_MARKERS)
+        ratios = (counts["seen"] / counts["expected"]).map("{:.2f}".format, na_action="ignore").fillna("")
+        shares = model_scores.missed_genes(cells).mean(), 1 - cells.var["fits_well"].mean()
+        rows.append([name, *(f"{share:.2%}" for share in shares), *ratios])
+    markers = [f"{gene}, seen / expected" for gene in model_scores.PANCREAS_MARKERS]
+    return markdown_table(["Data", "Genes off by 1.5 times", "Not `fits_well`", *markers], rows)
+
+
+def samples() -> str:
+    rows = []
+    for seed in range(3):
+        obs = fit_here(model_scores.dealt_to_two_samples(pancreas(), seed)).cells.obs
+        aucs = model_scores.sample_aucs(obs).max(), scoring.time_aucs(obs, scoring.PANCREAS_PATH).mean()
+        rows.append([seed, *(f"{auc:.2f}" for auc in aucs)])
+    return markdown_table(
+        ["Pancreas dealt to two samples", "Samples in a large cluster, worst AUC", "Transitions, mean AUC"], rows
+    )
 
 
 def sensitivity() -> str:
@@ -140,7 +191,7 @@ def sensitivity() -> str:
     return markdown_table(["Setting", "Halved: Spearman", "Halved: scale", "Doubled: Spearman", "Doubled: scale"], rows)
 
 
-PARTS = {part.__name__: part for part in (peers, seeds, verdicts, recovery, coverage, sensitivity)}
+PARTS = {part.__name__: part for part in (peers, seeds, verdicts, genes, samples, recovery, coverage, sensitivity)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -11,13 +11,13 @@ PEERS = {"scvelo_stochastic": "scVelo stochastic", "scvelo_dynamical": "scVelo d
 ENVIRONMENT = CACHE / "peers-env"
 
 
-def run_peer(method: str, counts: Path, result: Path) -> Cost:
+def run_peer(method: str, counts: Path, result: Path, runs: int = 1) -> Cost:
     uv = subprocess.check_output([ROOT / "scripts" / "find-uv.sh"], text=True).strip()
     if not ENVIRONMENT.exists():
         subprocess.run([uv, "venv", "--quiet", "--python", ROOT / ".venv/bin/python", ENVIRONMENT], check=True)
     requirements = ROOT / "requirements" / "peers.txt"
     subprocess.run([uv, "pip", "install", "--quiet", "--python", ENVIRONMENT, "-r", requirements], check=True)
-    return cost_of(ENVIRONMENT / "bin" / "python", ROOT / "benchmarks" / "run_peer.py", method, counts, result)
+    return cost_of(ENVIRONMENT / "bin" / "python", ROOT / "benchmarks" / "run_peer.py", method, counts, result, runs)
 
 
 def peer_result(method: str, counts: Path) -> Path:

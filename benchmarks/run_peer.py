@@ -1,21 +1,27 @@
 """Run one rival method as its tutorial does. This file runs in the peers' own environment.
 
-usage: run_peer.py METHOD COUNTS.h5ad RESULT.npz
+usage: run_peer.py METHOD COUNTS.h5ad RESULT.npz [RUNS]
+
+The result also holds the CPU time of the last run, from counts in memory.
 """
 
 import sys
+import time
 
 import numpy as np
 import scanpy as sc
 import scvelo as scv
 
+TOP_GENES = 2000
 
-def preprocess(path: str) -> sc.AnnData:
-    adata = sc.read_h5ad(path)
+
+def preprocess(adata: sc.AnnData) -> sc.AnnData:
     adata.X = adata.X.astype(np.float32)
     scv.pp.filter_genes(adata, min_shared_counts=20)
     scv.pp.normalize_per_cell(adata)
     sc.pp.log1p(adata)
+    if adata.n_vars > TOP_GENES:
+        sc.pp.highly_variable_genes(adata, n_top_genes=TOP_GENES, subset=True)
     if "X_pca" not in adata.obsm:
         sc.pp.pca(adata, n_comps=30)
     sc.pp.neighbors(adata, n_neighbors=30, n_pcs=30)
@@ -60,6 +66,9 @@ def velovi(adata: sc.AnnData) -> sc.AnnData:
 METHODS = {"scvelo_stochastic": scvelo_stochastic, "scvelo_dynamical": scvelo_dynamical, "velovi": velovi}
 
 if __name__ == "__main__":
-    method, counts, result = sys.argv[1:]
-    fitted = METHODS[method](preprocess(counts))
-    np.savez(result, velocity=np.asarray(fitted.layers["velocity"]), Ms=np.asarray(fitted.layers["Ms"]))
+    method, counts, result, *runs = sys.argv[1:]
+    for _ in range(int(runs[0]) if runs else 1):
+        data, started = sc.read_h5ad(counts), time.process_time()
+        fitted = METHODS[method](preprocess(data))
+        seconds = time.process_time() - started
+    np.savez(result, seconds=seconds, **{name: np.asarray(fitted.layers[name]) for name in ("velocity", "Ms")})

@@ -1,4 +1,4 @@
-"""Speed and memory, with accuracy beside each time, as the tables of docs/benchmarks.md.
+"""Speed and memory, as the tables of docs/benchmarks.md.
 
 usage: python -m benchmarks.speed [PART...]
 """
@@ -6,45 +6,63 @@ usage: python -m benchmarks.speed [PART...]
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.measure import CACHE, FATEFLOW, Cost, cost_of, markdown_table, real_data, simulated
-from benchmarks.peers import PEERS, peer_layers, peer_result, run_peer
+from benchmarks.peers import PEERS, peer_result, run_peer
 
 COSTS = ["Time", "CPU time", "Peak memory"]
 
 
-def pancreas() -> str:
-    """One thread each."""
-    path, small = real_data("velocity/pancreas.h5ad"), real_data("velocity/sim_dyngen_linear.h5ad")
-    methods, options = ("velovi", "scvelo_dynamical"), ("--threads", 1, "--device", "cpu")
+def compared() -> dict[str, Path]:
+    return {
+        "Pancreas": real_data("velocity/pancreas.h5ad"),
+        "Forebrain": real_data("lineage/forebrain.h5ad"),
+        "300 cells": real_data("velocity/sim_dyngen_linear.h5ad"),
+    }
+
+
+def commands() -> str:
+    """Whole commands on one thread, against scVelo's dynamical mode."""
+    rows, small = [], compared()["300 cells"]
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         run_peer("scvelo_stochastic", small, Path(folder, "peer.npz"))  # Runs on small data warm the caches.
-        costs = {PEERS[method]: run_peer(method, path, peer_result(method, path)) for method in methods}
-        for counts in (small, path):
-            costs["`fateflow fit`"] = own = cost_of(FATEFLOW, "fit", counts, "--out", folder, *options)
-
-        import anndata  # Only now, since a child's peak memory starts from its parent's.
-
-        from benchmarks.scoring import PANCREAS_PUBLISHED, cbdir
-
-        fitted = anndata.read_h5ad(Path(folder, "velocity.h5ad")).layers
-    layers = [*(peer_layers(method, path) for method in methods), (fitted["velocity"], fitted["Ms"])]
-    scores = [cbdir(anndata.read_h5ad(path), *pair, PANCREAS_PUBLISHED).mean() for pair in layers]
-    rows = [
-        [name, *_cells(cost)[1:], f"{cost.cpu_seconds / own.cpu_seconds:.1f}", f"{score:.2f}"]
-        for (name, cost), score in zip(costs.items(), scores, strict=True)
-    ]
-    return markdown_table(["Pancreas, start-up included", *COSTS[1:], "Ratio of CPU time", "CBDir"], rows[::-1])
+        _fit_on_one_thread(small, Path(folder, "warm"))
+        for name, path in compared().items():
+            peer = run_peer("scvelo_dynamical", path, peer_result("scvelo_dynamical", path))
+            own = _fit_on_one_thread(path, Path(folder, name))
+            rows.append([name, *_cells(own)[1:], *_cells(peer)[1:], f"{peer.cpu_seconds / own.cpu_seconds:.1f}"])
+    header = ["Start-up included", "`fateflow fit`", "Peak memory", PEERS["scvelo_dynamical"], "Peak memory", "Ratio"]
+    return markdown_table(header, rows)
 
 
-def step() -> str:
-    from benchmarks.steps import forms_of_a_step
+def warm() -> str:
+    """The second call in a process, on one thread, against scVelo's stochastic mode with its preprocessing."""
+    import anndata
+    import numpy as np
 
-    return forms_of_a_step()
+    import fateflow as ff
+
+    rows = []
+    for name, path in compared().items():
+        run_peer("scvelo_stochastic", path, result := peer_result("scvelo_stochastic", path), runs=2)
+        for _ in range(2):
+            data, started = anndata.read_h5ad(path), time.process_time()
+            ff.tl.velocity(data, threads=1, device="cpu", progress=False)
+            own = time.process_time() - started
+        peer = float(np.load(result)["seconds"])
+        rows.append([name, f"{own:.2f} s", f"{peer:.2f} s", f"{peer / own:.2f}"])
+    return markdown_table(["Warm, CPU time", "`ff.tl.velocity`", PEERS["scvelo_stochastic"], "Ratio"], rows)
+
+
+def velovi() -> str:
+    path = compared()["Pancreas"]
+    cost = run_peer("velovi", path, peer_result("velovi", path))
+    return markdown_table(["Pancreas, start-up included", *COSTS[1:]], [[PEERS["velovi"], *_cells(cost)[1:]]])
 
 
 def threads() -> str:
@@ -73,21 +91,25 @@ def million() -> str:
         return markdown_table(["Two threads", *COSTS, "Time, Spearman"], [_fit_row(1_000_000, 1000, Path(folder))])
 
 
+def _fit_on_one_thread(counts: Path, folder: Path) -> Cost:
+    return cost_of(FATEFLOW, "fit", counts, "--out", folder, "--threads", 1, "--device", "cpu")
+
+
 def _fit_row(cells: int, genes: int, folder: Path) -> list[str]:
     import h5py
 
     counts = simulated(cells, genes)
     cost = cost_of(FATEFLOW, "fit", counts, "--out", folder, "--threads", 2, "--device", "cpu", threads=2)
     with h5py.File(folder / "velocity.h5ad") as file:
-        time, truth = (pd.Series(file["obs"][name][:]) for name in ("time", "true_time"))
-    return [f"Fit of {cells:,} cells x {genes:,} genes", *_cells(cost), f"{time.rank().corr(truth.rank()):.3f}"]
+        found, truth = (pd.Series(file["obs"][name][:]) for name in ("time", "true_time"))
+    return [f"Fit of {cells:,} cells x {genes:,} genes", *_cells(cost), f"{found.rank().corr(truth.rank()):.3f}"]
 
 
 def _cells(cost: Cost) -> list[str]:
-    return [f"{cost.wall_seconds:,.0f} s", f"{cost.cpu_seconds:,.0f} s", f"{cost.peak_gb:.1f} GB"]
+    return [f"{cost.wall_seconds:,.0f} s", f"{cost.cpu_seconds:,.1f} s", f"{cost.peak_gb:.1f} GB"]
 
 
-PARTS = {part.__name__: part for part in (pancreas, step, threads, atlas, million)}
+PARTS = {part.__name__: part for part in (commands, warm, velovi, threads, atlas, million)}
 
 if __name__ == "__main__":
     CACHE.mkdir(exist_ok=True)

@@ -58,7 +58,7 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
         found = AnnData(
             obs=summaries.cells.assign(**cell_columns(problem, course, direction)).set_axis(dataset.obs.index),
             var=summaries.genes.join(check_genes(summaries, dataset.counts)).set_axis(dataset.var.index),
-            varm={"signature": summaries.signatures()},
+            varm={"signature": summaries.signatures()} | summaries.batch_effects(),
             uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )
     use_rep, points = _components(problem, course, found, listener)

@@ -143,6 +143,11 @@ class Summaries:
         speeds = {f"{name}_speed": self._stacked(name).mean(0).numpy() for name in ("rise", "fall")}
         return pd.DataFrame({"module": range(tree.modules), "follows": tree.parents} | times | speeds)
 
+    def batch_effects(self) -> dict[str, np.ndarray]:
+        """(genes, batches) for each layer, at the posterior's centre. A single batch has none."""
+        effects = self.posterior.centre().sites["batch_effect"].permute(1, 2, 0).contiguous().numpy()
+        return {f"batch_effect_{layer}": own for layer, own in zip(LAYERS, effects, strict=True) if own.shape[1] > 1}
+
     def signatures(self) -> np.ndarray:
         """(genes, modules)"""
         return self._stacked("signature").mean(0).T.contiguous().numpy()
