@@ -1,7 +1,7 @@
 """The course of the cells: their skeletons, the direction of each, and the evidence for it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,17 +9,22 @@ import pandas as pd
 
 from fateflow.core.dataset import Dataset
 from fateflow.core.labels import find_labels
+from fateflow.lineage.cycle import Cycle
 from fateflow.lineage.directed import Directed
 from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
-from fateflow.lineage.lag import Lag
+from fateflow.lineage.lag import Lag, Shares
 from fateflow.lineage.layout import cells_on_stretches
 from fateflow.lineage.naming import Naming
 from fateflow.lineage.orientation import Evidence
+from fateflow.lineage.rings import find_ring
 from fateflow.lineage.steps import Step
 from fateflow.lineage.survey import survey
 from fateflow.settings.spelling import option
+
+SAME_CELLS = 0.95
+PARTS_OF_RING = 5  # Our own clusters, if there is nothing else.
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Course:
     clusters: pd.Categorical  # The user's, or else our own.
     lineages: list[Directed]
     unaided: list[Directed]  # As the cells alone have them, if the user gave a lineage. It is checked against these.
+    cycle: Cycle | None  # It has been set aside in `points`.
 
     @cached_property
     def namings(self) -> list[Naming]:
@@ -42,17 +48,16 @@ class Course:
 
     @cached_property
     def transitions(self) -> list[tuple[Naming, str, str]]:
-        """The user's steps, and then the skeleton's into the clusters that those leave out."""
-        named, later = {name for step in self.hints.steps for name in step}, {b for _, b in self.hints.steps}
-        return [
-            (naming, a, b)
-            for naming in self.namings
-            for a, b in (
-                *self.hints.steps,
-                *(step for step in naming.transitions if not set(step) <= named and step[1] not in later),
-            )
-            if a in naming.homes and b in naming.homes
-        ]
+        """The user's steps, and then the skeleton's into the clusters that those leave out. None is round a ring."""
+        given, found = self.hints.steps, []
+        named, later = {name for step in given for name in step}, {b for _, b in given}
+        on_ring = {a for a, _ in self.cycle.steps(self.clusters)} if self.cycle else set()
+        for naming in (each for each in self.namings if not only_cycles(each.directed.group, self.cycle)):
+            own = [(a, b) for a, b in naming.transitions if not {a, b} <= named and b not in later | on_ring]
+            if self.cycle:
+                own = [(self.cycle.last_cluster(self.clusters) if a in on_ring else a, b) for a, b in own]
+            found += [(naming, a, b) for a, b in (*given, *own) if a in naming.homes and b in naming.homes]
+        return found
 
     @property
     def steps(self) -> list[Step]:
@@ -64,15 +69,34 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
     counts = dataset.counts
     geometry = Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding)
-    groups = survey(geometry, hints)
-    clusters = _own_clusters(groups, counts.cells) if hints.labels is None else hints.labels
+    groups, known_shares = survey(geometry, hints), []
+
+    def shares_of(group: Group) -> Shares:
+        """They are the slow part, and serve any skeleton of much the same cells."""
+        for cells, shares in known_shares:
+            if np.isin(group.cells, cells).sum() > SAME_CELLS * max(len(cells), len(group.cells)):
+                return shares.among(group.cells)
+        known_shares.append((group.cells, Shares.of(group.cells, group.feet.edge, counts, geometry.capture)))
+        return known_shares[-1][1]
+
+    cycle, division = None, np.stack([hints.division, counts.layer_totals.sum(0)])
+    if rings := [(ring, each) for each in groups if (ring := find_ring(each, geometry.points, shares_of(each)))]:
+        cycle = Cycle.of(*max(rings, key=lambda found: found[0].merit), geometry.points)
+        geometry, division[0] = (
+            replace(geometry, points=cycle.set_aside(geometry.points)),
+            cycle.is_cycling * division[1],
+        )
+        groups = survey(geometry, hints) if cycle.has_exit else groups
+    clusters = _own_clusters(groups, cycle, counts.cells) if hints.labels is None else hints.labels
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
-    division = np.stack([hints.division, counts.layer_totals.sum(0)])
 
     def evidence(groups: list[Group]) -> Iterator[tuple[Group, Evidence]]:
         for each in groups:
-            lag = Lag.along(each.curves, each.feet, each.cells, counts, geometry.capture)
-            yield each, Evidence(each.curves, lag, len(groups))
+            group = each.unbranched(geometry.points) if only_cycles(each, cycle) else each
+            lag = Lag.along(
+                group.curves, group.curves.feet(geometry.points[(shares := shares_of(group)).cells]), shares
+            )
+            yield group, Evidence(group.curves, lag, len(groups))
 
     unaided = []
     if hints.steps:
@@ -81,14 +105,22 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     lineages = [
         Directed.of(*pair, clusters, roots, hints.steps, hints.capture_time, division) for pair in evidence(groups)
     ]
-    return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided)
+    return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 
-def _own_clusters(groups: list[Group], cells: int) -> pd.Categorical:
+def only_cycles(group: Group, cycle: Cycle | None) -> bool:
+    """Whether the group is a ring with no exit. Its skeleton then holds nothing but noise."""
+    return cycle is not None and not cycle.has_exit and cycle.is_cycling[group.cells].mean() > 0.5
+
+
+def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:
     """Numbered from the largest. An outlier has none."""
     piece = np.full(cells, -1)
     for group in groups:
         piece[group.cells] = piece.max() + 1 + group.pieces()
+    if cycle:
+        parts = cycle.phase[cycle.is_cycling] * (0 if cycle.has_exit else PARTS_OF_RING) // (2 * np.pi)
+        piece[cycle.is_cycling] = piece.max() + 1 + parts
     by_size = (
         pd.Series(piece[piece >= 0]).value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
     )

@@ -71,6 +71,12 @@ class Group:
             piece[own], first = first + (count * progress).astype(int), first + count
         return piece
 
+    def unbranched(self, points: np.ndarray) -> Self:
+        """The same cells on one straight edge, between the ends of the longest way."""
+        ends = np.unravel_index(self.curves.along.argmax(), self.curves.along.shape)
+        curves = Curves(self.curves.nodes[list(ends)], np.array([[0, 1]]))
+        return type(self)(curves, self.cells, feet_in_chunks(curves, points[self.cells]))
+
     def tally(self, labels: pd.Categorical) -> np.ndarray:
         """(nodes, labels) how many cells of each are nearest."""
         codes, table = labels.codes[self.cells], np.zeros((len(self.curves.nodes), len(labels.categories)))

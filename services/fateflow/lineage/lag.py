@@ -5,7 +5,7 @@ skeleton is scored from one pass over the counts.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,28 @@ EXTRA_VARIANCE = 0.05  # Of a gene's log odds on an edge, beyond counting noise.
 SMOOTHING = 0.8  # The sd of the window for a gene's level, in edges.
 PSEUDO_LEVEL = 0.1  # Of a gene's mean, added so that silent stretches have no slope.
 GENE_Z_LIMIT = 10.0
+LEADING_SHARE, LEAST_LEADING = 0.1, 50  # The genes that change most count in full.
+
+
+class Shares(NamedTuple):
+    """What the cell and the gene leave unexplained of each unspliced count. The arrays are (cells, genes)."""
+
+    cells: np.ndarray
+    residuals: np.ndarray
+    variances: np.ndarray
+    totals: np.ndarray  # With each sample's capture divided out.
+
+    @classmethod
+    def of(cls, cells: np.ndarray, edge: np.ndarray, counts: Counts, capture: np.ndarray) -> Self:
+        """For some of these `cells`, which lie on these edges of a skeleton."""
+        cells = cells[_evenly_by_edge(edge)]
+        batch, layers = counts.batch[cells], (counts.unspliced[cells], counts.both_layers(cells))
+        unspliced, totals = (layer.astype(np.float32).toarray() for layer in layers)
+        return cls(cells, *_unexplained(unspliced, totals, batch), totals / capture.astype(np.float32)[batch])
+
+    def among(self, cells: np.ndarray) -> Self:
+        kept = np.isin(self.cells, cells)
+        return self if kept.all() else self._make(part[kept] for part in self)
 
 
 @dataclass(frozen=True)
@@ -31,16 +53,11 @@ class Lag:
     leverage: np.ndarray  # (edges, genes) what one unit of residual adds to its term
 
     @classmethod
-    def along(cls, curves: Curves, feet: Feet, cells: np.ndarray, counts: Counts, capture: np.ndarray) -> Self:
-        """`feet` are those of the `cells`. `capture` is each sample's, of each gene."""
-        chosen = _evenly_by_edge(feet.edge)
-        feet, cells, batch = Feet(*(part[chosen] for part in feet)), cells[chosen], counts.batch[cells[chosen]]
-        unspliced, totals = (
-            layer.astype(np.float32).toarray() for layer in (counts.unspliced[cells], counts.both_layers(cells))
-        )
-        residuals, variances = _unexplained(unspliced, totals, batch)
+    def along(cls, curves: Curves, feet: Feet, shares: Shares) -> Self:
+        """`feet` are those of the cells of `shares`."""
+        residuals, variances = shares.residuals, shares.variances
         by_edge = _summing(feet.edge, len(curves.edges))
-        at_nodes = _levels(curves, feet, totals / capture[batch].astype(np.float32))[curves.edges.T]
+        at_nodes = _levels(curves, feet, shares.totals)[curves.edges.T]
         level = at_nodes.mean(0) + PSEUDO_LEVEL
         slope = (at_nodes[1] - at_nodes[0]) / curves.lengths[:, None] / level
         trust = 1 / (1 + EXTRA_VARIANCE * (variance := by_edge @ variances))
@@ -55,8 +72,8 @@ class Lag:
         return cls(pull * slope, weight * slope**2, weight * slope * patterns, residuals, feet.edge, trust * slope)
 
     def gene_z(self, signs: np.ndarray) -> np.ndarray:
-        """(..., genes) for (..., edges) signs. With no lag, each is about standard normal."""
-        return (signs @ self.terms / self._norms(signs)).clip(-GENE_Z_LIMIT, GENE_Z_LIMIT)
+        """(..., genes) for (..., edges) signs. With no lag, that of a leading gene is about standard normal."""
+        return (signs @ self.terms / self._norms(signs)).clip(-GENE_Z_LIMIT, GENE_Z_LIMIT) * self._weights(signs)
 
     def own_gene_z(self, signs: np.ndarray, own: np.ndarray) -> np.ndarray:
         """(genes,) for the `own` edges, with whatever the others explain taken out, however fast they are."""
@@ -64,12 +81,12 @@ class Lag:
         alike = -((inside @ self.overlaps) * (outside @ self.overlaps)).sum(0) / self._norms(outside)
         left = inside @ self.terms - alike * (outside @ self.terms) / self._norms(outside)
         norms = np.sqrt(np.maximum(self._norms(inside) ** 2 - alike**2, 1e-3 * own @ self.squares) + 1e-9)
-        return (left / norms).clip(-GENE_Z_LIMIT, GENE_Z_LIMIT)
+        return (left / norms).clip(-GENE_Z_LIMIT, GENE_Z_LIMIT) * self._weights(own)
 
     def inflation(self, signs: np.ndarray) -> float:
         """How much wider the genes' sum scatters because a cell pulls many genes one way (Cameron et al. 2011)."""
         norms = self._norms(signs)
-        shrink = GENE_Z_LIMIT / np.maximum(np.abs(signs @ self.terms), GENE_Z_LIMIT * norms)
+        shrink = self._weights(signs) * GENE_Z_LIMIT / np.maximum(np.abs(signs @ self.terms), GENE_Z_LIMIT * norms)
         parts = self.residuals * (signs[:, None] * self.leverage * shrink).astype(np.float32)[self.edge]
         parts -= (
             _summing(self.edge, len(signs))
@@ -78,6 +95,12 @@ class Lag:
         )[self.edge]
         shared = np.square(parts.sum(1)).sum() - np.einsum("cg,cg->", parts, parts)
         return float(np.sqrt(1 + max(shared, 0) / max(np.square(self.gene_z(signs)).sum(), 1e-9)))
+
+    def _weights(self, edges: np.ndarray) -> np.ndarray:
+        """A gene counts by the z that a lag would give it on these edges, up to that of the leading genes."""
+        squares = (edges != 0) @ self.squares
+        leading = min(max(round(LEADING_SHARE * squares.shape[-1]), LEAST_LEADING), squares.shape[-1])
+        return np.sqrt(np.minimum(squares / (np.sort(squares)[..., -leading, None] + 1e-12), 1))
 
     def _norms(self, signs: np.ndarray) -> np.ndarray:
         whole = np.abs(signs) @ self.squares

@@ -15,7 +15,7 @@ SIGN_FLIPS = 5000
 STEP_Z = 2.5  # Once the whole has a direction, a rival is ruled out when it trails by this much.
 CONFLICT_Z = 3.0
 # A start at one tip is the simplest reading. Two starts, or one between the tips, must beat it by these.
-SECOND_START_Z, MIDDLE_START_Z = 2.0, 3.0
+SECOND_START_Z, MIDDLE_START_Z = 2.0, 2.5
 # Either must lie this share of the longest way from the rest. The last steps into a fate often lean backwards a little,
 # as transcription settles.
 LONG_LIMB = 0.22

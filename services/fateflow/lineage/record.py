@@ -9,7 +9,7 @@ from fateflow.lineage.course import Course
 from fateflow.lineage.problem import FitProblem
 
 VERDICTS = ("supported", "no_evidence", "conflict")
-PLAIN_KEYS = ("verdict", "message", "z", "threshold_z", "oriented_by", "roots", "ends", "caveats")
+PLAIN_KEYS = ("verdict", "message", "z", "threshold_z", "oriented_by", "roots", "ends", "cycle", "caveats")
 
 
 def direction_record(direction: dict[str, Any]) -> dict[str, Any]:
@@ -22,13 +22,17 @@ def direction_record(direction: dict[str, Any]) -> dict[str, Any]:
     return plain | shares | {key: table.rename(index=str) for key, table in tables.items()}
 
 
-def cell_columns(problem: FitProblem, course: Course, direction: dict[str, Any]) -> dict[str, pd.Categorical]:
-    """Each cell's stretch, and the verdict on it. An outlier has neither. Also our clusters, if none were given."""
+def cell_columns(problem: FitProblem, course: Course, direction: dict[str, Any]) -> dict[str, Any]:
+    """Each cell's stretch, the verdict on it, and its phase. Also our clusters, if none were given."""
     stretch, rows = course.places[0], direction["stretches"]
+    phase = course.cycle.phase if course.cycle else np.full(len(stretch), np.nan)
+    stretch = np.where(np.isnan(phase) | (stretch < 0), stretch, rows[-1]["stretch"])
+    at = pd.Index([row["stretch"] for row in rows]).get_indexer(stretch)
     verdicts = np.array([*(VERDICTS.index(row["verdict"]) for row in rows), -1])
     return {
-        "stretch": pd.Categorical.from_codes(stretch, [str(row["stretch"]) for row in rows]),
-        "direction": pd.Categorical.from_codes(verdicts[stretch], VERDICTS),
+        "stretch": pd.Categorical.from_codes(at, [str(row["stretch"]) for row in rows]),
+        "direction": pd.Categorical.from_codes(verdicts[at], VERDICTS),
+        "cycle_phase": phase.astype(np.float32),
     } | ({problem.cluster_key: course.clusters} if problem.hints.labels is None else {})
 
 

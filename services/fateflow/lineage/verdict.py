@@ -9,9 +9,10 @@ import pandas as pd
 
 from fateflow.core.messages import listing
 from fateflow.core.ranks import share_later
-from fateflow.lineage.course import Course
+from fateflow.lineage.course import Course, only_cycles
 from fateflow.lineage.naming import Naming
 from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z
+from fateflow.lineage.rings import LEAST_Z
 
 NAMED_GENES = 10
 GENE_LEAN = 2.0  # A gene counts for or against a transition beyond this z.
@@ -34,6 +35,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         conflicts.append(
             f"The counts run forwards through {row['name']} (z = {row['z']:.1f}), against the fitted times."
         )
+    stretches = _with_ring(course, stretches)
     objections, caveats = _check_given_steps(course)
     conflicts += objections.values()
 
@@ -48,8 +50,13 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
             row["conflict"] = conflicts[0]
         elif verdict == "no_evidence":  # No part is surer than the whole.
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
+    gaps = [row for row, step in zip(transitions, course.transitions, strict=True) if _crosses_a_void(*step)]
+    transitions = [*_round_the_ring(course, genes), *transitions]
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
-    children, stretch = {b for _, _, b in course.transitions}, course.places[0]
+    children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
+    namings = [each for each in course.namings if not only_cycles(each.directed.group, cycle)]
+    on_ring = {a for a, _ in cycle.steps(course.clusters)} if cycle else set()
+    starts = [name for naming in namings for name in naming.homes if name not in children | on_ring]
     if course.hints.capture_time is not None and "time_key" not in used:
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
     if (stretch < 0).any():
@@ -57,17 +64,19 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
             f"{(stretch < 0).sum():,} cells lie on no lineage: they are outliers, in small islands or nearly empty. "
             "Their times and arrows mean little, and they get no fate."
         )
+    guess = namings[0].directed.guessed_from if namings else None
     return {
         "verdict": verdict,
-        "message": " ".join(conflicts) or _message(course, len(supported), len(stretches), bool(used)),
-        "z": main.z,
-        "overall_threshold_z": main.threshold,
-        "threshold_z": STEP_Z if main.has_lag else main.threshold,
+        "message": " ".join(conflicts) or _message(course, len(supported), len(stretches), bool(used), guess),
+        "z": max(main.z, cycle.ring.z) if cycle else main.z,
+        "overall_threshold_z": LEAST_Z if cycle and not main.has_lag else main.threshold,
+        "threshold_z": STEP_Z if main.has_lag or cycle else main.threshold,
         "oriented_by": used or ["counts"],
-        "guessed_from": course.lineages[0].guessed_from,
-        "roots": [name for naming in course.namings for name in naming.homes if name not in children],
-        "ends": list(dict.fromkeys(name for naming in course.namings for name in naming.ends)),
-        "cycle": [],
+        "guessed_from": guess,
+        "roots": [cycle.last_cluster(course.clusters), *starts] if cycle and cycle.has_exit and on_ring else starts,
+        "ends": list(dict.fromkeys(name for naming in namings for name in naming.ends)),
+        "cycle": cycle.clusters(course.clusters) if cycle else [],
+        "cycling_cells": int(cycle.is_cycling.sum()) if cycle else 0,
         "supported_share_of_transitions": sum(row["verdict"] == "supported" for row in transitions)
         / max(len(transitions), 1),
         "supported_share_of_cells": sum(row["cells"] for row in supported) / len(stretch),
@@ -75,11 +84,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         "stretches": stretches,
         "transitions": transitions,
         "other_contacts": [*_sisters(course)],
-        "gaps": [
-            {key: row[key] for key in ("from", "to", "z")}
-            for row, step in zip(transitions, course.transitions, strict=True)
-            if _crosses_a_void(*step)
-        ],
+        "gaps": [{key: row[key] for key in ("from", "to", "z")} for row in gaps],
         "caveats": caveats,
     }
 
@@ -109,6 +114,28 @@ def _stretches(course: Course) -> list[dict[str, Any]]:
             )
         first += len(naming.directed.depth)
     return rows
+
+
+def _with_ring(course: Course, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The ring is a last stretch, which leads back to itself, and into the stretch that its cells were taken from."""
+    if not (cycle := course.cycle):
+        return rows
+    stretch = course.places[0][cycle.is_cycling]
+    taken = np.bincount(stretch[stretch >= 0], minlength=len(rows))
+    host = rows[taken.argmax()]
+    ring = host | {"stretch": len(rows), "name": "cycle", "to_node": host["from_node"], "is_end": False}
+    ring |= {"cells": int(taken.sum()), "z": cycle.ring.z, "verdict": "supported"}
+    rows = [row | {"cells": row["cells"] - int(cells)} for row, cells in zip(rows, taken, strict=True)]
+    return [*(row for row in rows if cycle.has_exit or row["group"] != host["group"]), ring]
+
+
+def _round_the_ring(course: Course, genes: np.ndarray) -> Iterator[dict[str, Any]]:
+    if cycle := course.cycle:
+        for a, b in cycle.steps(course.clusters):
+            arrows = [np.exp(1j * cycle.phase[(course.clusters == name) & cycle.is_cycling]) for name in (a, b)]
+            middle = np.sqrt(arrows[1].mean() / arrows[0].mean()) * arrows[0].mean()
+            later = share_later(*(np.angle(each / middle) for each in arrows))
+            yield _row(a, b, cycle.ring.z, "supported", later, cycle.ring.gene_z, genes)
 
 
 def _against_hints(course: Course) -> Iterator[str]:
@@ -156,6 +183,10 @@ def _transition(naming: Naming, a: str, b: str, time: np.ndarray, genes: np.ndar
     later = share_later(time[naming.labels == a], time[naming.labels == b])
     if later < 0.5:
         a, b, z, gene_z, verdict = b, a, min(-z, STEP_Z), -gene_z, "no_evidence"
+    return _row(a, b, z, verdict, later, gene_z, genes)
+
+
+def _row(a: str, b: str, z: float, verdict: str, later: float, gene_z: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
     ranked = np.argsort(-gene_z, kind="stable")
     leaning = {"for": ranked[gene_z[ranked] > GENE_LEAN], "against": ranked[gene_z[ranked] < -GENE_LEAN][::-1]}
     return {
@@ -185,9 +216,10 @@ def _crosses_a_void(naming: Naming, a: str, b: str) -> bool:
     return bool((group.curves.between(naming.homes[a], naming.homes[b]) & (cells == 0)).any())
 
 
-def _message(course: Course, supported: int, stretches: int, is_given: bool) -> str:
-    guess = next((each.guessed_from for each in course.lineages[:1] if each.guessed_from), None)
+def _message(course: Course, supported: int, stretches: int, is_given: bool, guess: str | None) -> str:
     guessed = f" The start is a guess, from {GUESSES[guess]}." if guess else ""
+    if course.cycle:
+        guessed += f" {course.cycle.is_cycling.sum():,} cells run in a cycle."
     if supported == stretches:
         return f"The counts support the direction of the whole lineage.{guessed}"
     if supported:

@@ -1,0 +1,133 @@
+"""Cells that run in a ring, as dividing cells do.
+
+An open arc has a lag round it too, so the cells must show that the ring closes: they surround a thinner middle, and
+leave no void on the way round. The lag then says which way it turns.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from fateflow.core.counts import spread_evenly
+from fateflow.lineage.curves import Curves
+from fateflow.lineage.group import Group
+from fateflow.lineage.lag import Lag, Shares, summed_z
+
+NODES = 12
+REACHES = np.geomspace(0.15, 1, 14)  # Of the longest way, from a tip: where rings are sought.
+LEAST_CELLS, MOST_CELLS = 60, 2000
+# The density of the cells, in a plane where they span about 1 each way.
+BINS, HALF_WIDTH, BANDWIDTH = 40, 0.8, 0.075
+LEAST_HOLE_Z = 1.0  # The thinnest part of the ring, over its middle.
+LARGEST_VOID = 0.1  # The share of the way round that may hold under a hundredth of the cells.
+FITTING_ROUNDS = 2
+ROUGHNESS = (0, 0.01, 0.01, 0.5, 0.5)  # The ridge penalty of each wave. A typical twelfth of the ring weighs 1.
+# The lag must run round, and better so than from one point both ways, as it would where two branches meet again.
+LEAST_Z, LEAST_LEAD = 3.0, 0.5
+TURNED_EDGES = (4, 6)
+
+
+class Hole(NamedTuple):
+    centre: np.ndarray
+    z: float
+
+
+@dataclass(frozen=True)
+class Ring:
+    curves: Curves  # Its edges run the way that the cells move.
+    z: float
+    gene_z: np.ndarray
+    merit: float
+
+
+def find_ring(group: Group, points: np.ndarray, shares: Shares) -> Ring | None:
+    """The clearest ring in a group, if it has any."""
+    found = []
+    for cells in _neighbourhoods(group):
+        for curves, hole in _closed_ways(points[spread_evenly(cells, MOST_CELLS)]):
+            found.append(_turning(curves, points, shares.among(cells), hole))
+    return max(filter(None, found), key=lambda ring: ring.merit, default=None)
+
+
+def _closed_ways(points: np.ndarray) -> Iterator[tuple[Curves, Hole]]:
+    for plane in _planes(points):
+        if (hole := _hole(plane)).z > LEAST_HOLE_Z:
+            curves = _closed_curve(points, np.arctan2(*(plane - hole.centre).T))
+            if _largest_void(curves, points) < LARGEST_VOID:
+                yield curves, hole
+
+
+def _neighbourhoods(group: Group) -> Iterator[np.ndarray]:
+    along, tips = group.curves.along, np.flatnonzero(group.curves.degree == 1)
+    for near in np.unique([along[tip] <= reach * along.max() for tip in tips for reach in REACHES], axis=0):
+        if len(cells := group.cells[near[group.node]]) >= LEAST_CELLS:
+            yield cells
+
+
+def _planes(points: np.ndarray) -> list[np.ndarray]:
+    """The widest axis of these cells, with the second and with the third."""
+    centred = points - points.mean(0)
+    scores = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-4:-1]
+    low, high = np.quantile(scores, [0.03, 0.97], axis=0)
+    scores = (scores - (low + high) / 2) / (high - low + 1e-6)
+    return [scores[:, [0, other]] for other in range(1, scores.shape[1])]
+
+
+def _hole(plane: np.ndarray) -> Hole:
+    """The point near the middle that is most clearly thinner than the ridge in every direction from it."""
+    width = BANDWIDTH * (300 / len(plane)) ** 0.1 * BINS / (2 * HALF_WIDTH)
+    cells = np.histogram2d(*plane.T, BINS, [[-HALF_WIDTH, HALF_WIDTH]] * 2)[0]
+    # Twice the root of a count has unit variance.
+    roots = 2 * np.sqrt(ndimage.gaussian_filter(cells, width, mode="constant") * 4 * np.pi * width**2)
+    centres = np.mgrid[-0.2:0.2:5j, -0.2:0.2:5j].reshape(2, -1)
+    rays = np.exp(2j * np.pi * np.arange(16) / 16)[:, None] * np.linspace(0.2, 0.65, 7)
+
+    def at(places: np.ndarray) -> np.ndarray:
+        return ndimage.map_coordinates(roots, (places / HALF_WIDTH + 1) * BINS / 2 - 0.5, order=1)
+
+    ridges = at(centres[:, :, None, None] + np.stack([rays.real, rays.imag])[:, None]).max(2)
+    depths = (ridges.min(1) - at(centres)) / np.sqrt(1.3)  # The ridge is a maximum, which scatters less than a point.
+    return Hole(centres[:, depths.argmax()], float(depths.max()))
+
+
+def _closed_curve(points: np.ndarray, angles: np.ndarray) -> Curves:
+    """Two harmonics through the points, on which each part of the ring weighs alike, however many cells it has."""
+    edges, fine = np.column_stack([np.arange(NODES), np.arange(1, NODES + 1) % NODES]), np.linspace(0, 2 * np.pi, 61)
+    for _ in range(FITTING_ROUNDS):
+        sector = (angles * NODES // (2 * np.pi)).astype(int) % NODES
+        weighted = _waves(angles).T / (np.bincount(sector)[sector] + 3)
+        shape = np.linalg.solve(weighted @ _waves(angles) + np.diag(ROUGHNESS), weighted @ points)
+        way = np.r_[0, np.linalg.norm(np.diff(_waves(fine) @ shape, axis=0), axis=1).cumsum()]
+        curves = Curves(
+            (_waves(np.interp(np.arange(NODES) * way[-1] / NODES, way, fine)) @ shape).astype(np.float32), edges
+        )
+        angles = 2 * np.pi * _turns(curves, points)
+    return curves
+
+
+def _waves(angles: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones_like(angles), *(wave(k * angles) for k in (1, 2) for wave in (np.cos, np.sin))])
+
+
+def _turns(curves: Curves, points: np.ndarray) -> np.ndarray:
+    feet = curves.feet(points)
+    return (feet.edge + feet.way.clip(0, 1)) / NODES
+
+
+def _largest_void(curves: Curves, points: np.ndarray) -> float:
+    turns, few = np.sort(_turns(curves, points)), max(2, len(points) // 100)
+    return float((np.r_[turns[few:], turns[:few] + 1] - turns).max())
+
+
+def _turning(curves: Curves, points: np.ndarray, shares: Shares, hole: Hole) -> Ring | None:
+    lag = Lag.along(curves, curves.feet(points[shares.cells]), shares)
+    signs = np.full(NODES, np.sign(lag.gene_z(np.ones(NODES)).sum()))
+    gene_z = lag.gene_z(signs)
+    turned = [np.roll(np.where(np.arange(NODES) < edges, -1, 1), by) for edges in TURNED_EDGES for by in range(NODES)]
+    z, lead = summed_z(gene_z) / lag.inflation(signs), summed_z(gene_z - lag.gene_z(signs * turned)).min()
+    if z < LEAST_Z or lead < LEAST_LEAD:
+        return None
+    return Ring(Curves(curves.nodes[:: int(signs[0])], curves.edges), float(z), gene_z, float(z + lead + hole.z))
