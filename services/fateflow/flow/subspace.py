@@ -60,12 +60,9 @@ def step_basis(landmarks: np.ndarray) -> np.ndarray:
 
 
 def headings_along(velocity: "Timeline", basis: np.ndarray) -> Headings:
-    used = np.zeros(len(velocity.table), bool)  # A shared trunk and the time after a branch's end hold no cells.
-    used[velocity.row] = used[velocity.row + 1] = True
-    centred = velocity.table[used]
-    centred -= centred.mean(1, keepdims=True)
+    centred = velocity.table - velocity.table.mean(1, keepdims=True)
     squares, products = np.vecdot(centred, centred), np.vecdot(centred[:-1], centred[1:])
-    row, late, early = (used.cumsum(dtype=np.int32) - 1)[velocity.row], velocity.fraction, 1 - velocity.fraction
+    row, late, early = velocity.row, velocity.fraction, 1 - velocity.fraction
     speed = np.sqrt((early**2 * squares[row] + 2 * early * late * products[row] + late**2 * squares[row + 1]).clip(0))
     return Headings(
         centred @ basis.astype(np.float32),

@@ -12,7 +12,7 @@ from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.table import Grid, compiled_table
 from fateflow.model.posterior import Posterior, on_one_scale
 
-GRID_STEP = 0.05  # h, as in the fit's own summaries.
+GRID_STEP = 0.05  # h
 MOST_ROWS = 4096
 
 
@@ -26,6 +26,12 @@ class Timeline(NamedTuple):
     def at_cells(self, values: np.ndarray) -> np.ndarray:
         """(cells,) from one value for each row."""
         return values[self.row] + self.fraction * (values[self.row + 1] - values[self.row])
+
+    def occupied(self) -> "Timeline":
+        """Without the rows that no cell lies at, such as those of a trunk whose cells count to another lineage."""
+        used = np.zeros(len(self.table), bool)
+        used[self.row] = used[self.row + 1] = True
+        return Timeline(self.table[used], (used.cumsum(dtype=np.int32) - 1)[self.row], self.fraction)
 
 
 class Course(NamedTuple):
@@ -53,19 +59,27 @@ class Ensemble:
 
     def velocity_draws(self, genes: np.ndarray) -> Iterator[Timeline]:
         for kinetics, time in zip(self.draws, self.times, strict=True):
-            yield _solve(kinetics.of_genes(torch.as_tensor(genes)), self.tree.paths, time, self.lineage).velocity
+            kinetics = kinetics.of_genes(torch.as_tensor(genes))
+            tables, row, fraction = [], np.empty(len(time), np.int32), np.empty(len(time), np.float32)
+            # A lineage at a time, so that each table ends with its last cell, and stays in the cache.
+            for lineage in self.lineage.unique():
+                own = self.lineage == lineage
+                part = _solve(kinetics, self.tree.paths[lineage, None], time[own]).velocity.occupied()
+                row[own], fraction[own] = part.row + sum(map(len, tables)), part.fraction
+                tables.append(part.table)
+            yield Timeline(np.concatenate(tables), row, fraction)
 
     def module_courses(self, genes: np.ndarray | None = None) -> Iterator[Course]:
         """At the posterior means. Cells of other lineages lie at time zero, before any module has made anything."""
         kinetics = self.mean if genes is None else self.mean.of_genes(torch.as_tensor(genes))
         for module, alone in enumerate(torch.eye(self.tree.modules, dtype=torch.bool)):
             time = torch.where(self.tree.paths[self.lineage, module], self.time, 0)
-            yield _solve(kinetics, alone[None], time, torch.zeros_like(self.lineage))
+            yield _solve(kinetics, alone[None], time)
 
 
-def _solve(kinetics: Kinetics, paths: Tensor, time: Tensor, lineage: Tensor) -> Course:
+def _solve(kinetics: Kinetics, path: Tensor, time: Tensor) -> Course:
     grid = Grid.covering(float(time.max()), GRID_STEP, MOST_ROWS)
-    unspliced, spliced = compiled_table(kinetics, paths, grid)
+    unspliced, spliced = compiled_table(kinetics, path, grid)
     velocity = unspliced.mul_(kinetics.splicing).addcmul_(spliced, -kinetics.degradation)
-    row, fraction = (part.numpy() for part in grid.locate(time, lineage))
+    row, fraction = (part.numpy() for part in grid.locate(time, torch.zeros(len(time), dtype=torch.long)))
     return Course(Timeline(spliced.numpy(), row, fraction), Timeline(velocity.numpy(), row, fraction))

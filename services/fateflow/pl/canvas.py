@@ -1,5 +1,6 @@
 """Where a plot draws: on the caller's axes, on a new figure that pyplot shows, or on one that a job saves."""
 
+import gc
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator
@@ -99,6 +100,7 @@ class FigureFolder:
     @contextmanager
     def saving(self, name: str) -> Iterator[None]:
         """The block makes one figure, or none if it has nothing to show."""
+        gc.collect(1)  # The last figure holds its pixels in cycles, which a job seldom looks for.
         made: list[tuple[Figure, str | None]] = []
         token = _TO_SAVE.set(made)
         try:
