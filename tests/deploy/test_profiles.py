@@ -34,7 +34,8 @@ process.beforeScript = {
         }
     }
     def asked = ['container', 'containerOptions', 'queue', 'machineType'].collectEntries { [it, task[it]?.toString()] }
-    asked += [retried: retried, gigabytes: task.memory.toGiga(), disk: task.disk.toGiga(), cpus: task.cpus, pod: task.get('pod')]
+    asked += [retried: retried, gigabytes: task.memory.toGiga(), cpus: task.cpus, pod: task.get('pod')]
+    asked.disk = task.disk.toGiga()
     asked.accelerator = task.accelerator ? [task.accelerator.request, task.accelerator.type] : null
     new File("asked/${task.process.tokenize(':').last()}").text = groovy.json.JsonOutput.toJson(asked)
     return ''

@@ -24,7 +24,8 @@ workflow {{
             ['cp', '-R', "${{path.parent}}/new/.", options.outdir].execute().waitFor()
         }}
         catch (Exception refusal) {{
-            path.resolveSibling('refusal').text = org.codehaus.groovy.runtime.StackTraceUtils.extractRootCause(refusal).message
+            def cause = org.codehaus.groovy.runtime.StackTraceUtils.extractRootCause(refusal)
+            path.resolveSibling('refusal').text = cause.message
         }}
     }}
 }}

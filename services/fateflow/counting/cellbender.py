@@ -149,7 +149,8 @@ def _execute(arguments: list[str], scratch: Path, settings: CellSettings) -> Non
     threads = thread_environment(settings.threads)
     environment = os.environ | threads | {"PATH": with_report if settings.cellbender_preset == "standard" else "."}
     command = [sys.executable, "-m", "cellbender.base_cli", "remove-background", *arguments]
-    reason, signs = "no message", {}
+    reason = "no message"
+    signs: dict[str, str] = {}
     with subprocess.Popen(command, cwd=scratch, env=environment, stderr=subprocess.PIPE, errors="replace") as program:
         try:
             for line in program.stderr or ():  # Its progress, and at the end the reason if it fails.
