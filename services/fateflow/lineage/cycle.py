@@ -1,4 +1,4 @@
-"""Taking a ring out of the geometry: which cells cycle, their phases, and where they lie once the cycle is set aside."""
+"""Taking a ring out of the geometry: which cells cycle, their phases, and where they lie without it."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,7 +1,8 @@
 """Growing the skeleton of one group of cells: its longest way first, and then a branch to each further tip.
 
 A tip stands clear of the skeleton, beyond the cells' own scatter. It also has genes of its own, which are higher than
-anywhere on the skeleton, unless it is very far away. Doublets and dividing cells of a later stage have none.
+anywhere on the skeleton. Doublets and dividing cells of a later stage have none. A tip needs less of that if it explains
+much of what the skeleton leaves, and none if it is very far away.
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ MOST_TIPS = 25
 LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
 LEAST_CELLS, LEAST_SHARE = 8, 0.0005
 LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
+SOME_OWN_EXPRESSION, MUCH_OF_THE_REST = 0.01, 0.25
 TO_STAY = 0.9  # Of those, once the other branches have grown.
 GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
 LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
@@ -114,12 +116,18 @@ class Growth:
         for tip in np.flatnonzero(self.landmarks.is_solid & (reach > TO_STAY * LEAST_DISTANCE)):
             outwards = (points - cell_bases) @ (centres[tip] - bases[tip]) / distance[tip]
             is_out = outwards > distance[tip] / 2
-            is_nearer = squared_distances(points, centres[[tip]])[:, 0] < cell_feet.distance**2 + distance[tip] ** 2 / 4
+            gains = cell_feet.distance**2 - squared_distances(points, centres[[tip]])[:, 0]
+            is_nearer = gains > -(distance[tip] ** 2) / 4
             cells = (is_out & is_nearer).sum()
             near = np.argpartition(squared_distances(cell_bases, bases[[tip]])[:, 0], near_count - 1)[:near_count]
             others = outwards[near][~is_out[near]]
             scatter = 1.48 * np.median(np.abs(others - np.median(others))) if others.size else 0
-            substance = max(own_expression[tip] / LEAST_OWN_EXPRESSION, reach[tip] / LONG_BRANCH)
+            explained = gains.clip(0).sum() / np.square(cell_feet.distance).sum()
+            substance = max(
+                own_expression[tip] / LEAST_OWN_EXPRESSION,
+                reach[tip] / LONG_BRANCH,
+                min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST),
+            )
             marks = reach[tip] / LEAST_DISTANCE, distance[tip] / max(scatter, LEAST_SCATTER) / LEAST_SCATTERS, substance
             merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
         return merit, np.hypot(reach, own_expression)
