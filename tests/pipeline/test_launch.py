@@ -22,7 +22,7 @@ def test_the_schema_has_the_commands_defaults_and_help():
 
 def test_the_manual_names_only_parameters_that_exist():
     named = set(re.findall(r"`--([a-z_]+)[` ]", (ROOT / "docs/pipeline.md").read_text()))
-    assert {"input", "outdir"} < named <= PARAMETERS.keys()
+    assert {"counts", "outdir"} < named <= PARAMETERS.keys()
 
 
 def test_help_lists_the_parameters_and_writes_nothing(nextflow, tmp_path):
