@@ -41,21 +41,7 @@ def planted(
     `uneven` is the sd of the log of a step's number of cells.
     """
     rng = np.random.default_rng(seed)
-    level: dict[str, np.ndarray] = {}
-    for path in paths:
-        for before, state in itertools.pairwise([None, *path]):
-            fresh = rng.gamma(1, 4, genes) + 0.1
-            level.setdefault(state, np.where(rng.random(genes) < changing, fresh, level[before]) if before else fresh)
-    beta, gamma, courses, tick = rng.uniform(1, 2, genes), rng.uniform(0.4, 0.8, genes), {}, 1 / TICKS_PER_STEP
-    for path in paths:
-        u, s = level[path[0]] / beta, level[path[0]] / gamma
-        for a, b in itertools.pairwise(path):
-            course = []
-            for way in np.arange(0, 1, tick):
-                made = level[a] + way * (level[b] - level[a])
-                u, s = u + HOURS_PER_STEP * tick * (made - beta * u), s + HOURS_PER_STEP * tick * (beta * u - gamma * s)
-                course.append([u, s])
-            courses[a + b] = np.array(course)
+    courses = planted_courses(paths, genes, changing, rng)
     sizes = np.maximum(cells * rng.lognormal(0, uneven, len(courses)), 25).astype(int)
     ways = [np.arange(size) / size for size in sizes]
     steps = zip(courses.values(), ways, strict=True)
@@ -73,6 +59,26 @@ def planted(
     layers = {"unspliced": sparse.csr_matrix(counts[:, 0]), "spliced": sparse.csr_matrix(counts[:, 1])}
     var = pd.DataFrame(index=[f"Gene{g}" for g in range(genes)])
     return anndata.AnnData(layers["spliced"], obs=obs, var=var, layers=layers, uns={"transitions": sorted(pairs)})
+
+
+def planted_courses(paths: list[str], genes: int, changing: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """The (ticks, 2, genes) unspliced and spliced molecules along each step."""
+    level: dict[str, np.ndarray] = {}
+    for path in paths:
+        for before, state in itertools.pairwise([None, *path]):
+            fresh = rng.gamma(1, 4, genes) + 0.1
+            level.setdefault(state, np.where(rng.random(genes) < changing, fresh, level[before]) if before else fresh)
+    beta, gamma, courses, tick = rng.uniform(1, 2, genes), rng.uniform(0.4, 0.8, genes), {}, 1 / TICKS_PER_STEP
+    for path in paths:
+        u, s = level[path[0]] / beta, level[path[0]] / gamma
+        for a, b in itertools.pairwise(path):
+            course = []
+            for way in np.arange(0, 1, tick):
+                made = level[a] + way * (level[b] - level[a])
+                u, s = u + HOURS_PER_STEP * tick * (made - beta * u), s + HOURS_PER_STEP * tick * (beta * u - gamma * s)
+                course.append([u, s])
+            courses[a + b] = np.array(course)
+    return courses
 
 
 def rough(paths: list[str], seed: int) -> anndata.AnnData:
