@@ -15,6 +15,7 @@ from fateflow.model.placing import Reference, place_block
 
 BLOCKS_AT_ONCE = 16  # Their sums are held until they can be added in a fixed order, whatever the threads.
 LEASH, LEASH_SOFTNESS = 1.0, 0.1  # in modules
+LEASH_STRENGTH = 25.0  # nats. A cell that gains more elsewhere was laid wrongly, and goes.
 TRACE = 1e-6  # Of a cell, at every place, so that none is empty.
 
 
@@ -28,8 +29,8 @@ class Leash(NamedTuple):
     def of(cls, layout: Layout, places: Places) -> "Leash":
         progress = places.progress.view(-1, places.per_module).cpu().numpy()[layout.module]
         place = layout.module * places.per_module + np.abs(progress - layout.progress[:, None]).argmin(1)
-        beyond = ((places.distances() - LEASH) / LEASH_SOFTNESS).clamp(0, 1e3)
-        return cls(torch.from_numpy(place).long().to(beyond.device), -beyond.square() / 2)
+        beyond = ((places.distances() - LEASH) / LEASH_SOFTNESS).clamp_min(0)
+        return cls(torch.from_numpy(place).long().to(beyond.device), -(beyond.square() / 2).clamp_max(LEASH_STRENGTH))
 
 
 class Census(NamedTuple):
