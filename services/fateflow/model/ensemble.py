@@ -60,7 +60,8 @@ class Ensemble:
     def velocity_draws(self, genes: np.ndarray) -> Iterator[Timeline]:
         for kinetics, time in zip(self.draws, self.times, strict=True):
             kinetics = kinetics.of_genes(torch.as_tensor(genes))
-            tables, row, fraction = [], np.empty(len(time), np.int32), np.empty(len(time), np.float32)
+            tables: list[np.ndarray] = []
+            row, fraction = np.empty(len(time), np.int32), np.empty(len(time), np.float32)
             # A lineage at a time, so that each table ends with its last cell, and stays in the cache.
             for lineage in self.lineage.unique():
                 own = self.lineage == lineage
