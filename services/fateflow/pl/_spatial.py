@@ -38,7 +38,7 @@ def spatial_abundance(
     key: str = "abundance",
     ax: Axes | None = None,
 ) -> Axes | Figure:
-    """Each module's abundance on the tissue. A map that explains little of its slide says so.
+    """Each module's abundance on the tissue. A map says if it explains little, or is not told from another.
 
     Parameters
     ----------
@@ -67,11 +67,15 @@ def spatial_abundance(
     """
     view, abundance = SlideMap.of(adata, key, slide)
     least_cap, clusters = LEAST_CAP_SHARE * abundance.sum(axis=1).mean(), adata.uns[key]["modules"]["cluster"]
+    pairs = adata.uns[key]["module_pairs"]
+    alike = pairs.loc[(pairs["slide"] == view.name) & ~pairs["told_apart"], ["module_1", "module_2"]].to_numpy()
 
     def draw(axes: Axes, name: str) -> None:
         values = abundance[name].to_numpy()
         norm = Normalize(0, max(np.quantile(values[~view.empty], COLOUR_CAP), least_cap))
         title = name.replace("_", " ").capitalize() + f": {shortened(clusters[name], 18)}" * pd.notna(clusters[name])
+        if twins := alike[:, ::-1][alike == name].tolist():
+            title += "\nnot told from " + shortened(", ".join(twins).replace("module_", ""), 14)
         view.values(axes, values, title, 0.9, cmap=FROM_ZERO, norm=norm)
 
     wanted = f"module_{module}" if str(module).isdigit() else module

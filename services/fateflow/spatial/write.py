@@ -21,6 +21,7 @@ def write_map(found: TissueMap, folder: Path, warn: Callable[[str], None]) -> di
     for name, table in {"abundance": found.abundance(), "abundance_intervals": spread, "spots": found.spots}.items():
         write_table(table.reset_index(), folder / f"{name}.csv")
     write_table(found.genes, folder / "genes.csv")
+    write_table(found.module_pairs(found.alignment.slides), folder / "module_pairs.csv")
     spots, summary, figures = found.as_anndata(), found.summary(), FigureFolder(folder, warn)
     write_h5ad(spots, folder / SPATIAL_FILE)
 

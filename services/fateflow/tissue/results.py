@@ -1,6 +1,6 @@
 """What a mapping found, as tables, as a summary and as an AnnData."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from anndata.utils import make_index_unique
 
 from fateflow.tissue.adequacy import verdict_on
 from fateflow.tissue.alignment import USED, Alignment
+from fateflow.tissue.confusion import confused_groups, pair_table
 from fateflow.tissue.slide import Slide, spot_pitch
 from fateflow.tissue.times import TimeMap, time_maps
 
@@ -23,6 +24,7 @@ class TissueMap:
     alignment: Alignment
     statistics: dict[str, np.ndarray]  # The `mean` and the SPREADS of abundance, each (spots, modules)
     explained: dict[str, float]  # By slide.
+    split_sds: dict[str, np.ndarray]  # By slide, (modules, modules).
     training: dict[str, Any]  # How it ended.
     course: dict[str, Any]  # How it went.
 
@@ -54,15 +56,21 @@ class TissueMap:
     def genes(self) -> pd.DataFrame:
         return self.alignment.fit.genes.assign(status=self.alignment.status)
 
+    def module_pairs(self, slides: Iterable[str]) -> pd.DataFrame:
+        abundance, rows_of = self.abundance(), self.alignment.rows_of
+        tables = {name: pair_table(self.split_sds[name], abundance.iloc[rows_of(name)]) for name in slides}
+        return pd.concat(tables, names=["slide"]).reset_index(level=0).reset_index(drop=True).rename(index=str)
+
     def obsm(self, key: str) -> dict[str, pd.DataFrame]:
         return {key: self.abundance()} | {f"{key}_{name}": self.abundance(name) for name in SPREADS}
 
-    def record(self, slides: Iterable[str]) -> dict[str, Any]:
+    def record(self, slides: Collection[str]) -> dict[str, Any]:
         """What goes into `uns`, for an AnnData of these slides. The figures are drawn from it."""
         return {
             "slides": pd.DataFrame(map(self._slide_summary, slides)).dropna(axis=1, how="all").rename(index=str),
             "modules": self.alignment.fit.modules,
             "genes": self.genes.reset_index(drop=True).rename(index=str),
+            "module_pairs": self.module_pairs(slides),
             "direction": self.alignment.fit.verdict,
             "training": self.training | self.course,
         }
@@ -91,7 +99,10 @@ class TissueMap:
         modules = self.alignment.modules.assign(share=total / total.sum())[["cluster", "time", "share"]]
         modules = modules.astype(object).where(modules.notna(), None)
         return {
-            "slides": [self._slide_summary(name) for name in self.alignment.slides],
+            "slides": [
+                self._slide_summary(name) | {"not_told_apart": confused_groups(sds, self.alignment.modules.index)}
+                for name, sds in self.split_sds.items()
+            ],
             "modules": modules.reset_index(names="module").to_dict("records"),
             "spare_modules": list(fit.modules.index[fit.modules["spare"]]),
             "time_maps": {each.key: each.modules for each in self.times},

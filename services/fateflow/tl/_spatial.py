@@ -90,8 +90,8 @@ def spatial(
     `obs["abundance_time"]`, `["abundance_time_share"]`, `["abundance_counts"]`
         The modules' mean time, the share of the spot on which it rests, and the spot's counts of the genes used.
     `uns["abundance"]`
-        The tables "slides" (with `explained` and `verdict`), "modules" and "genes", and "direction", "training" and
-        "params".
+        The tables "slides" (with `explained` and `verdict`), "modules", "genes" and "module_pairs" (with `told_apart`),
+        and "direction", "training" and "params".
 
     Examples
     --------
