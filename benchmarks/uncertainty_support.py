@@ -73,6 +73,24 @@ def planted_course(cells: int, genes: int, seed: int, *, stages: int = 5, backgr
     return anndata.AnnData(sparse.vstack(blocks, "csr"), obs.set_axis([f"c{cell}" for cell in range(cells)]), var)
 
 
+def planted_fork(cells: int, flare: float, seed: int) -> anndata.AnnData:
+    """Stages s0, s1 and s2 lead to a3, a4 and to b3, b4. Ten genes flare up at the time `flare`, which runs to 5.
+
+    Three genes rise only on the way to a4, three to b4, three to both, and three fall.
+    """
+    rng = np.random.default_rng(seed)
+    time, is_a = 5 * rng.random(cells), rng.random(cells) < 0.5
+    late = (time - 2.5).clip(0)
+    courses = {"a": late * is_a, "b": late * ~is_a, "both": time / 2, "early": 2.5 - time / 2}
+    means = {f"{name}{copy}": 0.2 + 4 * course for name, course in courses.items() for copy in range(3)}
+    means |= {f"flare{copy}": 0.02 + 5 * bump(time / 3, flare / 3) for copy in range(10)}
+    means |= {f"steady{copy}": np.full(cells, 30.0) for copy in range(20)}
+    stage = [f"{'s' if when < 3 else 'ba'[int(side)]}{int(when)}" for when, side in zip(time, is_a, strict=True)]
+    obs = pd.DataFrame({"true_time": time, "stage": stage}, [f"c{cell}" for cell in range(cells)])
+    counts = sparse.csr_matrix(rng.poisson(pd.DataFrame(means)).astype(np.float32))
+    return anndata.AnnData(counts, obs, pd.DataFrame(index=list(means)))
+
+
 def planted_fit(data: anndata.AnnData, speed: np.ndarray, **direction: Any) -> anndata.AnnData:
     """A fit whose clusters are the stages, and whose cells move at `speed`, with noise."""
     stages, rng = sorted(set(data.obs["stage"].dropna())), np.random.default_rng(0)

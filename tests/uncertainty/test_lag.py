@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.uncertainty_support import analysis_of, bump, experiment_of, write_planted_fit
 from fateflow.errors import InputError
-from fateflow.landscape.lag import cross_correlation, measure_lags, peak_lag
+from fateflow.landscape.lag import cross_correlation, measure_lags, peak_lag, redrawn_lags, summed_lags
 from fateflow.landscape.summary import cautions, summarise
 
 TIME = np.linspace(0, 1, 600)[:, None]
@@ -69,6 +69,26 @@ def test_lag_planted_in_a_fit_is_recovered_from_the_files(with_fit, course, peak
     assert lag["lag"] == pytest.approx((0.5 - peak) / 0.9, abs=0.07)
     assert np.sign(lag["peak_lag"]) == np.sign(lag["lag_cells"]) == np.sign(0.5 - peak)
     assert lag["genes"][verdict] >= 12  # 15 genes flare up in the middle.
+
+
+def test_a_lag_that_one_gene_makes_does_not_survive():
+    rng = np.random.default_rng(0)
+    terms, everywhere = noisy(bump(TIME, 0.5), 1), np.abs(noisy(bump(TIME, 0.4), 2))
+    in_one = np.abs(noisy(0 * TIME, 2))
+    in_one[:, 0] += 10 * bump(TIME, 0.4)[:, 0]
+    for velocity, survives in ((everywhere, True), (in_one, False)):
+        speed, nll = np.linalg.norm(velocity, axis=1), terms.sum(axis=1, keepdims=True)
+        assert measure_lags(speed[:, None], nll, rng).verdict[0] == "velocity_leads"
+        lags = summed_lags(speed, nll, redrawn_lags(velocity, [terms], rng))
+        assert (lags.verdict[0] == "velocity_leads") == survives
+        assert lags.support[0] == pytest.approx(1 if survives else 1 - 1 / np.e, abs=0.1)  # Where that gene is drawn.
+
+
+def test_a_lag_on_the_edge_of_evidence_has_one_verdict_for_every_seed(with_fit, course):
+    speed = bump(course.obs["true_time"].to_numpy(), 0.48)
+    first, second = (summarise(with_fit(speed, seed=seed))["lags"] for seed in (0, 1))
+    assert first == second
+    assert 0 < first[0]["support"] < 1
 
 
 def test_no_lag_is_claimed_for_a_steady_speed_or_one_that_follows_uncertainty(with_fit):

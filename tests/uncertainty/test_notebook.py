@@ -14,7 +14,7 @@ from benchmarks.uncertainty_support import bump, planted_fit
 from fateflow.errors import InputError
 from fateflow.settings.uncertainty import UncertaintySettings
 
-PLOTS = ["landscape", "tree", "profiles", "correlates", "network", "lag"]
+PLOTS = ["landscape", "tree", "profiles", "genes", "correlates", "network", "lag"]
 
 
 @pytest.fixture(scope="module")

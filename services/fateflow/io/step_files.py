@@ -23,12 +23,12 @@ STEP_FILES = {
     ),
     "uncertainty": (
         *_named(".csv", "cells genes landscape transition_genes profiles network_genes network_edges"),
-        *_named(".csv", "gene_lags lag_curves"),
-        *_figures("landscape lineage profiles correlates network lag"),
+        *_named(".csv", "gene_lags lag_curves lineage_genes gene_profiles"),
+        *_figures("landscape lineage profiles correlates network lag gene_profiles"),
     ),
     "spatial": (
         "spatial.h5ad",
-        *_named(".csv", "abundance abundance_intervals spots genes"),
+        *_named(".csv", "abundance abundance_intervals spots genes module_pairs"),
         *_figures("slide[0-9]*_abundance slide[0-9]*_time training"),
     ),
     "simulate": (

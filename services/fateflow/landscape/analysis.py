@@ -2,16 +2,27 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from fateflow.core.counts import spread_evenly
 from fateflow.core.progress import Listener
 from fateflow.landscape import lag
 from fateflow.landscape.experiment import Experiment
-from fateflow.landscape.genes import FLAGGED_SHARE, cluster_means, transition_genes, uncertain_shares
+from fateflow.landscape.genes import FLAGGED_SHARE, cluster_means, lineage_genes, transition_genes, uncertain_shares
 from fateflow.landscape.network import Network, gene_network
 from fateflow.landscape.placement import Placement, place_cells
-from fateflow.landscape.profiles import Profile, cells_along, expression_level, path_profile, residuals
+from fateflow.landscape.profiles import (
+    LOG_LEVELS,
+    Profile,
+    cells_along,
+    expression_level,
+    gene_windows,
+    level_slope,
+    path_profile,
+    residuals,
+)
 from fateflow.landscape.structure import Structure
 from fateflow.landscape.surface import Surface, fit_surface, principal_plane
 
@@ -25,6 +36,16 @@ class Measure:
     values: np.ndarray
     pseudotime: np.ndarray | None
     profiles: list[Profile]  # One for each path.
+    along: list[np.ndarray]  # Each path's cells, in order.
+
+
+class GeneProfiles(NamedTuple):
+    """Means in windows along one path."""
+
+    pseudotime: np.ndarray  # (windows,)
+    clusters: np.ndarray  # (windows,) the commonest
+    nll: np.ndarray  # (windows, genes)
+    level: np.ndarray  # (windows, genes)
 
 
 @dataclass(frozen=True)
@@ -54,6 +75,8 @@ class Analysis:
     plane: np.ndarray  # (cells, 2)
     surfaces: dict[str, Surface]  # "raw" and "controlled"
     transition_genes: list[tuple[np.ndarray, np.ndarray]]  # For each edge, the genes and their scores.
+    lineage_genes: dict[int, tuple[np.ndarray, np.ndarray]]  # The same for each end.
+    gene_profiles: list[GeneProfiles]  # One for each path.
     gene_nll: np.ndarray  # (clusters, genes) means
     uncertain_share: np.ndarray  # (clusters, genes)
     networks: dict[int, Network]  # By cluster, for those with flagged genes that STRING knows.
@@ -101,20 +124,33 @@ def analyse(experiment: Experiment, structure: Structure, listener: Listener) ->
         plane,
         surfaces={name: fit_surface(plane, measures[name].values) for name in ("raw", "controlled")},
         transition_genes=[transition_genes(fit, edge, share_of_loss) for edge in tree.edges],
+        lineage_genes=lineage_genes(fit, tree.paths()) if tree.roots else {},
+        gene_profiles=_gene_profiles(measures["raw"], labels, gene_nll, counts),
         gene_nll=cluster_means(gene_nll, labels),
         uncertain_share=shares,
         networks=_networks(experiment, shares >= FLAGGED_SHARE),
         speed=speed,
-        lags=_lags(experiment, structure, measures, speed, gene_nll, listener),
+        lags=_lags(experiment, structure, measures, speed, gene_nll, level, listener),
     )
 
 
 def _measure(values: np.ndarray, placement: Placement, experiment: Experiment, structure: Structure) -> Measure:
     if structure.tree.pseudotime is None:
-        return Measure(values, None, [])
+        return Measure(values, None, [], [])
     pseudotime, labels = placement.pseudotime(structure.tree.pseudotime), structure.labels
-    along = (cells_along(path, labels, pseudotime, experiment.capture_time) for path in structure.tree.paths())
-    return Measure(values, pseudotime, [path_profile(values[at], pseudotime[at], labels[at]) for at in along])
+    along = [cells_along(path, labels, pseudotime, experiment.capture_time) for path in structure.tree.paths()]
+    return Measure(values, pseudotime, [path_profile(values[at], pseudotime[at], labels[at]) for at in along], along)
+
+
+def _gene_profiles(raw: Measure, labels: np.ndarray, gene_nll: np.ndarray, counts: np.ndarray) -> list[GeneProfiles]:
+    if (pseudotime := raw.pseudotime) is None:
+        return []
+
+    def means(cells: np.ndarray) -> tuple[object, ...]:
+        commonest, level = np.bincount(labels[cells]).argmax(), LOG_LEVELS[counts[cells]].mean(axis=0)
+        return pseudotime[cells].mean(), commonest, gene_nll[cells].mean(axis=0, dtype=float), level
+
+    return [GeneProfiles(*map(np.array, zip(*map(means, gene_windows(cells)), strict=True))) for cells in raw.along]
 
 
 def _networks(experiment: Experiment, flagged: np.ndarray) -> dict[int, Network]:
@@ -130,19 +166,22 @@ def _lags(
     measures: dict[str, Measure],
     speed: np.ndarray | None,
     gene_nll: np.ndarray,
+    level: np.ndarray,
     listener: Listener,
 ) -> list[PathLag]:
     pseudotime, labels, paths = measures["raw"].pseudotime, structure.labels, structure.tree.paths()
     if experiment.velocity is None or speed is None or pseudotime is None:
         return []
-    rng, found = np.random.default_rng([experiment.settings.seed, 4]), []
+    # The resamples stand in for a sum over all possible ones. They take no seed, so that no verdict turns on it.
+    rng, slope, found = np.random.default_rng(0), level_slope(measures["raw"].values, level), []
     nll = np.column_stack([measures["raw"].values, measures["controlled"].values])
-    for done, path in enumerate(paths):
+    for done, (path, cells) in enumerate(zip(paths, measures["raw"].along, strict=True)):
         listener.progress("Measuring lags", done, len(paths))
-        cells = cells_along(path, labels, pseudotime, experiment.capture_time)
         if len(cells) >= lag.LEAST_CELLS:
             profile = path_profile(speed[cells], pseudotime[cells], labels[cells])
-            whole = lag.measure_lags(np.column_stack([speed[cells]] * 2), nll[cells], rng)
+            some = spread_evenly(cells, lag.SUMMED_CELLS)
+            terms = [gene_nll[some], gene_nll[some] - slope * LOG_LEVELS[experiment.selection.counts[some]]]
+            whole = lag.summed_lags(speed[cells], nll[cells], lag.redrawn_lags(experiment.velocity[some], terms, rng))
             peaks = lag.peak_lag(speed[cells], nll[cells, 0], pseudotime[cells], rng)
             genes = lag.measure_lags(experiment.velocity[cells], gene_nll[cells], rng, lag.GENE_STEPS)
             found.append(PathLag(path, profile, whole, peaks, genes))

@@ -1,8 +1,9 @@
 """The tree that joins the clusters. `distances` is (clusters, clusters), and an edge is a pair of clusters."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -76,14 +77,14 @@ def spanning_edges(
     return sorted((min(edge), max(edge)) for edge in edges)
 
 
-def routes_from(roots: Sequence[int], edges: Sequence[Edge]) -> dict[int, list[int]]:
-    """For each cluster, the clusters on the way to it, from the first root that reaches it to itself."""
+def routes_from(roots: Sequence[int], edges: Sequence[Edge], *, directed: bool = False) -> dict[int, list[int]]:
+    """For each cluster, the clusters on the way to it, from the first root that reaches it. The nearest come first."""
     routes: dict[int, list[int]] = {}
     for root in roots:
         routes.setdefault(root, [root])
         waiting = [root]
         for here in waiting:
-            for there in (a + b - here for a, b in edges if here in (a, b)):
+            for there in (a + b - here for a, b in edges if here == a or (here == b and not directed)):
                 if there not in routes:
                     routes[there] = [*routes[here], there]
                     waiting.append(there)
@@ -92,9 +93,10 @@ def routes_from(roots: Sequence[int], edges: Sequence[Edge]) -> dict[int, list[i
 
 @dataclass(frozen=True)
 class ClusterTree:
-    edges: list[Edge]  # From parent to child, where there is a root.
-    roots: list[int]  # One for each separate lineage, the main one first. None, if there is no direction.
+    edges: list[Edge]  # From earlier to later, where there is a root. A fit's ring is the only loop.
+    roots: list[int]  # One for each start, the main one first. None, if there is no direction.
     pseudotime: np.ndarray | None  # (clusters,) from 0 to 1
+    cycling: Collection[int] = ()  # The clusters whose cells mostly cycle. No path ends in one.
 
     @classmethod
     def rooted(
@@ -107,10 +109,47 @@ class ClusterTree:
         edges = [(route[-2], route[-1]) for route in routes if len(route) > 1]
         return cls(edges, [root for root in roots if [root] in routes], unit_range(stages))
 
+    @classmethod
+    def following(
+        cls,
+        edges: Sequence[Edge],
+        roots: Sequence[int],
+        distances: np.ndarray,
+        steps: Sequence[Edge],
+        cycling: Collection[int],
+    ) -> Self:
+        """As `rooted`, but a fit's `steps` keep their direction where starts merge, and round a ring.
+
+        Pseudotime passes only on the way from a start to an end. It stands still round a ring.
+        """
+        routes = routes_from([*roots, *range(len(distances))], edges)
+        outwards = [(route[-2], route[-1]) for _, route in sorted(routes.items()) if len(route) > 1]
+        to_starts = {cluster for root in roots for cluster in routes[root]}
+        to_ends = {cluster for end in routes if end not in cycling for cluster in routes[end]}
+        edges = [(b, a) if (b, a) in steps and (b in to_starts or b not in to_ends) else (a, b) for a, b in outwards]
+        edges += [step for step in steps if set(step) <= set(cycling) and {step, step[::-1]}.isdisjoint(edges)]
+        tree, times = cls(edges, list(roots), None, cycling), dict[int, float]()
+        if not (paths := tree.paths()):
+            return cls(edges, [], None, cycling)
+        for path in paths:
+            way = np.cumsum([0, *distances[path[:-1], path[1:]]])
+            offsets = [times[cluster] - own for cluster, own in zip(path, way, strict=True) if cluster in times]
+            times = dict(zip(path, way + (offsets[0] if offsets else 0), strict=True)) | times
+        for cluster in set(routes) - set(on_paths := set(times)):
+            nearest = [times[other] for other in routes_from([cluster], edges) if other in on_paths]
+            times[cluster] = nearest[0] if nearest else 0.0
+        return replace(tree, pseudotime=unit_range(np.array([times[cluster] for cluster in sorted(times)])))
+
     def paths(self) -> list[list[int]]:
-        """From a root to each of its leaves."""
-        routes, parents = routes_from(self.roots, self.edges), {parent for parent, _ in self.edges}
-        return sorted(route for cluster, route in routes.items() if cluster not in parents and len(route) > 1)
+        """From each root to each end that it leads to."""
+        passed = {parent for parent, _ in self.edges} | set(self.cycling)
+        routes = (routes_from([root], self.edges, directed=True).values() for root in self.roots)
+        return sorted(route for route in itertools.chain(*routes) if route[-1] not in passed and len(route) > 1)
+
+    def forks(self) -> set[int]:
+        """The clusters in which paths part."""
+        steps = {step for path in self.paths() for step in itertools.pairwise(path)}
+        return {parent for parent, ways in Counter(parent for parent, _ in steps).items() if ways > 1}
 
 
 def unit_range(values: np.ndarray) -> np.ndarray:

@@ -52,6 +52,7 @@ class Experiment:
     fit: VelocityFit | None
     fit_edges: list[tuple[str, str]]  # Its transitions, if the clusters are its own.
     velocity: np.ndarray | None  # (cells, genes) absolute values
+    cycling: np.ndarray  # (cells,) whether the fit has them in a cycle
 
 
 def checked_experiment(
@@ -112,6 +113,7 @@ def checked_experiment(
         velocity=fit.absolute_velocity(pairs.cells[kept.cells], pairs.genes[selection.genes])
         if fit and pairs
         else None,
+        cycling=fit.cycling[pairs.cells[kept.cells]] if fit and pairs else np.zeros(len(obs), bool),
     )
 
 

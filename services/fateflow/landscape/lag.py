@@ -3,17 +3,20 @@
 A lag is positive where velocity leads, and is a share of the smoothed series' length.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft, sparse, stats
 
-from fateflow.landscape.profiles import moving_average, window_size
+from fateflow.landscape.profiles import moving_average, resampled_cells, window_size
 
-RESAMPLES = 200
+RESAMPLES, SUMMED_RESAMPLES = 200, 1000
+LEAST_SUPPORT = 0.975  # The share of the resamples that a lag must survive.
 INTERVAL = (0.025, 0.975)
 LONGEST_LAG = 0.25
 GENE_STEPS = 200  # Genes' series are averaged into this many steps, so their cost does not grow with the cells.
+SUMMED_STEPS, SUMMED_CELLS = 400, 4000  # The same for the sums' resamples, which see at most so many cells.
 LEAST_CELLS = 40
 LEAST_R = 0.5
 TREND_P = 0.001
@@ -29,30 +32,51 @@ class Lags:
     lag: np.ndarray
     r: np.ndarray
     interval: np.ndarray  # (2, series)
+    support: np.ndarray
     verdict: np.ndarray
 
 
 def measure_lags(speed: np.ndarray, nll: np.ndarray, rng: np.random.Generator, steps: int | None = None) -> Lags:
-    """Cross-correlate the smoothed columns of two (cells, series) arrays.
+    """Cross-correlate the smoothed columns of two (cells, series) arrays, and resample the cells."""
+    steps = min(steps or len(speed), len(speed))
+    draws = (resampled_cells(len(speed), rng) for _ in range(RESAMPLES))
+    return _judged(speed, nll, steps, np.array([_best(*_curves(speed, nll, drawn, steps)) for drawn in draws]))
 
-    Smoothing voids the usual p-values, so the interval comes from resampling cells before it. Resampling cannot show
-    that a wiggle is noise, so a lag is claimed only if both series also change along the path and resemble each other.
+
+def summed_lags(speed: np.ndarray, nll: np.ndarray, redrawn: np.ndarray) -> Lags:
+    """For the (cells,) speed against each column of `nll`, given what `redrawn_lags` found."""
+    return _judged(np.column_stack([speed] * nll.shape[1]), nll, len(speed), redrawn)
+
+
+def redrawn_lags(velocity: np.ndarray, terms: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """(resamples, lag and likeness, series) with both cells and genes drawn anew. All arrays are (cells, genes).
+
+    Speed and NLL are sums over genes, and a few strong genes can set their shape. Such a lag is theirs alone.
     """
-    cells = len(speed)
-    steps = min(steps or cells, cells)
-    shifts, curves = _curves(speed, nll, np.arange(cells), steps)
+    cells, genes = velocity.shape
+    weights = rng.multinomial(genes, np.full(genes, 1 / genes), SUMMED_RESAMPLES).T.astype(np.float32)
+    drawn = np.column_stack([resampled_cells(cells, rng) for _ in range(SUMMED_RESAMPLES)])
+    speed, found = np.take_along_axis(np.sqrt(np.square(velocity) @ weights), drawn, 0), []
+    for each in terms:
+        nll = np.take_along_axis(each.astype(np.float32) @ weights, drawn, 0)
+        found.append(_best(*_curves(speed, nll, np.arange(cells), min(SUMMED_STEPS, cells))))
+    return np.transpose(found)
+
+
+def _judged(speed: np.ndarray, nll: np.ndarray, steps: int, resampled: np.ndarray) -> Lags:
+    """Smoothing voids the usual p-values, so a lag has to come back, with its sign and likeness, in the resamples.
+
+    Resampling cannot show that a wiggle is noise, so both series must also change along the path.
+    """
+    shifts, curves = _curves(speed, nll, np.arange(len(speed)), steps)
     varies = (np.ptp(speed, axis=0) > 0) & (np.ptp(nll, axis=0) > 0) & np.isfinite(curves).any(axis=0)
-    draws = (np.sort(rng.integers(cells, size=cells)) for _ in range(RESAMPLES))
-    resampled = [_best_shift(*_curves(speed, nll, drawn, steps)) for drawn in draws]
-    low, high = np.quantile(resampled, INTERVAL, axis=0, method="closest_observation")
-    lag, r = _best_shift(shifts, curves), np.nan_to_num(curves, nan=-1).max(axis=0)
-    # At the end of the range the correlation is still rising: the two do not have one shape.
-    sound = varies & _has_trend(speed) & _has_trend(nll) & (r >= LEAST_R) & (np.abs(lag) < shifts[-1])
-    verdict = np.select(
-        [sound & (low > 0) & (lag > 0), sound & (high < 0) & (lag < 0)], [VELOCITY_LEADS, UNCERTAINTY_LEADS], NO_LAG
-    )
-    curves, lag, r, interval = (np.where(varies, values, np.nan) for values in (curves, lag, r, [low, high]))
-    return Lags(shifts, curves, lag, r, interval, verdict)
+    (lag, is_alike), r = _best(shifts, curves), np.nan_to_num(curves, nan=-1).max(axis=0)
+    ends = np.quantile(resampled[:, 0], INTERVAL, axis=0, method="closest_observation")
+    support = np.mean((resampled[:, 0] * lag > 0) & (resampled[:, 1] > 0), axis=0)
+    sound = varies & _has_trend(speed) & _has_trend(nll) & (is_alike > 0) & (support >= LEAST_SUPPORT)
+    verdict = np.select([sound & (lag > 0), sound & (lag < 0)], [VELOCITY_LEADS, UNCERTAINTY_LEADS], NO_LAG)
+    curves, lag, r, ends, support = (np.where(varies, each, np.nan) for each in (curves, lag, r, ends, support))
+    return Lags(shifts, curves, lag, r, ends, support, verdict)
 
 
 def peak_lag(speed: np.ndarray, nll: np.ndarray, pseudotime: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -63,7 +87,7 @@ def peak_lag(speed: np.ndarray, nll: np.ndarray, pseudotime: np.ndarray, rng: np
         when, smooth_speed, smooth_nll = moving_average(series[drawn], window_size(cells)).T
         return when[smooth_nll.argmax()] - when[smooth_speed.argmax()]
 
-    resampled = [between_peaks(np.sort(rng.integers(cells, size=cells))) for _ in range(RESAMPLES)]
+    resampled = [between_peaks(resampled_cells(cells, rng)) for _ in range(RESAMPLES)]
     return np.array([between_peaks(np.arange(cells)), *np.quantile(resampled, INTERVAL)])
 
 
@@ -101,8 +125,11 @@ def _averaging(drawn: np.ndarray, steps: int, dtype: np.dtype) -> sparse.csr_arr
     return sparse.csr_array((weights, drawn, starts), shape=(steps, len(drawn)))
 
 
-def _best_shift(shifts: np.ndarray, curves: np.ndarray) -> np.ndarray:
-    return shifts[np.nan_to_num(curves, nan=-1).argmax(axis=0)]
+def _best(shifts: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    """(2, series) the lag, and 1 where the two have one shape. At the end of the range, r is still rising."""
+    curves = np.nan_to_num(curves, nan=-1)
+    lag = shifts[curves.argmax(axis=0)]
+    return np.array([lag, (curves.max(axis=0) >= LEAST_R) & (np.abs(lag) < shifts[-1])])
 
 
 def _has_trend(values: np.ndarray) -> np.ndarray:

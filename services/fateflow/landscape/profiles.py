@@ -9,6 +9,8 @@ WINDOW_SHARE = 0.1
 LEAST_WINDOW = 10
 HILL_SIGMAS = 3
 CURVE_POINTS = 500
+GENE_WINDOWS = 19  # Each overlaps the next by half.
+LOG_LEVELS = np.log2(np.arange(256) + 1.0)
 
 
 def cells_along(
@@ -28,6 +30,11 @@ def moving_average(values: np.ndarray, window: int) -> np.ndarray:
     """Over the first axis, full windows only."""
     sums = np.cumsum(values, axis=0, dtype=float)
     return np.concatenate([sums[window - 1 : window], sums[window:] - sums[:-window]]) / window
+
+
+def resampled_cells(cells: int, rng: np.random.Generator) -> np.ndarray:
+    """Drawn with replacement, and in their order."""
+    return np.repeat(np.arange(cells), np.bincount(rng.integers(cells, size=cells), minlength=cells))
 
 
 def thinned(curve: np.ndarray) -> np.ndarray:
@@ -69,13 +76,25 @@ def path_profile(values: np.ndarray, pseudotime: np.ndarray, labels: np.ndarray)
     return Profile(moving_average(pseudotime, window), moving_average(values, window), window, bar)
 
 
+def gene_windows(cells: np.ndarray) -> list[np.ndarray]:
+    """A few of the moving average's windows over a path's `cells`, from its first to its last."""
+    window = window_size(len(cells))
+    firsts = np.unique(np.linspace(0, len(cells) - window, GENE_WINDOWS).round().astype(int))
+    return [cells[first : first + window] for first in firsts]
+
+
 def expression_level(counts: np.ndarray) -> np.ndarray:
     """(cells,) the sum over genes of log2(m + 1)."""
-    logs = np.log2(np.arange(256) + 1.0)
-    return np.concatenate([logs[counts[first : first + 4096]].sum(axis=1) for first in range(0, len(counts), 4096)])
+    return np.concatenate(
+        [LOG_LEVELS[counts[first : first + 4096]].sum(axis=1) for first in range(0, len(counts), 4096)]
+    )
+
+
+def level_slope(values: np.ndarray, level: np.ndarray) -> float:
+    """Of the straight line in `level` that fits `values` best."""
+    return float(np.linalg.lstsq((level - level.mean())[:, None], values - values.mean())[0][0])
 
 
 def residuals(values: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """What a straight line in `level` leaves of `values`."""
-    design = np.column_stack([np.ones(len(level)), level - level.mean()])
-    return values - design @ np.linalg.lstsq(design, values)[0]
+    """What that line leaves of `values`."""
+    return values - values.mean() - level_slope(values, level) * (level - level.mean())

@@ -11,7 +11,13 @@ from fateflow.core.metadata import writable_table
 from fateflow.core.progress import Quiet
 from fateflow.errors import InputError
 
-LISTS = ("clusters", "edges", "paths", "lags")  # Of the summary. They are stored as tables too, to be looked at.
+LISTS = (
+    "clusters",
+    "edges",
+    "paths",
+    "lineages",
+    "lags",
+)  # Of the summary. They are stored as tables too, to be looked at.
 
 
 @dataclass(frozen=True)

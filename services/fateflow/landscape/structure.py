@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fateflow.core.messages import listing
 from fateflow.core.progress import Listener
 from fateflow.errors import InputError
 from fateflow.landscape.agreement import adjusted_rand_index, matched_edges
@@ -14,6 +13,7 @@ from fateflow.landscape.cluster_tree import ClusterTree, Edge, Timeline, spannin
 from fateflow.landscape.clustering import Search
 from fateflow.landscape.consensus import eigengap_candidates
 from fateflow.landscape.experiment import CELLS_PER_CLUSTER, Experiment
+from fateflow.landscape.genes import cluster_means
 from fateflow.landscape.likelihood import ClusterFit, level_histograms
 from fateflow.landscape.roots import given_edges, root_options
 from fateflow.landscape.support import edge_support, tree_of_cells
@@ -49,6 +49,11 @@ class Structure:
     def path_name(self, path: list[int]) -> str:
         return " > ".join(self.names[cluster] for cluster in path)
 
+    def short_name(self, path: list[int]) -> str:
+        """Its end, and its start too where starts merge."""
+        is_shared = sum(other[-1] == path[-1] for other in self.tree.paths()) > 1
+        return self.names[path[-1]] + f" from {self.names[path[0]]}" * is_shared
+
 
 def find_structure(experiment: Experiment, listener: Listener) -> Structure:
     settings, counts, grid = experiment.settings, experiment.selection.counts, experiment.selection.grid
@@ -68,20 +73,18 @@ def find_structure(experiment: Experiment, listener: Listener) -> Structure:
         if len(names) < wanted:
             listener.warn(f"The cells fill only {len(names)} of the {wanted} clusters.")
 
-    order = _order(experiment, labels, [] if experiment.clusters is None else list(_set_edges(experiment, names)))
+    order = _order(experiment, labels, None if experiment.clusters is None else names)
     labels = np.argsort(order)[labels]
     names = names if experiment.clusters is None else [names[cluster] for cluster in order]
     fit = ClusterFit.of(level_histograms(counts, labels), grid)
     distances, given = fit.distances(), _set_edges(experiment, names)
     timeline = None if experiment.capture_time is None else Timeline.of(labels, experiment.capture_time)
-    tree, ordered_by = _tree(experiment, labels, distances, list(given))
+    tree, ordered_by = _tree(experiment, labels, distances, names)
     starts = experiment.root.clusters(labels) if experiment.root else []
     if ordered_by == "time_key" and starts and tree.roots[0] not in starts:
         listener.warn(
             f"The capture times start in the cluster {names[0]}, not in the root {names[starts[0]]}. The times decide."
         )
-    if ordered_by == "fit" and (merging := [names[start] for start in starts if start not in tree.roots]):
-        listener.warn(f"The fit also starts in {listing(merging)}. A tree has one root, so its paths run into those.")
     if timeline and not timeline.orders_clusters and ordered_by:
         settings.warn_of_idle(("time_key",), "the same time is the commonest in each cluster", listener.warn)
 
@@ -118,15 +121,20 @@ def _spectrum(experiment: Experiment, search: Search, listener: Listener) -> np.
 def _set_edges(experiment: Experiment, names: list[str]) -> dict[Edge, str]:
     """The user's edges, then the fit's: as capture times do, they keep distance from joining sister fates."""
     sources = [(edge, "user") for edge in given_edges(experiment.settings.edge, names)]
-    if experiment.capture_time is None and not experiment.settings.ignore_fit_edges:
-        sources += [((names.index(a), names.index(b)), "fit") for a, b in experiment.fit_edges if {a, b} <= set(names)]
+    sources += [(step, "fit") for step in _fit_steps(experiment, names)]
     edges: dict[Edge, str] = {}
     for edge, source in sources:
         edges.setdefault((min(edge), max(edge)), source)
     return edges
 
 
-def _order(experiment: Experiment, labels: np.ndarray, given: list[Edge]) -> np.ndarray:
+def _fit_steps(experiment: Experiment, names: list[str]) -> list[Edge]:
+    if experiment.capture_time is not None or experiment.settings.ignore_fit_edges:
+        return []
+    return [(names.index(a), names.index(b)) for a, b in experiment.fit_edges if {a, b} <= set(names)]
+
+
+def _order(experiment: Experiment, labels: np.ndarray, names: list[str] | None) -> np.ndarray:
     """The clusters from early to late. With no direction, as they are."""
     distances = ClusterFit.of(
         level_histograms(experiment.selection.counts, labels), experiment.selection.grid
@@ -136,32 +144,39 @@ def _order(experiment: Experiment, labels: np.ndarray, given: list[Edge]) -> np.
         and (timeline := Timeline.of(labels, experiment.capture_time)).orders_clusters
     ):
         return timeline.order(distances)
-    pseudotime = _tree(experiment, labels, distances, given)[0].pseudotime
+    pseudotime = _tree(experiment, labels, distances, names)[0].pseudotime
     return np.arange(len(distances)) if pseudotime is None else np.argsort(pseudotime, kind="stable")
 
 
 def _tree(
-    experiment: Experiment, labels: np.ndarray, distances: np.ndarray, given: list[Edge]
+    experiment: Experiment, labels: np.ndarray, distances: np.ndarray, names: list[str] | None
 ) -> tuple[ClusterTree, str | None]:
-    """With capture times, the clusters have to be in their order."""
+    """With capture times, the clusters have to be in their order. Clusters with no `names` yet have no set edges."""
     if len(distances) == 1:
         return ClusterTree([], [], None), None
     timeline = None if experiment.capture_time is None else Timeline.of(labels, experiment.capture_time)
     roots = experiment.root.clusters(labels) if experiment.root else [0]
+    given, steps = (list(_set_edges(experiment, names)), _fit_steps(experiment, names)) if names else ([], [])
     if timeline and timeline.orders_clusters:
         first = roots[0] if timeline.stages[roots[0]] == timeline.stages[0] else 0
         return ClusterTree.rooted(
             spanning_edges(distances, timeline, given), [first], distances, timeline.stages
         ), "time_key"
-    if experiment.root:
-        edges = spanning_edges(distances, timeline, given, apart=roots)
+    if experiment.root and experiment.root.given_by != "fit":
+        # A ring is cut at its last edge, which has to be the one that leads back to the root.
+        closing = [(min(step), max(step)) for step in steps if step[1] in roots]
+        edges = spanning_edges(distances, timeline, sorted(given, key=closing.__contains__), apart=roots)
         return ClusterTree.rooted(edges, roots, distances), experiment.root.given_by
     if not experiment.fit:
         raise InputError(
             f"The column '{experiment.time_key}' does not order the clusters: the same time is the commonest in each. "
             f"Give one of {root_options()}."
         )
-    return ClusterTree(spanning_edges(distances, timeline, given), [], None), None
+    roots, shares = roots if experiment.root else [], cluster_means(experiment.cycling, labels)
+    ring = [int(shares.argmax())] * experiment.fit.has_lone_ring
+    edges = spanning_edges(distances, timeline, given, apart=roots + ring)
+    tree = ClusterTree.following(edges, roots, distances, steps, np.flatnonzero(shares > 0.5).tolist())
+    return tree, "fit" if tree.roots else None
 
 
 def _other_seeds(

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fateflow.core.messages import listing
 from fateflow.landscape import lag
-from fateflow.landscape.analysis import Analysis, PathLag
+from fateflow.landscape.analysis import Analysis, Measure, PathLag
 from fateflow.landscape.consensus import eigengap_candidates
+from fateflow.landscape.forks import against_fork, peak_step
 from fateflow.landscape.genes import bursts, cluster_means, correlation
-from fateflow.landscape.profiles import Profile
 from fateflow.settings.spelling import option
 
 SMALL_CLUSTER = 20
 WEAK_SUPPORT = 0.5
+NAMED_GENES = 20
 Record = dict[str, Any]
 
 
@@ -40,6 +42,10 @@ def summarise(analysis: Analysis) -> Record:
         "edges": list(_edges(analysis)),
         "rival_edges": list(_rival_edges(analysis)),
         "paths": list(_paths(analysis)),
+        "lineages": [
+            {"end": structure.names[end], "genes": experiment.genes[genes[:NAMED_GENES]].tolist(), "count": len(genes)}
+            for end, (genes, _) in analysis.lineage_genes.items()
+        ],
         "correlations": {
             "expression_level": correlation(nll, analysis.level),
             "empirical": correlation(nll, analysis.measures["empirical"].values),
@@ -138,8 +144,9 @@ def _rival_edges(analysis: Analysis) -> Iterator[Record]:
 def _paths(analysis: Analysis) -> Iterator[Record]:
     structure = analysis.structure
     for at, path in enumerate(structure.tree.paths()):
-        profiles = {name: _profile(measure.profiles[at]) for name, measure in analysis.measures.items()}
+        profiles = {name: _profile(analysis, measure, at) for name, measure in analysis.measures.items()}
         yield {
+            "name": structure.short_name(path),
             "clusters": [structure.names[cluster] for cluster in path],
             "cells": int(np.isin(structure.labels, path).sum()),
             "window": analysis.measures["raw"].profiles[at].window,
@@ -148,10 +155,20 @@ def _paths(analysis: Analysis) -> Iterator[Record]:
         }
 
 
-def _profile(profile: Profile) -> Record:
+def _profile(analysis: Analysis, measure: Measure, at: int) -> Record:
+    structure, profile, cells, fork = analysis.structure, measure.profiles[at], measure.along[at], None
+    path, values = structure.tree.paths()[at], measure.values[cells]
+    steps = pd.Index(path).get_indexer(structure.labels[cells])
+    forks = np.flatnonzero(np.isin(path, list(structure.tree.forks()))).tolist()
+    if profile.hill and forks and measure.pseudotime is not None:
+        step, side = against_fork(values, steps, forks, np.random.default_rng(0))
+        when = float(np.median(measure.pseudotime[cells[steps == step]]))
+        fork = {"cluster": structure.names[path[step]], "pseudotime": when, **side}
     return {
         "hill": profile.hill,
         "peak_pseudotime": float(profile.pseudotime[profile.peak]),
+        "peak_cluster": structure.names[path[peak_step(values, steps)]],
+        "fork": fork,
         "peak_bits": float(profile.height[profile.peak]),
         "rise_bits": profile.rise,
         "fall_bits": profile.fall,
@@ -187,11 +204,13 @@ def _lag(analysis: Analysis, found: PathLag) -> Record:
             "lag_cells": None if share is None else round(share * len(found.speed.height)),
             "interval": [_plain(end) for end in lags.interval[:, at]],
             "r": _plain(lags.r[at]),
+            "support": _plain(lags.support[at]),
         }
 
     measured = found.genes.lag[np.isfinite(found.genes.lag)]
     verdicts = (lag.VELOCITY_LEADS, lag.UNCERTAINTY_LEADS)
     return {
+        "name": analysis.structure.short_name(found.path),
         "clusters": [analysis.structure.names[cluster] for cluster in found.path],
         **series(0),
         "controlled": series(1),
@@ -209,6 +228,8 @@ def _skipped(analysis: Analysis) -> Iterator[tuple[str, str]]:
     experiment, tree = analysis.experiment, analysis.structure.tree
     if not tree.edges:
         yield "paths", "No edge joins two clusters, so there is no pseudotime, hill test or lag."
+    elif not tree.roots and tree.cycling and experiment.fit and experiment.fit.verdict == "supported":
+        yield "paths", "The cells cycle, and no way leads on to an end, so there is no pseudotime, hill test or lag."
     elif not tree.roots and experiment.fit:
         yield (
             "paths",

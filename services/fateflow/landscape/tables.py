@@ -17,7 +17,9 @@ def tabulate(analysis: Analysis) -> dict[str, pd.DataFrame]:
         "genes": [_genes(analysis)],
         "landscape": [_landscape(analysis)],
         "transition_genes": _transition_genes(analysis),
+        "lineage_genes": _lineage_genes(analysis),
         "profiles": _profiles(analysis),
+        "gene_profiles": _gene_profiles(analysis),
         "network_genes": _network_genes(analysis),
         "network_edges": _network_edges(analysis),
         "gene_lags": _gene_lags(analysis),
@@ -81,6 +83,27 @@ def _transition_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
         )
 
 
+def _lineage_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    for end, (genes, scores) in analysis.lineage_genes.items():
+        columns = {"gene": analysis.experiment.genes[genes], "score_nats": scores}
+        yield pd.DataFrame({"lineage": analysis.structure.names[end]} | columns)
+
+
+def _gene_profiles(analysis: Analysis) -> Iterator[pd.DataFrame]:
+    structure, genes = analysis.structure, analysis.experiment.genes
+    for path, found in zip(structure.tree.paths(), analysis.gene_profiles, strict=True):
+        window = np.tile(np.arange(len(found.pseudotime)), len(genes))
+        columns = {
+            "gene": genes.repeat(len(found.pseudotime)),
+            "window": window,
+            "pseudotime": found.pseudotime[window],
+            "cluster": pd.Categorical.from_codes(found.clusters[window], structure.names),
+            "nll_bits": found.nll.T.ravel(),
+            "expression_level": found.level.T.ravel(),
+        }
+        yield pd.DataFrame({"path": structure.path_name(path)} | columns)
+
+
 def _profiles(analysis: Analysis) -> Iterator[pd.DataFrame]:
     structure = analysis.structure
     named = [
@@ -111,7 +134,7 @@ def _gene_lags(analysis: Analysis) -> Iterator[pd.DataFrame]:
     for path, lags in ((lag.path, lag.genes) for lag in analysis.lags):
         columns = {"lag": lags.lag, "low": lags.interval[0], "high": lags.interval[1], "r": lags.r}
         named = {"path": analysis.structure.path_name(path), "gene": analysis.experiment.genes}
-        yield pd.DataFrame(named | columns | {"verdict": lags.verdict}).dropna()
+        yield pd.DataFrame(named | columns | {"verdict": lags.verdict, "support": lags.support}).dropna()
 
 
 def _lag_curves(analysis: Analysis) -> Iterator[pd.DataFrame]:

@@ -21,10 +21,12 @@ RECORDS = {"fit": {"cluster_key"}, "direction": {"verdict", "oriented_by", "root
 class VelocityFit:
     name: str
     data: Any  # The AnnData, in memory or in its open file.
-    key: str
+    layer: str  # The velocity, without the cycle's part.
     fitted: np.ndarray  # The positions of the genes that have a velocity.
     clusters: pd.Categorical
     outliers: np.ndarray  # (cells,) whether the fit put the cell on no lineage
+    cycling: np.ndarray  # (cells,)
+    has_lone_ring: bool  # Whether its cycle has no exit.
     cluster_key: str
     verdict: str
     oriented_by_user: bool
@@ -39,16 +41,20 @@ class VelocityFit:
         direction, stretch = data.uns[prefixed("direction", key)], prefixed("stretch", key)
         if (cluster_key := data.uns[prefixed("fit", key)]["cluster_key"]) not in data.obs:
             raise InputError(f"{name} has lost the column '{cluster_key}', which held the fit's clusters. Put it back.")
+        phase, own_part = data.obs.get(prefixed("cycle_phase", key)), prefixed("velocity_differentiation", key)
+        steps = zip(direction["transitions"]["from"], direction["transitions"]["to"], strict=True)
         return cls(
-            *(name, data, key),
+            *(name, data, own_part if own_part in data.layers else key),
             fitted=np.flatnonzero(np.isfinite(data.layers[key][:1]).any(axis=0)),
             clusters=as_labels(data.obs[cluster_key]),
             outliers=data.obs[stretch].isna().to_numpy() if stretch in data.obs else np.zeros(len(data.obs), bool),
+            cycling=np.zeros(len(data.obs), bool) if phase is None else phase.notna().to_numpy(),
+            has_lone_ring=_has_lone_ring(pd.DataFrame(direction.get("stretches"))),
             cluster_key=cluster_key,
             verdict=direction["verdict"],
             oriented_by_user=list(direction["oriented_by"]) != ["counts"],
             roots=list(direction["roots"]),
-            transitions=list(zip(direction["transitions"]["from"], direction["transitions"]["to"], strict=True)),
+            transitions=[(a, b) for a, b in steps if a != b],
             embedding=embedding_of(data, embedding),
         )
 
@@ -58,13 +64,20 @@ class VelocityFit:
 
     def absolute_velocity(self, cells: np.ndarray, genes: np.ndarray) -> np.ndarray:
         """(cells, genes), both given as positions in the fit."""
-        values, layer = np.empty((len(cells), len(genes)), np.float32), self.data.layers[self.key]
+        values, layer = np.empty((len(cells), len(genes)), np.float32), self.data.layers[self.layer]
         for rows in chunks(len(self.clusters)):
             if (own := (cells >= rows.start) & (cells < rows.stop)).any():
                 values[own] = np.abs(layer[rows][np.ix_(cells[own] - rows.start, genes)])
         if not np.isfinite(values.max()):
-            raise InputError(f"{self.name}: some fitted genes have no '{self.key}' in some cells. Fit it again.")
+            raise InputError(f"{self.name}: some fitted genes have no '{self.layer}' in some cells. Fit it again.")
         return values
+
+
+def _has_lone_ring(stretches: pd.DataFrame) -> bool:
+    if stretches.empty:
+        return False
+    alone = stretches.drop_duplicates("group", keep=False)
+    return bool((alone["from_node"] == alone["to_node"]).any())
 
 
 def holds_fit(data: Any, key: str) -> bool:

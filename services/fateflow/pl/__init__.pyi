@@ -16,6 +16,7 @@ from ._spatial import spatial_abundance as spatial_abundance
 from ._spatial import spatial_times as spatial_times
 from ._spatial import spatial_training as spatial_training
 from ._uncertainty import uncertainty_correlates as uncertainty_correlates
+from ._uncertainty import uncertainty_genes as uncertainty_genes
 from ._uncertainty import uncertainty_lag as uncertainty_lag
 from ._uncertainty import uncertainty_landscape as uncertainty_landscape
 from ._uncertainty import uncertainty_network as uncertainty_network

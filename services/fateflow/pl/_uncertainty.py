@@ -13,10 +13,11 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
+from fateflow.core.messages import listing
 from fateflow.errors import InputError
 from fateflow.landscape.stored import Landscape, landscape_of
 from fateflow.pl.canvas import new_figure, one_panel, shortened
-from fateflow.pl.colours import BACKDROP, BLUE, FAINT, INK, ORANGE, SEQUENTIAL, VERMILION, category_colours
+from fateflow.pl.colours import BACKDROP, BLUE, FAINT, FROM_ZERO, INK, ORANGE, SEQUENTIAL, VERMILION, category_colours
 from fateflow.pl.maps import CellMap
 from fateflow.pl.panels import chosen, side_by_side
 
@@ -26,6 +27,7 @@ COLUMNS = {"raw": "nll_bits", "controlled": "controlled_bits"}
 MOST_PANELS = 8
 MOST_LABELS = 40
 MOST_NETWORKS = 3
+MOST_HEATMAPS, GENES_IN_HEATMAP = 4, 25
 FIRM_SUPPORT = 0.8
 LETTERS_ON_SURFACE = 3  # Longer names would cover each other, and get a number and a key.
 HALO = [withStroke(linewidth=2.5, foreground="white")]
@@ -132,7 +134,7 @@ def uncertainty_profiles(
     key: str = "uncertainty",
     ax: Axes | None = None,
 ) -> Axes | Figure:
-    """Uncertainty along each path, and whether it has a hill.
+    """Uncertainty along each path, whether it has a hill, and the fork nearest to that.
 
     Parameters
     ----------
@@ -157,17 +159,70 @@ def uncertainty_profiles(
     """
     found = landscape_of(adata, key)
     curves, paths = _table(found, "profiles", "paths"), found.summary["paths"]
+    colours = _colours(adata, found)
 
     def draw(axes: Axes, measure: str) -> None:
-        for path, colour in zip(paths, category_colours(len(paths)), strict=True):
-            hill, curve = (path if measure == "raw" else path[measure])["hill"], _of_path(curves, path, measure)
-            label = f"to {shortened(path['clusters'][-1], 18)}: {'hill' if hill else 'no hill'}"
-            axes.plot(curve["pseudotime"], curve["value"], color=colour, linestyle="-" if hill else "--", label=label)
+        for path in paths:
+            profile, curve = path if measure == "raw" else path[measure], _of_path(curves, path, measure)
+            label = f"to {shortened(path['name'], 18)}: {'hill' if profile['hill'] else 'no hill'}"
+            style = {"color": colours[path["clusters"][-1]], "linestyle": "-" if profile["hill"] else "--"}
+            axes.plot(curve["pseudotime"], curve["value"], label=label, **style)
+        forks = [(path if measure == "raw" else path[measure])["fork"] for path in paths]
+        for name, when in {fork["cluster"]: fork["pseudotime"] for fork in forks if fork}.items():
+            axes.axvline(when, color=FAINT, linewidth=0.8, linestyle=":", label=f"fork in {shortened(name, 14)}")
         axes.set(title=TITLES[measure], xlabel="Pseudotime", ylabel=UNITS[measure])
         if len(paths) <= 2 * MOST_PANELS:
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
 
     return side_by_side(draw, list(TITLES), panel, ax, (11, 3.4 + 0.1 * min(len(paths), MOST_PANELS)), _verdict(found))
+
+
+def uncertainty_genes(
+    adata: AnnData,
+    *,
+    genes: str | Sequence[str] = (),
+    end: str | None = None,
+    key: str = "uncertainty",
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """Each gene's uncertainty along a path, as a heatmap in the order of the genes' peaks.
+
+    Parameters
+    ----------
+    adata
+        After :func:`~fateflow.tl.uncertainty`. Reads `obsm[key]` and `uns[key]`.
+    genes
+        Those to draw. Unset: the 25 whose uncertainty changes most along the path.
+    end
+        The `name` of the path to draw, which is its last cluster. Unset: the four paths with most cells, or on `ax` the
+        first.
+    key
+        The `key_added` of the analysis.
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes of one panel, or the Figure of all.
+
+    Examples
+    --------
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20, root_cell=adata.obs["time"].idxmin())
+    >>> figure = ff.pl.uncertainty_genes(adata, genes=adata.uns["uncertainty"]["genes"]["gene"][:5])
+    """
+    found = landscape_of(adata, key)
+    table, colours = _table(found, "gene_profiles", "paths"), _colours(adata, found)
+    paths = {path["name"]: path for path in sorted(found.summary["paths"], key=lambda path: -path["cells"])}
+    wanted = list(dict.fromkeys([genes] if isinstance(genes, str) else genes))
+    if absent := pd.Index(wanted).difference(table["gene"].unique()).tolist():
+        raise InputError(f"The analysis did not keep {listing(absent)}. Check the names, or raise `top_genes`.")
+
+    def draw(axes: Axes, name: str) -> None:
+        _draw_gene_profiles(axes, _of_path(table, paths[name]), wanted, colours)
+        axes.set_title(f"To {shortened(name, 22)}")
+
+    shown, rows = list(paths)[: None if end else MOST_HEATMAPS], len(wanted) or GENES_IN_HEATMAP
+    return side_by_side(draw, shown, end, ax, (0.8 + 2.6 * len(shown), 1.9 + 0.125 * rows), _verdict(found))
 
 
 def uncertainty_correlates(
@@ -273,7 +328,8 @@ def uncertainty_lag(
     adata
         After :func:`~fateflow.tl.uncertainty` with a fit. Reads `obsm[key]` and `uns[key]`.
     end
-        The last cluster of the path to draw. Unset: the eight paths with most cells, or in one panel the first.
+        The `name` of the path to draw, which is its last cluster. Unset: the eight paths with most cells, or in one
+        panel the first.
     panel
         The one view to draw. Unset: all three, or on `ax` the correlation.
     key
@@ -293,8 +349,8 @@ def uncertainty_lag(
     """
     found = landscape_of(adata, key)
     _table(found, "lag_curves", "lag")
-    cells = {path["clusters"][-1]: path["cells"] for path in found.summary["paths"]}
-    lags = {lag["clusters"][-1]: lag for lag in found.summary["lags"]}
+    cells = {path["name"]: path["cells"] for path in found.summary["paths"]}
+    lags = {lag["name"]: lag for lag in found.summary["lags"]}
     ends = [chosen(end, list(lags))] if end else sorted(lags, key=lambda name: -cells[name])[:MOST_PANELS]
     views = {"series": _draw_series, "correlation": _draw_correlation, "genes": _draw_gene_lags}
     if panel or ax:
@@ -318,6 +374,11 @@ def _table(found: Landscape, name: str, part: str) -> pd.DataFrame:
         skipped = found.summary["skipped"]
         raise InputError(skipped.get(part) or skipped.get("paths") or f"The analysis found no {part} to draw.")
     return found.tables[name]
+
+
+def _colours(adata: AnnData, found: Landscape) -> dict[str, str]:
+    names = [cluster["name"] for cluster in found.summary["clusters"]]
+    return dict(zip(names, category_colours(len(names)), strict=True))
 
 
 def _verdict(found: Landscape) -> str | None:
@@ -353,6 +414,24 @@ def _draw_surface(axes: Any, found: Landscape, measure: str, marks: Sequence[str
     axes.set_box_aspect((4, 4, 2.6), zoom=0.88)
 
 
+def _draw_gene_profiles(axes: Axes, table: pd.DataFrame, genes: list[str], colours: dict[str, str]) -> None:
+    nll = table.pivot_table("nll_bits", "gene", "window", observed=True)
+    nll = nll.loc[genes or nll.std(axis=1).nlargest(GENES_IN_HEATMAP).index]
+    nll = nll.iloc[nll.to_numpy().argmax(axis=1).argsort(kind="stable")]
+    image = axes.imshow(nll.sub(nll.min(axis=1), axis=0), cmap=FROM_ZERO, aspect="auto", interpolation="nearest")
+    bar = axes.figure.colorbar(image, ax=axes, location="bottom", shrink=0.7, aspect=18, pad=0.02)
+    bar.set_label("Bits above the gene's lowest")
+    bar.outline.set_visible(False)
+    clusters = table.drop_duplicates("window").set_index("window")["cluster"].astype(str)
+    axes.bar(clusters.index, 0.8, width=1, bottom=len(nll) - 0.3, color=clusters.map(colours).tolist())
+    middles = clusters.index.to_series().groupby(clusters).median()
+    axes.set_xticks(middles, [shortened(name, 14) for name in middles.index], rotation=40, ha="right", fontsize=7)
+    axes.set_yticks(range(len(nll)), [shortened(gene, 12) for gene in nll.index], fontsize=7, fontstyle="italic")
+    axes.set(xlim=(-0.5, len(clusters) - 0.5), ylim=(len(nll) + 0.5, -0.5))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
 def _draw_network(axes: Axes, genes: pd.DataFrame, edges: pd.DataFrame) -> None:
     degrees = genes["degree"].to_numpy()
     angles = 2 * np.pi * np.argsort(np.lexsort((-degrees, genes["component"]))) / len(genes)
@@ -374,7 +453,7 @@ def _draw_series(axes: Axes, found: Landscape, lag: dict[str, Any]) -> None:
         curve = _of_path(found.tables["profiles"], lag, measure)
         scaled = (curve["value"] - curve["value"].mean()) / (curve["value"].std(ddof=0) or 1)
         axes.plot(curve["pseudotime"], scaled, color=colour, label=label)
-    axes.set(title=f"To {shortened(lag['clusters'][-1])}", xlabel="Pseudotime", ylabel="z-score")
+    axes.set(title=f"To {shortened(lag['name'])}", xlabel="Pseudotime", ylabel="z-score")
 
 
 def _draw_correlation(axes: Axes, found: Landscape, lag: dict[str, Any]) -> None:

@@ -129,8 +129,9 @@ def uncertainty(
     `obsm["uncertainty"]`
         A table with every column of the command's `cells.csv`.
     `uns["uncertainty"]`
-        The tables "clusters", "edges", "paths" (with `hill`) and "lags"; the command's other tables, by the names of
-        their files; "params"; and "summary", the JSON text of the results in `summary.json`.
+        The tables "clusters", "edges", "paths" (with `hill`, and `fork_peak_is` where a hill has a fork), "lineages"
+        (their marker genes) and "lags"; the command's other tables, by the names of their files, such as
+        "gene_profiles"; "params"; and "summary", the JSON text of the results in `summary.json`.
 
     Examples
     --------

@@ -25,6 +25,7 @@ FIGURES: dict[str, tuple[Callable[[AnnData], object], str]] = {
     "lineage": (plots.uncertainty_tree, "cells"),
     "correlates": (plots.uncertainty_correlates, "genes"),
     "profiles": (plots.uncertainty_profiles, "profiles"),
+    "gene_profiles": (plots.uncertainty_genes, "gene_profiles"),
     "network": (plots.uncertainty_network, "network_genes"),
     "lag": (plots.uncertainty_lag, "lag_curves"),
 }
@@ -56,4 +57,4 @@ def _log_findings(summary: dict[str, Any]) -> None:
         logger.info("%s: %s; controlled for expression level, %s.", " > ".join(path["clusters"]), raw, controlled)
     for lag in summary["lags"]:
         verdicts = lag["verdict"], lag["controlled"]["verdict"]
-        logger.info("Lag on the way to %s: %s; controlled, %s.", lag["clusters"][-1], *verdicts)
+        logger.info("Lag on the way to %s: %s; controlled, %s.", lag["name"], *verdicts)
