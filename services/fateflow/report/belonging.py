@@ -33,7 +33,9 @@ def _require_made_from(step: Step, fit: Step, name: str) -> None:
 def _require_same_cells(step: Step, sources: list[tuple[Step, str]]) -> None:
     written = {_digest(source, name) for source, name in sources}
     # Cells that `prepare` merged or annotated are not those of any one of its inputs.
-    whole = [each.summary for each, _ in sources if each.summary["step"] == "fit" or len(each.summary["inputs"]) == 1]
+    whole = [
+        each.summary for each, _ in sources if each.summary["step"] != "prepare" or len(each.summary["inputs"]) == 1
+    ]
     read = {digest for summary in whole for digest in summary["inputs"].values()}
     if None not in written and (written | read).isdisjoint(step.summary["inputs"].values()):
         folders = " or ".join(str(source.folder) for source, _ in sources)

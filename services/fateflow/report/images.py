@@ -19,7 +19,8 @@ class Packed(NamedTuple):
     address: str
 
 
-def packed_image(step: Step, name: str) -> Packed:
+def packed_image(step: Step, name: str, scale: float) -> Packed:
+    """A `scale` under 1 takes pixels away, but not room on the page."""
     path, packed = step.folder / f"{name}.png", io.BytesIO()
     try:
         with Image.open(path) as file:
@@ -27,5 +28,7 @@ def packed_image(step: Step, name: str) -> Packed:
     except OSError:
         raise InputError(f"{path} is missing or damaged. Run {step.summary['step']} again.") from None
     image.thumbnail((MOST_PIXELS_WIDE, 8 * MOST_PIXELS_WIDE), Image.Resampling.LANCZOS)
+    width, height = image.size
+    image.thumbnail((scale * width, scale * height), Image.Resampling.LANCZOS)
     image.save(packed, "WEBP", quality=WEBP_QUALITY, method=2)
-    return Packed(*image.size, f"data:image/webp;base64,{base64.b64encode(packed.getvalue()).decode()}")
+    return Packed(width, height, f"data:image/webp;base64,{base64.b64encode(packed.getvalue()).decode()}")

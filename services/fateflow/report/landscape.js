@@ -9,11 +9,6 @@
   const canvases = [...document.querySelectorAll("canvas[data-landscape]")];
   const scenes = canvases.map((canvas) => JSON.parse(canvas.dataset.landscape));
 
-  function colour(share) {
-    const place = share * (VIRIDIS.length - 1), low = Math.min(Math.floor(place), VIRIDIS.length - 2);
-    return `rgb(${VIRIDIS[low].map((from, i) => Math.round(from + (place - low) * (VIRIDIS[low + 1][i] - from)))})`;
-  }
-
   // From the unit cube to pixels, and a depth that grows away from the viewer.
   function project([x, y, z], width, height) {
     const [cos, sin] = [Math.cos(view.turn), Math.sin(view.turn)];
@@ -68,7 +63,7 @@
     squares(scene.heights)
       .map((corners) => ({ corners, depth: mean(corners.map(at), 2) }))
       .sort((first, second) => second.depth - first.depth)
-      .forEach(({ corners }) => line(corners, "#ffffff55", 0.5, colour(mean(corners, 2))));
+      .forEach(({ corners }) => line(corners, "#ffffff55", 0.5, rampColour(VIRIDIS, mean(corners, 2))));
     for (const ends of scene.edges.map((edge) => edge.map((cluster) => scene.clusters[cluster].at))) {
       line(ends, "#fff", 4);
       line(ends, INK, 1.5);

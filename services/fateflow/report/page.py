@@ -1,12 +1,14 @@
 """Filling in the templates. They escape all text.
 
-A section's template sees each step's summary under the step's name, or None. It sets `title`, and may set `methods`
-(its sentences of the methods paragraph), `references` (with blank lines between them) and `script` (a file of ours).
+A section's template sees each step's summary under the step's name, or None. A projection's is both `project`
+and `fit`. It sets `title`, and may set `methods`
+(its sentences of the methods paragraph), `references` (with blank lines between them) and `scripts` (files of ours).
 A section with no text is left out.
 """
 
 import base64
 import hashlib
+import math
 import re
 from importlib import resources
 from typing import Any
@@ -15,27 +17,53 @@ import jinja2
 from markupsafe import Markup
 
 from fateflow.errors import InputError
+from fateflow.report.browser import packed_browser
 from fateflow.report.formats import FILTERS
 from fateflow.report.images import packed_image
 from fateflow.report.landscape import landscape_scene
-from fateflow.report.results import STEPS, Results
+from fateflow.report.results import PROJECT, STEPS, Results
 
-SECTIONS = ("direction", "flow", "modules", "conditions", "uncertainty", "spatial", "quality", "methods")
+SECTIONS = (
+    "direction",
+    "projection",
+    "flow",
+    "genes",
+    "modules",
+    "conditions",
+    "uncertainty",
+    "spatial",
+    "quality",
+    "methods",
+)
 SIGNIFICANT = 0.05  # False discovery rate.
+MOST_BYTES = 19_000_000  # A mail holds 20 MB.
+BROWSER_BYTES = 9_000_000
+LEAST_SCALE = 0.1
 
 
 def render_page(results: Results, title: str) -> str:
+    """A page that comes out too large is made again, with coarser figures and fewer genes."""
+    scale = 1.0
+    while (size := len((page := _rendered(results, title, scale)).encode())) > MOST_BYTES and scale > LEAST_SCALE:
+        scale *= 0.9 * math.sqrt(MOST_BYTES / size)
+    return page
+
+
+def _rendered(results: Results, title: str, scale: float) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fateflow.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         extensions=["jinja2.ext.do"],
     )
+    summaries = {step.summary["step"]: step.summary for step in results.values()}
     templates.filters.update(FILTERS)
     templates.globals.update(
         {name: results[name].summary if name in results else None for name in STEPS},
-        summaries={name: step.summary for name, step in results.items()},
-        packed_image=lambda step, name: packed_image(results[step], name),
+        summaries=summaries,
+        project=summaries.get(PROJECT),
+        packed_image=lambda step, name: packed_image(results[step], name, scale),
+        packed_browser=lambda: packed_browser(results["downstream"], int(BROWSER_BYTES * scale**2)),
         landscape_scene=lambda measure: landscape_scene(results["uncertainty"], measure),
         SIGNIFICANT=SIGNIFICANT,
     )
@@ -48,10 +76,10 @@ def render_page(results: Results, title: str) -> str:
                 f"A summary.json lacks what the section '{name}' shows ({error}). Run its step again."
             ) from None
         if body := _unwrapped(filled):
-            section = {key: getattr(filled, key, "") for key in ("title", "methods", "references", "script")}
+            section = {key: getattr(filled, key, "") for key in ("title", "methods", "references", "scripts")}
             references = [_unwrapped(Markup(each)) for each in re.split(r"\n\s*\n", section["references"])]
             sections.append(section | {"body": body, "references": list(filter(None, references))})
-    script = "".join(_packaged(each["script"]) for each in sections if each["script"])
+    script = "".join(map(_packaged, dict.fromkeys(name for each in sections for name in each["scripts"])))
     return templates.get_template("page.html").render(
         title=title,
         sections=sections,
