@@ -65,6 +65,14 @@ def test_a_profile_shows_the_stored_curve(reread):
     np.testing.assert_array_equal(line.get_xydata(), curve[["pseudotime", "value"]])
 
 
+def test_a_matrix_with_two_index_types_is_read(course, monkeypatch):
+    monkeypatch.setattr("fateflow.landscape.data_types.SAMPLED_CELLS", 100)
+    data = course.copy()
+    data.X.indptr = data.X.indptr.astype(np.int64)
+    ff.tl.uncertainty(data, data_type="droplet", cluster_key="stage", root="s0")
+    assert data.obs["uncertainty"].notna().all()
+
+
 def test_the_users_values_and_columns_stay(course):
     data = anndata.AnnData(course.X.log1p(), course.obs.assign(u=1, u_cluster="mine"), course.var)
     options = {"data_type": "droplet", "cluster_key": "stage", "time_key": "day", "key_added": "u"}

@@ -16,9 +16,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FORK = "s0-s1 s1-s2 s2-a3 a3-a4 s2-b3 b3-b4"
 
 
+def steps_table(steps):
+    return pd.DataFrame([step.split("-") for step in steps.split()], columns=["from", "to"])
+
+
 def analysed(data, steps, roots, cycling=(), options=None, **direction):
-    transitions = pd.DataFrame([step.split("-") for step in steps.split()], columns=["from", "to"])
-    data = planted_fit(data, np.ones(data.n_obs), transitions=transitions, roots=roots, **direction)
+    data = planted_fit(data, np.ones(data.n_obs), transitions=steps_table(steps), roots=roots, **direction)
     data.obs["cycle_phase"] = np.where(data.obs["stage"].isin(cycling), 1.0, np.nan)
     ff.tl.uncertainty(data, data_type="droplet", progress=False, threads=1, **options or {})
     return data, json.loads(data.uns["uncertainty"]["summary"])
@@ -36,6 +39,18 @@ def forked():
 def test_a_lineages_genes_are_those_planted_on_it_alone(forked):
     found = {row["end"]: sorted(row["genes"]) for row in forked[1]["lineages"]}
     assert found == {"a4": ["a0", "a1", "a2"], "b4": ["b0", "b1", "b2"]}
+
+
+def test_a_marker_is_found_though_it_was_neither_fitted_nor_analysed():
+    data = planted_fit(planted_fork(900, 2.5, seed=0), np.ones(900), transitions=steps_table(FORK), roots=["s0"])
+    data.layers["velocity"][:, :3] = np.nan
+    ff.tl.uncertainty(data, data_type="droplet", progress=False, threads=1)
+    found = data.uns["uncertainty"]
+    assert set(found["lineage_genes"].query("lineage == 'a4'")["gene"]) - set(found["genes"]["gene"]) == {
+        "a0",
+        "a1",
+        "a2",
+    }
 
 
 def test_a_genes_uncertainty_peaks_where_it_flares(forked):

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fateflow.core.counts import spread_evenly
 from fateflow.core.progress import Listener
 from fateflow.landscape import lag
 from fateflow.landscape.experiment import Experiment
-from fateflow.landscape.genes import FLAGGED_SHARE, cluster_means, lineage_genes, transition_genes, uncertain_shares
+from fateflow.landscape.genes import FLAGGED_SHARE, cluster_means, transition_genes, uncertain_shares
+from fateflow.landscape.markers import lineage_genes
 from fateflow.landscape.network import Network, gene_network
 from fateflow.landscape.placement import Placement, place_cells
 from fateflow.landscape.profiles import (
@@ -75,7 +77,7 @@ class Analysis:
     plane: np.ndarray  # (cells, 2)
     surfaces: dict[str, Surface]  # "raw" and "controlled"
     transition_genes: list[tuple[np.ndarray, np.ndarray]]  # For each edge, the genes and their scores.
-    lineage_genes: dict[int, tuple[np.ndarray, np.ndarray]]  # The same for each end.
+    lineage_genes: dict[int, pd.Series]  # For each end, the scores of its markers, by name.
     gene_profiles: list[GeneProfiles]  # One for each path.
     gene_nll: np.ndarray  # (clusters, genes) means
     uncertain_share: np.ndarray  # (clusters, genes)
@@ -124,7 +126,7 @@ def analyse(experiment: Experiment, structure: Structure, listener: Listener) ->
         plane,
         surfaces={name: fit_surface(plane, measures[name].values) for name in ("raw", "controlled")},
         transition_genes=[transition_genes(fit, edge, share_of_loss) for edge in tree.edges],
-        lineage_genes=lineage_genes(fit, tree.paths()) if tree.roots else {},
+        lineage_genes=lineage_genes(experiment, labels, tree.paths()) if tree.roots else {},
         gene_profiles=_gene_profiles(measures["raw"], labels, gene_nll, counts),
         gene_nll=cluster_means(gene_nll, labels),
         uncertain_share=shares,

@@ -42,6 +42,8 @@ class Experiment:
     cells: pd.Index
     genes: pd.Index
     selection: Selection
+    expressed: Expression  # Every gene that is not silent, analysed or not.
+    table_genes: pd.Index  # The names of its table's columns.
     clusters: pd.Categorical | None  # None where they have to be found.
     cluster_key: str | None
     capture_time: np.ndarray | None
@@ -60,7 +62,7 @@ def checked_experiment(
 ) -> Experiment:
     _check_names(source, warn)
     kept = _expressed(source, settings, warn, are_cells=bool(fit or _cluster_key(source, settings, None)))
-    pairs = fit_clusters = None
+    expressed, pairs, fit_clusters = kept.genes, None, None
     if fit:
         pairs = pair_with_itself(source, fit) if source.borrowed else pair_with_fit(source, fit)
         source, kept = _joined(source, kept, fit, pairs, settings, warn)
@@ -101,6 +103,8 @@ def checked_experiment(
         cells=source.cells[kept.cells],
         genes=source.genes[selection.genes],
         selection=selection,
+        expressed=replace(kept, genes=expressed),
+        table_genes=source.genes,
         clusters=clusters,
         cluster_key=cluster_key,
         capture_time=capture_time,

@@ -1,6 +1,5 @@
-"""The genes behind an edge, a lineage and a hill."""
+"""The genes behind an edge and behind a hill."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -8,10 +7,8 @@ from scipy import stats
 
 from fateflow.landscape.cluster_tree import Edge
 from fateflow.landscape.likelihood import ClusterFit
-from fateflow.landscape.profiles import LOG_LEVELS
 
 FLAGGED_SHARE = 0.3
-LEAST_LOSS = 10.0  # In nats. Three more parameters gain this much by chance in 1 gene of 6,000.
 
 
 def transition_genes(fit: ClusterFit, edge: Edge, share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -23,31 +20,6 @@ def transition_genes(fit: ClusterFit, edge: Edge, share: float) -> tuple[np.ndar
         : max(1, np.count_nonzero((np.cumsum(losses[ranked]) <= share * losses.sum()) & (losses[ranked] > 0)))
     ]
     return kept, losses[kept]
-
-
-def lineage_genes(fit: ClusterFit, paths: Sequence[Sequence[int]]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """For each end, the genes that are higher on its lineage than at every start and on every other, and their scores.
-
-    A lineage is the clusters that lead to no other end, or its end alone if it has no sister. A score is the likelihood
-    lost by pooling it with the rival that it differs from least, in nats for one cell of each.
-    """
-    leading = {path[-1]: {at for other in paths if other[-1] == path[-1] for at in other} for path in paths}
-    groups = []
-    for end, clusters in leading.items():
-        own = clusters.difference(*(others for other, others in leading.items() if other != end))
-        groups.append(own if own != clusters else {end})
-    starts = [{start} for start in {path[0] for path in paths}]
-    histograms = np.array([fit.histograms[list(group)].sum(axis=0) for group in groups + starts])
-    apart, cells = ClusterFit.of(histograms, fit.grid).scores, histograms[:, 0].sum(axis=1)
-    levels, found = histograms @ LOG_LEVELS[: histograms.shape[2]] / cells[:, None], {}
-    for at, end in enumerate(leading):
-        rivals = np.flatnonzero([not group & groups[at] for group in groups + starts])
-        losses = apart[at] + apart[rivals] - ClusterFit.of(histograms[rivals] + histograms[at], fit.grid).scores
-        marks = np.flatnonzero(((losses > LEAST_LOSS) & (levels[at] > levels[rivals])).all(axis=0))
-        scores = (losses[:, marks] * (1 / cells[at] + 1 / cells[rivals, None])).min(axis=0, initial=np.inf)
-        ranked = np.argsort(-scores, kind="stable")
-        found[end] = marks[ranked], scores[ranked]
-    return found
 
 
 def cluster_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

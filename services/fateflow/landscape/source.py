@@ -51,6 +51,8 @@ def source_of(data: Any, name: str, settings: UncertaintySettings, *, borrowed: 
     obs, var = (table.rename(columns=str) for table in (data.obs, data.var))
     ignored = _ignored_genes(obs, var, name, settings)
     values = whole_csr(data.X if wanted == "X" else data.layers[wanted])
+    # anndata keeps a file's two index types as they are, and scipy cannot step through rows if they differ.
+    values = sparse.csr_matrix((values.data, values.indices, values.indptr), values.shape)
     if ignored.any():
         values, var = values[:, ~ignored], var[~ignored]
     if not np.isfinite([values.data.min(initial=0), values.data.max(initial=0)]).all():

@@ -43,8 +43,8 @@ def summarise(analysis: Analysis) -> Record:
         "rival_edges": list(_rival_edges(analysis)),
         "paths": list(_paths(analysis)),
         "lineages": [
-            {"end": structure.names[end], "genes": experiment.genes[genes[:NAMED_GENES]].tolist(), "count": len(genes)}
-            for end, (genes, _) in analysis.lineage_genes.items()
+            {"end": structure.names[end], "genes": scores.index[:NAMED_GENES].tolist(), "count": len(scores)}
+            for end, scores in analysis.lineage_genes.items()
         ],
         "correlations": {
             "expression_level": correlation(nll, analysis.level),

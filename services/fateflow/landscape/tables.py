@@ -84,9 +84,8 @@ def _transition_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
 
 
 def _lineage_genes(analysis: Analysis) -> Iterator[pd.DataFrame]:
-    for end, (genes, scores) in analysis.lineage_genes.items():
-        columns = {"gene": analysis.experiment.genes[genes], "score_nats": scores}
-        yield pd.DataFrame({"lineage": analysis.structure.names[end]} | columns)
+    for end, scores in analysis.lineage_genes.items():
+        yield pd.DataFrame({"lineage": analysis.structure.names[end], "gene": scores.index, "score": scores.to_numpy()})
 
 
 def _gene_profiles(analysis: Analysis) -> Iterator[pd.DataFrame]:
