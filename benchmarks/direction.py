@@ -1,0 +1,212 @@
+"""Direction with no labels given to anyone, as the tables of docs/benchmarks.md.
+
+usage: python -m benchmarks.direction [PART...]
+"""
+
+import functools
+import logging
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import anndata
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import fateflow as ff
+from benchmarks import controls, cuts, scoring, trees
+from benchmarks.measure import markdown_table, real_data
+from benchmarks.peers import PEERS, peer_layers
+from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
+from fateflow.simulate.counts import simulate_counts
+
+AT_REST = ("velocity/kidney_184", "lineage/kidney_3_samples", "lineage/cortex_gaba")
+GRANULE_CELLS = ["Neuroblast -> Granule immature", "Granule immature -> Granule mature"]
+FIRST_SEED = 1000  # The method was developed on lower ones.
+
+
+def read(name: str) -> anndata.AnnData:
+    return anndata.read_h5ad(real_data(f"{name}.h5ad"))
+
+
+@functools.cache
+def pancreas() -> anndata.AnnData:
+    return cuts.only(read("velocity/pancreas"), cuts.TRUNK + cuts.FATES)
+
+
+def public_sets() -> Iterator[tuple[str, anndata.AnnData]]:
+    yield "pancreas", pancreas()
+    yield "forebrain", read("lineage/forebrain")
+    (dentate := read("velocity/dentate_gyrus_100")).uns["transitions"] = GRANULE_CELLS
+    yield "dentate_gyrus_100", dentate
+    for path in sorted(path for folder in ("velocity", "lineage") for path in real_data(folder).glob("sim_*.h5ad")):
+        yield path.stem, anndata.read_h5ad(path)
+
+
+def pancreas_cuts() -> Iterator[tuple[str, anndata.AnnData]]:
+    whole, seed = pancreas(), FIRST_SEED
+    for draw, cells in enumerate((1000, 1000, 500)):
+        yield f"{cells:,} cells, draw {draw + 1}", cuts.fewer(whole, cells, seed + draw)
+    yield "a quarter of the counts", cuts.thinner(whole, 0.25, seed)
+    yield "a tenth of the counts", cuts.thinner(whole, 0.1, seed)
+    yield "up to Ngn3 high", cuts.only(whole, cuts.TRUNK[:3])
+    yield "from Ngn3 high on", cuts.only(whole, cuts.TRUNK[2:] + cuts.FATES)
+    yield "the way to Beta", cuts.only(whole, [*cuts.TRUNK, "Beta"])
+    yield "two samples", cuts.two_samples(whole, seed)
+    yield "three time points", cuts.time_course(whole, seed)
+
+
+def planted_trees() -> Iterator[tuple[str, anndata.AnnData]]:
+    for at, (name, paths) in enumerate((trees.SHAPES | trees.CYCLES).items()):
+        for draw in range(2):
+            yield f"{name}, draw {draw + 1}", trees.rough(paths, FIRST_SEED + 2 * at + draw)
+
+
+def unlabelled(data: anndata.AnnData) -> anndata.AnnData:
+    layers = {name: data.layers[name] for name in ("spliced", "unspliced")}
+    return anndata.AnnData(data.X, data.obs.filter(["sample"]), data.var, obsm=dict(data.obsm), layers=layers).copy()
+
+
+def fitted(data: anndata.AnnData, labels: Any = None) -> anndata.AnnData:
+    """The true labels are put back afterwards, for scoring."""
+    cells = unlabelled(data)
+    if labels is not None:
+        cells.obs["clusters"] = pd.Categorical(labels)
+    ff.tl.velocity(cells, threads=1, subset=True, progress=False)
+    cells.obs["clusters"] = data.obs["clusters"]
+    return cells
+
+
+def run_forwards(obs: pd.DataFrame, transitions: list) -> np.ndarray:
+    """By the fitted time or, between two clusters that cycle, by the phase."""
+    arrows = pd.Series(np.exp(1j * obs["cycle_phase"].to_numpy(float))).groupby(obs["clusters"].to_numpy())
+    means, cycles = arrows.mean(), arrows.count() > 0.95 * arrows.size()
+    by_time = scoring.time_aucs(obs, transitions) > 0.5
+    return np.array(
+        [
+            np.angle(means[b] / means[a]) > 0 if cycles[a] and cycles[b] else later
+            for (a, b), later in zip(transitions, by_time, strict=True)
+        ]
+    )
+
+
+def found_ends(cells: anndata.AnnData) -> list[str]:
+    """Each end of the skeleton, under the commonest true label of its last cells."""
+    table, obs = cells.uns["direction"]["stretches"], cells.obs
+    ends = (obs[obs["stretch"] == str(stretch)] for stretch in table["stretch"][table["is_end"]])
+    return sorted(str(own.nlargest(max(len(own) // 4, 1), "time")["clusters"].mode()[0]) for own in ends if len(own))
+
+
+def own_cbdir(data: anndata.AnnData, cells: anndata.AnnData, transitions: list) -> np.ndarray:
+    used = cells[:, cells.var["velocity_genes"]]
+    return scoring.cbdir(data, *(np.array(used.layers[name]) for name in ("velocity", "Ms")), transitions)
+
+
+def known() -> str:
+    rows, tally = [], pd.Series(0, ["forwards", "transitions", "supported", "wrongly", "conflict", "sets"])
+    for kind in (public_sets, pancreas_cuts, planted_trees):
+        for name, data in kind():
+            cells, transitions = fitted(data), scoring.true_transitions(data)
+            forwards, direction = run_forwards(cells.obs, transitions), cells.uns["direction"]
+            sources = {a for a, _ in transitions}
+            true_ends, ends = sorted({b for _, b in transitions} - sources), found_ends(cells)
+            cycling = cells.obs["cycle_phase"].notna().mean()
+            rows.append(
+                [
+                    name,
+                    f"{forwards.sum()} of {len(forwards)}",
+                    direction["verdict"],
+                    f"{direction['z']:.1f}",
+                    "the true ones" if ends == true_ends else f"{', '.join(ends)} (true: {', '.join(true_ends)})",
+                    f"{cycling:.0%}" if cycling else "",
+                ]
+            )
+            supported = direction["verdict"] == "supported"
+            tally += [
+                forwards.sum(),
+                len(forwards),
+                supported,
+                supported and not forwards.all(),
+                direction["verdict"] == "conflict",
+                1,
+            ]
+    return markdown_table(["Data", "Forwards", "Verdict", "z", "Ends", "Cycling"], rows) + (
+        "\n\n{forwards} of {transitions} transitions run forwards. {supported} of {sets} data sets are supported, "
+        "{wrongly} of them with a backwards step. {conflict} are conflicts."
+    ).format(**tally)
+
+
+def peers() -> str:
+    """Arrows against the known transitions. veloVI is left to benchmarks.accuracy, as it takes hours."""
+    rows, methods, scores = [], [method for method in PEERS if method != "velovi"], []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in public_sets():
+            transitions = scoring.PANCREAS_PUBLISHED if name == "pancreas" else scoring.true_transitions(data)
+            unlabelled(data).write_h5ad(path := Path(folder, f"{name}.h5ad"))
+            found = [own_cbdir(data, fitted(data), transitions)]
+            found += [scoring.cbdir(data, *peer_layers(method, path), transitions) for method in methods]
+            rows.append([name, *(f"{np.nanmean(each):.2f}" for each in found)])
+            scores.append(np.array(found))
+    every = np.hstack(scores)
+    rows.append(["Transitions above 0", *(f"{(each > 0).sum()} of {np.isfinite(each).sum()}" for each in every)])
+    return markdown_table(["CBDir", "fateflow", *(PEERS[method] for method in methods)], rows)
+
+
+def at_rest() -> str:
+    seeds = range(FIRST_SEED, FIRST_SEED + 20)
+    cases = {name.partition("/")[2]: [read(name)] for name in AT_REST} | {
+        "Pancreas with no lag, 20 redraws": (controls.without_lag(pancreas(), seed) for seed in seeds),
+        "Three resting cell types, 20 tissues": (
+            controls.resting_tissue(at, (0.1, 0.15, 0.3, 1)[at % 4]) for at in seeds
+        ),
+    }
+    rows = []
+    for name, runs in cases.items():
+        found = [ff.tl.lineage(unlabelled(data), threads=1, copy=True) for data in runs]
+        verdicts = [cells.uns["direction"]["verdict"] for cells in found]
+        largest = max(cells.uns["direction"]["z"] for cells in found)
+        cycles = sum(cells.obs["cycle_phase"].notna().any() for cells in found)
+        rows.append([name, f"{verdicts.count('no_evidence')} of {len(found)}", f"{largest:.1f}", cycles])
+    return markdown_table(["No direction", "`no_evidence`", "Largest z", "Cycles found"], rows)
+
+
+def agreement() -> str:
+    whole, seed = pancreas(), FIRST_SEED
+    fine = leiden_clusters(nearest_neighbours(whole.obsm["X_pca"], 15, seed=0, threads=1)[0], 3.0, seed=0)
+    others = {
+        "The authors' labels": fitted(whole, whole.obs["clusters"]),
+        f"{fine.max() + 1} Leiden clusters": fitted(whole, fine),
+        **{f"1,000 cells, draw {draw + 1}": fitted(cuts.fewer(whole, 1000, seed + draw)) for draw in range(3)},
+        "A quarter of the counts": fitted(cuts.thinner(whole, 0.25, seed)),
+        "Two samples": fitted(cuts.two_samples(whole, seed)),
+    }
+    times = fitted(whole).obs["time"]
+    rows = [[name, f"{cells.obs['time'].corr(times, 'spearman'):.3f}"] for name, cells in others.items()]
+    return markdown_table(["Pancreas", "Time against the whole with no labels, Spearman"], rows)
+
+
+def speed() -> str:
+    cases = {"Pancreas": pancreas()} | {
+        f"{n:,} x 1,000, simulated": simulate_counts(n, 1000, 0) for n in (5000, 50_000)
+    }
+    rows = []
+    for name, data in cases.items():
+        cells, started = unlabelled(data), time.process_time()
+        ff.tl.lineage(cells, threads=1)
+        rows.append([name, f"{time.process_time() - started:.1f} s"])
+    return markdown_table(["`ff.tl.lineage`", "CPU time"], rows)
+
+
+PARTS = {part.__name__: part for part in (known, peers, at_rest, agreement, speed)}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    with threadpool_limits(1):
+        for part in sys.argv[1:] or PARTS:
+            print(f"## {part}\n\n{PARTS[part]()}\n", flush=True)

@@ -74,13 +74,13 @@ def test_a_wheel_and_a_git_url_install_the_same_package_and_it_fits(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-def test_the_worked_example_runs_as_printed(data, tmp_path, monkeypatch):
+def test_the_example_of_the_first_release_runs_unchanged(data, tmp_path, monkeypatch):
     part = anndata.read_h5ad(data / "velocity/pancreas.h5ad")[::3].copy()
     monkeypatch.setattr("scvelo.datasets.pancreas", lambda: part)
     monkeypatch.setattr("scvelo.settings.autoshow", False)
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "tests/released_example.md").read_text(), re.DOTALL):
         exec(block, names)
     assert names["direction"]["verdict"] == "supported"
     assert names["times"]["time"]["Ductal"] < names["times"]["time"]["Beta"]

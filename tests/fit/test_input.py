@@ -3,9 +3,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy
+from scipy import sparse
 
 from benchmarks.fits import FEW_STEPS, fit_here
+from fateflow.core.counts import LAYERS
 from fateflow.core.gene_choice import normalised_dispersion
+from fateflow.core.progress import Quiet
 from fateflow.errors import InputError
 from fateflow.fit.read import read_dataset
 from fateflow.lineage.problem import FitProblem
@@ -19,11 +22,17 @@ def counts():
 
 
 @pytest.fixture
-def check(tmp_path):
+def heard():
+    return Quiet()
+
+
+@pytest.fixture
+def check(tmp_path, heard):
     def run(data, **options):
         data.write_h5ad(tmp_path / "in.h5ad")
         settings = FitSettings.checked(options)
-        return FitProblem.checked(read_dataset(tmp_path / "in.h5ad", "in.h5ad", settings.batch_key), settings)
+        dataset = read_dataset(tmp_path / "in.h5ad", "in.h5ad", settings.batch_key, heard)
+        return FitProblem.checked(dataset, settings, heard)
 
     return run
 
@@ -56,6 +65,13 @@ def test_wrong_content_is_refused(counts, check, change, message):
         ({"time_key": "sample"}, "has one value"),
         ({"min_shared_counts": 10**6}, "too few genes to fit"),
         ({"modules": 1}, "--modules 1"),
+        ({"use_rep": "X_harmony"}, "--use-rep: in.h5ad has no obsm"),
+        ({"lineage": "stage1 -> Stage2"}, "--lineage: in.h5ad has no cluster 'Stage2'"),
+        ({"lineage": "stage1, stage2"}, "has no arrow"),
+        ({"lineage": "stage1 -> stage2 -> stage1"}, "runs in a ring"),
+        ({"lineage": "stage1 -> stage2 -> stage3; stage1 -> stage3"}, "in two ways"),
+        ({"lineage": "stage1 -> stage2", "root": "stage2"}, "puts after 'stage1'"),
+        ({"lineage": "a -> b", "cluster_key": "none"}, "has none"),
         ({"prior": "speed=2"}, "no prior 'speed'"),
         ({"prior": "time_scale=-1"}, "a number above 0"),
     ],
@@ -68,7 +84,7 @@ def test_wrong_options_are_refused(counts, check, options, message):
 def test_none_sets_the_usual_columns_aside(counts, check):
     counts.obs["sample"] = counts.obs["clusters"] = counts.obs_names
     problem = check(counts, batch_key="none", cluster_key="none")
-    assert (problem.dataset.counts.batches, problem.clusters) == (1, None)
+    assert (problem.dataset.counts.batches, problem.hints.labels) == (1, None)
 
 
 def test_too_few_cells_are_refused(counts, check):
@@ -96,7 +112,7 @@ def test_dense_floats_and_columns_first_give_the_same_counts(counts, check):
 )
 def test_capture_times_are_read_as_people_write_them(counts, check, labels, order):
     counts.obs["age"] = pd.Series(labels).repeat(40).array
-    assert np.argsort(check(counts, time_key="age").capture_time[::40]).tolist() == order
+    assert np.argsort(check(counts, time_key="age").hints.capture_time[::40]).tolist() == order
 
 
 @pytest.mark.parametrize("labels", [["E18", "P5"], ["12h", "2d"], ["early", "late"]])
@@ -151,6 +167,40 @@ def test_untidy_but_valid_input_gives_finite_results(counts):
     counts.obs_names, counts.var_names = ["same"] * 120, ["twin"] * 40
     cells = fit_here(counts, max_steps=FEW_STEPS, root=0, cluster_key="lineage").cells
     assert cells.obs[cells.uns["fit"]["cluster_key"]].nunique() == 5
-    assert cells.n_obs == 120
+    assert cells.n_obs == 117
     assert all(np.isfinite(cells.layers[name]).all() for name in ("velocity", "velocity_sd", "Ms", "Mu"))
     assert np.isfinite(cells.obs[["time", "time_sd"]]).all(axis=None)
+
+
+@pytest.mark.parametrize("blank", ["", " ", "NA", None])
+def test_a_blank_label_is_no_cluster(counts, check, blank):
+    counts.obs["clusters"] = pd.Categorical(counts.obs["clusters"].astype(object).mask(np.arange(120) % 5 == 0, blank))
+    labels = check(counts).hints.labels
+    assert (labels.isna().sum(), len(labels.categories)) == (24, 5)
+
+
+@pytest.mark.parametrize("column", ["sample", "batch", "Sample_ID", "orig.ident"])
+def test_the_usual_columns_of_samples_are_used(counts, check, column):
+    del counts.obs["sample"]
+    counts.obs[column] = np.tile(["a", "b"], 60)
+    assert check(counts).dataset.batch_names == ["a", "b"]
+
+
+def test_what_is_not_used_is_named(counts, check, heard):
+    counts.obs["sample"], counts.obs["batch"] = np.tile(["a", "b"], 60), np.repeat(["x", "y"], 60)
+    counts.obsm["X_pca_harmony"], counts.layers["spanning"] = np.eye(120, 5), counts.X
+    check(counts)
+    assert all(f"'{name}' was not used" in " ".join(heard.warnings) for name in ("batch", "X_pca_harmony", "spanning"))
+
+
+def test_cells_with_no_counts_are_left_out_with_all_that_is_theirs(counts, check, heard):
+    kept = np.arange(120) % 10 > 0
+    counts.layers.update({name: sparse.csr_matrix(counts.layers[name].multiply(kept[:, None])) for name in LAYERS})
+    counts.obs["sample"] = np.where(kept, "full", "empty")
+    counts.obsm["X_table"] = pd.DataFrame({"x": np.arange(120.0)}, counts.obs_names)
+    dataset = check(counts).whole
+    assert dataset.obs.index.tolist() == counts.obs_names[kept].tolist()
+    assert dataset.obsm["X_table"]["x"].tolist() == np.flatnonzero(kept).tolist()
+    assert (dataset.counts.spliced[:] != counts.layers["spliced"][kept]).nnz == 0
+    assert dataset.batch_names == ["full"]
+    assert "12 cells have no counts" in heard.warnings[0]

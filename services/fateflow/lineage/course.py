@@ -81,7 +81,8 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
 
     cycle, division = None, np.stack([hints.division, counts.layer_totals.sum(0)])
     if rings := [(ring, each) for each in groups if (ring := find_ring(each, geometry.points, shares_of(each)))]:
-        cycle = Cycle.of(*max(rings, key=lambda found: found[0].merit), geometry.points)
+        strays = np.setdiff1d(np.flatnonzero(geometry.is_placed), np.concatenate([each.cells for each in groups]))
+        cycle = Cycle.of(*max(rings, key=lambda found: found[0].merit), geometry.points, strays)
         geometry, division[0] = (
             replace(geometry, points=cycle.set_aside(geometry.points)),
             cycle.is_cycling * division[1],
@@ -92,7 +93,7 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
 
     def evidence(groups: list[Group]) -> Iterator[tuple[Group, Evidence]]:
         for each in groups:
-            group = each.unbranched(geometry.points) if only_cycles(each, cycle) else each
+            group = each.unbranched(geometry.points, cycle.is_cycling) if cycle and only_cycles(each, cycle) else each
             lag = Lag.along(
                 group.curves, group.curves.feet(geometry.points[(shares := shares_of(group)).cells]), shares
             )

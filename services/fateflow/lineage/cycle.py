@@ -27,16 +27,21 @@ class Cycle:
     shift: np.ndarray  # (cycling cells, dimensions) moves each round the ring to phase 0.
 
     @classmethod
-    def of(cls, ring: Ring, group: Group, points: np.ndarray) -> Self:
-        """A cell cycles if the ring is nearer than any part of the skeleton that leads away from it."""
-        curves, skeleton, own = ring.curves, group.curves, points[group.cells]
+    def of(cls, ring: Ring, group: Group, points: np.ndarray, strays: np.ndarray) -> Self:
+        """A cell cycles if the ring is nearer than any part of the skeleton that leads away from it.
+
+        `strays` are on no skeleton. A tree leaves a part of the ring open, so some of them may lie there.
+        """
+        curves, skeleton = ring.curves, group.curves
         radius = np.linalg.norm(curves.nodes - curves.nodes.mean(0), axis=1).mean()
+        cells = np.union1d(group.cells, strays[curves.feet(points[strays]).distance < OFF_RING * radius])
+        own = points[cells]
         feet, node_feet = feet_in_chunks(curves, own), curves.feet(skeleton.nodes)
         rest = _leading_away(skeleton, node_feet.distance / radius)
         is_cycling = np.ones(len(own), bool)
         if len(rest):
             is_cycling = feet.distance < feet_in_chunks(Curves(skeleton.nodes, rest), own).distance
-        on_ring = Group(curves, group.cells[is_cycling], feet._make(part[is_cycling] for part in feet))
+        on_ring = Group(curves, cells[is_cycling], feet._make(part[is_cycling] for part in feet))
 
         first = int(np.bincount(on_ring.feet.edge).argmax())  # With no exit, where the cells linger.
         if len(rest):

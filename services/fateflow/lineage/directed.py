@@ -48,7 +48,8 @@ class Directed:
         division: np.ndarray,
     ) -> Self:
         """`division` is (2, cells): the counts of the genes of division, and all counts."""
-        allowed, used = evidence.readings, []
+        # A second start is for the lag to find. It must not serve to reconcile a hint with the counts.
+        allowed, used = [each for each in evidence.readings if len(each.sources) == 1 or each is evidence.free], []
         if starts := _start_nodes(group, labels, roots):
             agreeing = [each for each in allowed if all(set(each.sources) & set(nodes) for nodes in starts)]
             allowed, used = agreeing or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in starts)))], ["root"]
@@ -56,6 +57,8 @@ class Directed:
             allowed, used = following, [*used, "lineage"]
         if capture_time is not None and (timed := _agreeing_with_times(group, allowed, capture_time[group.cells])):
             allowed, used = timed, [*used, "time_key"]
+        if used and all(each is not evidence.free for each in allowed):  # No compromise between a hint and the lag.
+            allowed = [each for each in allowed if group.curves.degree[each.sources[0]] == 1] or allowed
         reading, guessed_from = evidence.best_of(allowed), None
         if not used and len(open_starts := evidence.open_starts(allowed)) > 1:
             dividing = _where_cells_divide(group, open_starts, division[:, group.cells])

@@ -71,11 +71,11 @@ class Group:
             piece[own], first = first + (count * progress).astype(int), first + count
         return piece
 
-    def unbranched(self, points: np.ndarray) -> Self:
-        """The same cells on one straight edge, between the ends of the longest way."""
+    def unbranched(self, points: np.ndarray, chosen: np.ndarray) -> Self:
+        """The `chosen` cells on one straight edge, between the ends of the longest way."""
         ends = np.unravel_index(self.curves.along.argmax(), self.curves.along.shape)
         curves = Curves(self.curves.nodes[list(ends)], np.array([[0, 1]]))
-        return type(self)(curves, self.cells, feet_in_chunks(curves, points[self.cells]))
+        return type(self)(curves, np.flatnonzero(chosen), feet_in_chunks(curves, points[chosen]))
 
     def tally(self, labels: pd.Categorical) -> np.ndarray:
         """(nodes, labels) how many cells of each are nearest."""

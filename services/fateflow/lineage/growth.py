@@ -1,8 +1,8 @@
 """Growing the skeleton of one group of cells: its longest way first, and then a branch to each further tip.
 
 A tip stands clear of the skeleton, beyond the cells' own scatter. It also has genes of its own, which are higher than
-anywhere on the skeleton. Doublets and dividing cells of a later stage have none. A tip needs less of that if it explains
-much of what the skeleton leaves, and none if it is very far away.
+anywhere on the skeleton. Doublets and dividing cells of a later stage have none. A tip needs less of that if it
+explains much of what the skeleton leaves, and none if it is very far away.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ MOST_TIPS = 25
 LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
 LEAST_CELLS, LEAST_SHARE = 8, 0.0005
 LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
-SOME_OWN_EXPRESSION, MUCH_OF_THE_REST = 0.01, 0.25
+SOME_OWN_EXPRESSION, MUCH_OF_THE_REST, MANY_SCATTERS = 0.02, 0.15, 4.5  # Together, in place of either.
 TO_STAY = 0.9  # Of those, once the other branches have grown.
 GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
 LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
@@ -123,12 +123,13 @@ class Growth:
             others = outwards[near][~is_out[near]]
             scatter = 1.48 * np.median(np.abs(others - np.median(others))) if others.size else 0
             explained = gains.clip(0).sum() / np.square(cell_feet.distance).sum()
+            scatters = distance[tip] / max(scatter, LEAST_SCATTER)
             substance = max(
                 own_expression[tip] / LEAST_OWN_EXPRESSION,
                 reach[tip] / LONG_BRANCH,
-                min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST),
+                min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST, scatters / MANY_SCATTERS),
             )
-            marks = reach[tip] / LEAST_DISTANCE, distance[tip] / max(scatter, LEAST_SCATTER) / LEAST_SCATTERS, substance
+            marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, substance
             merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
         return merit, np.hypot(reach, own_expression)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fateflow.lineage.directed import Directed
 
+FILLS = 2 / 3  # Of a node's labelled cells.
 LAST_SHARE = 1 / 3  # An end is named by this much of its stretch.
 
 
@@ -66,7 +67,11 @@ class Naming:
             node = waiting.pop()
             filling = self.labels.categories[self.tally[node].argmax()]
             here = [name for name in earlier if self.homes[name] == node]
-            if here or (self.tally[node].any() and filling in earlier and filling not in self.ends):
+            if here or (
+                self.tally[node].max() > FILLS * self.tally[node].sum()
+                and filling in earlier
+                and filling not in self.ends
+            ):
                 found.append(here[-1] if here else filling)
             else:
                 waiting += steps[steps[:, 1] == node, 0].tolist()

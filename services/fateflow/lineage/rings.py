@@ -21,7 +21,8 @@ REACHES = np.geomspace(0.15, 1, 14)  # Of the longest way, from a tip: where rin
 LEAST_CELLS, MOST_CELLS = 60, 2000
 # The density of the cells, in a plane where they span about 1 each way.
 BINS, HALF_WIDTH, BANDWIDTH = 40, 0.8, 0.075
-LEAST_HOLE_Z = 1.0  # The thinnest part of the ring, over its middle.
+# The z of the ring's thinnest part over its middle. A few cells leave a hole by chance, so they need more.
+HOLE_CELLS, LEAST_HOLE_Z = (200, 500), (1.5, 1.0)
 LARGEST_VOID = 0.1  # The share of the way round that may hold under a hundredth of the cells.
 FITTING_ROUNDS = 2
 ROUGHNESS = (0, 0.01, 0.01, 0.5, 0.5)  # The ridge penalty of each wave. A typical twelfth of the ring weighs 1.
@@ -54,7 +55,7 @@ def find_ring(group: Group, points: np.ndarray, shares: Shares) -> Ring | None:
 
 def _closed_ways(points: np.ndarray) -> Iterator[tuple[Curves, Hole]]:
     for plane in _planes(points):
-        if (hole := _hole(plane)).z > LEAST_HOLE_Z:
+        if (hole := _hole(plane)).z > np.interp(len(points), HOLE_CELLS, LEAST_HOLE_Z):
             curves = _closed_curve(points, np.arctan2(*(plane - hole.centre).T))
             if _largest_void(curves, points) < LARGEST_VOID:
                 yield curves, hole

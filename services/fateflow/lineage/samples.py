@@ -15,16 +15,19 @@ from fateflow.lineage.curves import squared_distances
 PARTNERS = 10
 MOST_CELLS = 2500  # On each side of a match.
 ROUNDS = 3
-# A sample whose matched cells show this much of its spread overlaps the others, and does not merely touch them.
-OVERLAP = 0.5
-LARGEST_SHIFT = 1.5  # In radii of the samples. Cells that lie farther apart are other cells.
+# Samples overlap if their matched cells spread along some axis, with an sd of this share of the shift between them and
+# of the sample's own. Others only touch, or lie apart, and part of what differs between them may be biology.
+OVERLAP_OF_SHIFT, OVERLAP_OF_SAMPLE = 0.33, 0.7
 CAPTURE_SD = 0.5  # Of a gene's log capture between samples, before any counts are seen.
+MOST_CAPTURE_SD = 0.95  # Samples that do not overlap, and whose genes differ by more, hold other cells.
+BIOLOGY_Z = 3.0  # Between those, a gene that differs this much more than most does so for biological reasons.
 
 
 class Match(NamedTuple):
     sample: int
     own: np.ndarray  # Cells of that sample, and for each its partner in a sample that was matched before.
     partner: np.ndarray
+    overlaps: bool
 
 
 def match_samples(points: np.ndarray, batch: np.ndarray) -> list[Match]:
@@ -38,9 +41,9 @@ def match_samples(points: np.ndarray, batch: np.ndarray) -> list[Match]:
         reach = {other: min(reach[other], float(np.linalg.norm(means[other] - means[latest]))) for other in waiting}
         cells = waiting.pop(latest := min(reach, key=reach.__getitem__))
         own, others = spread_evenly(cells, MOST_CELLS), spread_evenly(settled, MOST_CELLS)
-        if pairs := _pairs(points[own], points[others]):
-            matches.append(match := Match(latest, own[pairs[0]], others[pairs[1]]))
-            points[cells] += _shift(points, match)
+        a, b, overlaps = _pairs(points[own], points[others])
+        matches.append(match := Match(latest, own[a], others[b], overlaps))
+        points[cells] += _shift(points, match)
         settled = np.r_[settled, cells]
     return matches
 
@@ -48,12 +51,12 @@ def match_samples(points: np.ndarray, batch: np.ndarray) -> list[Match]:
 def log_capture(totals: sparse.csr_matrix, batch: np.ndarray, batches: int, matches: list[Match]) -> np.ndarray:
     """(batches, genes) how much more of each gene's share of the counts a sample shows, in like cells."""
     capture = np.zeros((batches, totals.shape[1]))
-    for sample, *sides in matches:
+    for sample, *sides, overlaps in matches:
         own, partner = (np.bincount(cells, minlength=len(batch)) * len(set(cells)) / len(cells) for cells in sides)
         by_sample = sparse.csr_matrix((partner, (batch, np.arange(len(batch)))), shape=(batches, len(batch))) @ totals
         seen, expected = own @ totals + 0.5, np.asarray(by_sample.multiply(np.exp(-capture)).sum(0)).ravel() + 0.5
         ratio, noise = np.log(seen / expected * expected.sum() / seen.sum()), 2 / seen + 2 / expected
-        capture[sample] = ratio * CAPTURE_SD**2 / (CAPTURE_SD**2 + noise)
+        capture[sample] = ratio * CAPTURE_SD**2 / (CAPTURE_SD**2 + noise) if overlaps else _common_part(ratio, noise)
     return capture
 
 
@@ -67,17 +70,29 @@ def remaining_shifts(points: np.ndarray, batch: np.ndarray, batches: int, matche
 
 
 def _shift(points: np.ndarray, match: Match) -> np.ndarray:
-    return points[match.partner].mean(0) - points[match.own].mean(0)
+    return match.overlaps * (points[match.partner].mean(0) - points[match.own].mean(0))
 
 
-def _pairs(own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    shift, spreads = np.zeros_like(own[0]), (own.var(0).sum(), others.var(0).sum())
+def _common_part(ratio: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Of the genes' log ratios. Capture moves every gene a little, and biology moves some genes a lot."""
+    ratio = ratio - np.median(ratio[counted := noise <= np.median(noise)])
+    variance = max((1.48 * np.median(np.abs(ratio[counted]))) ** 2 - np.median(noise[counted]) / 2, 0)
+    is_capture = (ratio**2 < BIOLOGY_Z**2 * (variance + noise)) & (variance < MOST_CAPTURE_SD**2)
+    return is_capture * ratio * variance / (variance + noise)
+
+
+def _pairs(own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    shift, narrower = np.zeros_like(own[0]), min(_widest_sd(own), _widest_sd(others))
     for _ in range(ROUNDS):
         distances = squared_distances(own + shift, others)
-        k = min(PARTNERS, *distances.shape) - 1
+        k = max(min(PARTNERS, *distances.shape) - 1, 0)
         limits = np.minimum(np.partition(distances, k, 0)[k], np.partition(distances, k, 1)[:, k, None])
         a, b = np.nonzero(distances <= limits)
         shift = others[b].mean(0) - own[a].mean(0)
-        if own[a].var(0).sum() < OVERLAP * min(spreads):
-            break  # Another round would slide one time point along the other.
-    return (a, b) if shift @ shift < LARGEST_SHIFT**2 * max(spreads) else None
+        if _widest_sd(own[a]) <= max(OVERLAP_OF_SHIFT * np.linalg.norm(shift), OVERLAP_OF_SAMPLE * narrower):
+            return a, b, False  # Another round would slide one time point along the other.
+    return a, b, True
+
+
+def _widest_sd(points: np.ndarray) -> float:
+    return float(np.linalg.norm(points - points.mean(0), 2) / np.sqrt(len(points)))

@@ -1,0 +1,198 @@
+"""The skeleton, its start and the verdict, on planted shapes and on real cells."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import fateflow as ff
+from benchmarks import cuts, scoring, trees
+from benchmarks.controls import resting_tissue, with_layers_swapped, without_lag
+
+
+def steps_of(direction, verdict=None):
+    table = direction["transitions"]
+    return {(a, b) for a, b, own in table[["from", "to", "verdict"]].to_numpy() if verdict in (None, own)}
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("shape", trees.SHAPES)
+def test_each_planted_shape_is_found_with_its_starts_and_ends(direction, shape, seed):
+    paths = trees.SHAPES[shape]
+    found = direction(trees.planted(paths, seed, genes=400, changing=0.3, dispersion=10, depth=0.5, uneven=0.4))
+    table = found["stretches"]
+    assert found["verdict"] == "supported"
+    assert sorted(table["name"][table["is_end"]]) == sorted({path[-2:] for path in paths})
+    assert table["from_node"][table["is_start"]].nunique() == len({path[0] for path in paths})
+    assert set(found["roots"]) <= {path[:2] for path in paths}
+    assert table["group"].nunique() == 1 + (shape == "two lineages")
+    assert not found["cycle"]
+
+
+def test_labels_only_name_things(found):
+    cells = trees.planted(trees.SHAPES["fork"])
+    named, unnamed = found(cells), found(cells, cluster_key="none")
+    cells.obs["clusters"] = np.random.default_rng(0).choice(["x", "y", ""], cells.n_obs)
+    for other in (unnamed, found(cells)):
+        pd.testing.assert_frame_equal(other.obs[["stretch", "direction"]], named.obs[["stretch", "direction"]])
+        assert other.uns["direction"]["z"] == named.uns["direction"]["z"]
+    assert steps_of(named.uns["direction"]) == set(scoring.true_transitions(cells))
+    assert (unnamed.obs["true_time"].groupby(unnamed.obs["fit_clusters"], observed=True).std() < 0.4).all()
+
+
+def test_swapping_the_layers_turns_the_line_round(direction, line):
+    forwards, backwards = direction(line), direction(with_layers_swapped(line))
+    assert steps_of(forwards, "supported") == {("ab", "bc"), ("bc", "cd")}
+    assert steps_of(backwards, "supported") == {("cd", "bc"), ("bc", "ab")}
+    assert backwards["z"] == pytest.approx(forwards["z"], rel=0.01)
+    assert (forwards["transitions"]["count_for"] > 4 * forwards["transitions"]["count_against"]).all()
+    assert any("nuclei" in caveat for caveat in backwards["caveats"])
+
+
+def test_a_branch_with_no_lag_is_not_vouched_for_by_the_others(found):
+    cells = trees.planted(trees.SHAPES["fork"], genes=400)
+    still = cells.obs["clusters"].isin(["be", "ef"]).to_numpy()
+    redrawn = without_lag(cells, 0)
+    for name in ("spliced", "unspliced"):
+        cells.layers[name] = np.where(still[:, None], redrawn.layers[name].toarray(), cells.layers[name].toarray())
+    obs = found(cells).obs
+    assert set(obs["direction"][obs["clusters"] == "cd"]) == {"supported"}
+    assert set(obs["direction"][obs["clusters"] == "ef"]) == {"no_evidence"}
+
+
+def test_few_redraws_with_no_lag_seem_to_have_a_direction(direction):
+    cells = trees.planted(trees.SHAPES["fork"], cells=60, genes=150)
+    found = [direction(without_lag(cells, seed)) for seed in range(20)]
+    assert sum(each["verdict"] == "no_evidence" for each in found) >= 19
+    quiet = next(each for each in found if each["verdict"] == "no_evidence")
+    assert "guess" in quiet["message"]
+    assert not steps_of(quiet, "supported")
+    assert (quiet["transitions"]["z"] <= quiet["threshold_z"]).all()
+
+
+@pytest.mark.parametrize(("difference", "groups"), [(0.12, 1), (1, 3)], ids=["touching", "apart"])
+def test_resting_cell_types_are_no_evidence(direction, difference, groups):
+    found = direction(resting_tissue(0, difference))
+    assert (found["verdict"], found["stretches"]["group"].nunique()) == ("no_evidence", groups)
+
+
+@pytest.mark.parametrize("start", ["ab", "cd"])
+def test_with_no_lag_the_start_is_guessed_where_cells_divide(direction, line, start):
+    cells = without_lag(line, 0)
+    here = (cells.obs["clusters"] == start).to_numpy()
+    spliced = cells.layers["spliced"].toarray()
+    spliced[:, 0] = np.random.default_rng(0).poisson(np.where(here, 3, 0.1))
+    cells.layers["spliced"], cells.var_names = spliced, ["Mki67", *cells.var_names[1:]]
+    found = direction(cells)
+    assert (found["verdict"], found["roots"]) == ("no_evidence", [start])
+    assert "a guess, from where the cells divide" in found["message"]
+
+
+def test_islands_and_nearly_empty_cells_are_on_no_lineage_and_are_not_time_zero(line):
+    island = trees.planted(["xy"], seed=5)[:10].copy()
+    island.obs_names += "x"
+    cells = anndata.concat([line, island])
+    thinned = np.isin(np.arange(400), range(200, 215))
+    cells = cuts.thinner(cells, np.where(thinned, 0.015, 1)[:, None], 0)
+    with pytest.warns(UserWarning, match="25 cells lie on no lineage"):
+        ff.tl.velocity(cells, threads=1)
+    off = cells.obs["stretch"].isna().to_numpy()
+    np.testing.assert_array_equal(off, thinned | (cells.obs["clusters"] == "xy"))
+    assert cells.uns["direction"]["roots"] == ["ab"]
+    assert cells.obs["time"][off].min() > cells.obs["time"][cells.obs["clusters"] == "ab"].median()
+
+
+def test_a_void_in_a_line_is_bridged(direction, line):
+    found = direction(line[np.r_[0:150, 230:390]])
+    assert (found["roots"], found["ends"], len(found["stretches"])) == (["ab"], ["cd"], 1)
+
+
+@pytest.mark.parametrize("course", [False, True], ids=["dealt at random", "time points"])
+def test_samples_make_no_lineages_of_their_own_and_time_points_keep_their_order(course):
+    cells = trees.planted(["abcd"], genes=400, cells=200, changing=0.3, depth=0.6)
+    rng = np.random.default_rng(0)
+    day = np.digitize(cells.obs["true_time"] + rng.normal(0, 0.15, 600), [1, 2])
+    cells = cuts.in_samples(cells, day if course else rng.integers(3, size=600), 0.4, seed=0)
+    cells.obs["batch"] = cells.obs.pop("sample")
+    with pytest.warns(UserWarning, match="confounded") if course else np.errstate():
+        ff.tl.velocity(cells, threads=1)
+    assert (len(cells.uns["direction"]["stretches"]), cells.uns["direction"]["verdict"]) == (1, "supported")
+    assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.97
+
+
+def test_samples_that_share_no_cells_are_not_laid_over_one_another(direction):
+    apart = trees.planted(trees.SHAPES["two lineages"])
+    apart.obs["sample"] = apart.obs["clusters"] < "e"
+    assert direction(apart)["stretches"]["group"].nunique() == 2
+    stages = trees.planted(["abcd"], genes=400, cells=200, changing=0.3, depth=0.6)
+    stages = stages[stages.obs["true_time"] % 1 > 0.75].copy()
+    stages.obs["sample"], stages.obs["day"] = stages.obs["clusters"], stages.obs["true_time"] // 1
+    assert steps_of(direction(stages, time_key="day")) == {("ab", "bc"), ("bc", "cd")}
+
+
+def test_samples_that_differ_in_each_genes_unspliced_share_fake_no_lag(direction, line):
+    cells, rng = without_lag(line, 1), np.random.default_rng(0)
+    cells.obs["sample"] = np.where(cells.obs["clusters"] == "bc", "middle", "ends")
+    total = (cells.layers["spliced"] + cells.layers["unspliced"]).toarray()
+    rising = total[-130:].sum(0) > total[:130].sum(0)
+    share = np.where((cells.obs["sample"] == "middle").to_numpy()[:, None], np.where(rising, 0.45, 0.05), 0.2)
+    cells.layers["unspliced"] = sparse.csr_matrix(rng.binomial(total, share))
+    cells.layers["spliced"] = sparse.csr_matrix(total) - cells.layers["unspliced"]
+    assert direction(cells)["verdict"] == "no_evidence"
+
+
+def test_the_users_embedding_gives_the_lineage_and_the_neighbours(line):
+    """It parts the line in two, which the counts would not."""
+    time, rng = line.obs["true_time"].to_numpy(), np.random.default_rng(0)
+    places = np.column_stack([time % 1.5, 9 * (time >= 1.5)]) + rng.normal(0, 0.01, (390, 2))
+    line.obsm["mine"] = pd.DataFrame(places, line.obs_names, ["x", "y"])
+    ff.tl.velocity(line, use_rep="mine", threads=1)
+    assert line.uns["direction"]["stretches"]["group"].nunique() == 2
+    rows, columns = line.obsp["distances"].nonzero()
+    assert ((time[rows] >= 1.5) == (time[columns] >= 1.5)).all()
+
+
+def test_components_that_keep_the_samples_apart_do_not_give_the_neighbours(line):
+    cells = cuts.two_samples(line, 0)
+    cells.obsm["X_pca"] = np.column_stack([cells.obs["true_time"], 9 * cells.obs["sample"].cat.codes])
+    with pytest.warns(UserWarning, match="keeps the samples apart"):
+        ff.tl.velocity(cells, threads=1)
+    rows, columns = cells.obsp["distances"].nonzero()
+    assert (cells.obs["sample"].to_numpy()[rows] != cells.obs["sample"].to_numpy()[columns]).mean() > 0.3
+
+
+def test_without_branches_the_fates_lie_one_after_another():
+    cells = ff.tl.velocity(trees.planted(trees.SHAPES["fork"], cells=60), no_branches=True, threads=1, copy=True)
+    spans = cells.obs.groupby("clusters", observed=True)["time"].quantile([0.1, 0.9]).unstack()
+    assert spans.loc[["cd", "ef"], 0.1].max() > spans.loc[["cd", "ef"], 0.9].min()
+
+
+@pytest.mark.parametrize("cut", ["whole", "1,000 cells", "a quarter of the counts", "two samples"])
+def test_the_pancreas_runs_from_its_ducts_to_its_endocrine_fates(direction, pancreas, cut):
+    make = {"1,000 cells": lambda: cuts.fewer(pancreas, 1000, 7), "two samples": lambda: cuts.two_samples(pancreas, 7)}
+    make |= {"whole": lambda: pancreas, "a quarter of the counts": lambda: cuts.thinner(pancreas, 0.25, 7)}
+    found = direction(make[cut]())
+    assert (found["verdict"], found["roots"]) == ("supported", ["Ductal"])
+    assert {"Alpha", "Beta", "Delta"} <= set(found["ends"]) <= set(cuts.FATES)
+
+
+@pytest.mark.parametrize("name", ["velocity/kidney_184", "lineage/kidney_3_samples", "lineage/cortex_gaba"])
+def test_tissues_at_rest_are_no_evidence(direction, data, name):
+    found = direction(anndata.read_h5ad(data / f"{name}.h5ad"))
+    assert (found["verdict"], found["cycle"]) == ("no_evidence", [])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"velocity/sim_{name}" for name in ("dyngen_bifurcating", "gorin_trifurcating", "sergio_bifurcating")),
+        *("velocity/sim_velosim_3_fates", "velocity/sim_sergio_linear", "lineage/sim_dyngen_converging"),
+    ],
+)
+def test_independent_simulations_get_their_true_starts_and_ends(direction, data, name):
+    cells = anndata.read_h5ad(data / f"{name}.h5ad")
+    sources, targets = map(set, zip(*scoring.true_transitions(cells), strict=True))
+    found = direction(cells)
+    assert (found["verdict"], found["cycle"]) == ("supported", [])
+    assert (set(found["roots"]), set(found["ends"])) == (sources - targets, targets - sources)

@@ -1,0 +1,112 @@
+"""What the user knows directs the lineage, and is checked against the counts."""
+
+import numpy as np
+import pytest
+
+import fateflow as ff
+from benchmarks import trees
+from benchmarks.controls import without_lag
+from fateflow.core.labels import find_steps
+
+
+def steps_of(direction):
+    return set(direction["transitions"][["from", "to"]].itertuples(index=False, name=None))
+
+
+@pytest.mark.parametrize(
+    ("texts", "steps"),
+    [
+        (["A -> B -> C, D"], "AB BC BD"),
+        (["A->B", "B \N{RIGHTWARDS ARROW} C"], "AB BC"),
+        (["A -> B; C -> D;"], "AB CD"),
+        (["A -> B, C -> D"], "AB CD"),
+        (["A, B --> C"], "AC BC"),
+    ],
+)
+def test_a_lineage_is_read_as_people_write_it(texts, steps):
+    assert find_steps(texts, list("ABCD"), "", "") == [tuple(step) for step in steps.split()]
+
+
+@pytest.mark.parametrize(
+    ("options", "source", "against"),
+    [
+        ({"root": "cd"}, "root", "the root that was given"),
+        ({"time_key": "day"}, "time_key", "the capture times"),
+        ({"lineage": "cd -> bc -> ab"}, "lineage", "the lineage that was given"),
+    ],
+)
+def test_a_backwards_hint_is_followed_and_conflicts_only_with_a_lag(direction, line, options, source, against):
+    line.obs["day"] = np.repeat(["day 10", "day 9", "day 2"], 130)
+    for cells, verdict in ((line, "conflict"), (without_lag(line, 0), "no_evidence")):
+        found = direction(cells, **options)
+        assert (found["verdict"], found["roots"], found["oriented_by"]) == (verdict, ["cd"], [source])
+        assert steps_of(found) == {("cd", "bc"), ("bc", "ab")}
+        assert set(found["transitions"]["verdict"]) == set(found["stretches"]["verdict"]) == {verdict}
+        assert (f"against {against}" in found["message"]) == (verdict == "conflict")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"root": "ab"}, {"time_key": "day"}, {"lineage": "ab -> bc -> cd; ab -> be -> ef"}, {"lineage": "bc -> cd"}],
+)
+def test_a_true_hint_is_no_conflict_even_if_it_tells_only_a_part(direction, options):
+    cells = trees.planted(trees.SHAPES["fork"])
+    cells.obs["day"] = cells.obs["true_time"] // 1
+    found = direction(cells, **options)
+    assert (found["verdict"], found["roots"], sorted(found["ends"])) == ("supported", ["ab"], ["cd", "ef"])
+
+
+def test_one_of_two_starts_as_the_root_keeps_the_other(direction):
+    cells = trees.planted(trees.SHAPES["two starts"], 2)
+    for roots in ("ab", ["ab", "fg"]):
+        found = direction(cells, root=roots)
+        assert (found["verdict"], sorted(found["roots"])) == ("supported", ["ab", "fg"])
+
+
+def test_a_step_between_sisters_is_followed_and_named(direction):
+    found = direction(trees.planted(trees.SHAPES["fork"]), lineage="ab -> bc -> cd -> ef")
+    assert ("cd", "ef") in steps_of(found) or ("ef", "cd") in steps_of(found)
+    assert any("no way for 'cd -> ef'" in caveat for caveat in found["caveats"])
+
+
+def test_a_given_step_joins_two_lineages(direction):
+    cells = trees.planted(trees.SHAPES["two lineages"])
+    assert direction(cells)["stretches"]["group"].nunique() == 2
+    found = direction(cells, lineage="ab -> bc -> cd -> ef -> fg -> gh")
+    assert (found["roots"], found["stretches"]["group"].nunique()) == (["ab"], 1)
+    assert ("cd", "ef") in steps_of(found)
+    assert any("no way for 'cd -> ef'" in caveat for caveat in found["caveats"])
+
+
+def test_capture_times_that_order_nothing_get_no_credit(direction, line):
+    line.obs["day"] = np.random.default_rng(0).integers(3, size=390)
+    found = direction(line, time_key="day")
+    assert (found["verdict"], found["oriented_by"]) == ("supported", ["counts"])
+    assert any("were not used" in caveat for caveat in found["caveats"])
+
+
+def test_our_own_clusters_can_be_named_as_the_root(found, line):
+    del line.obs["clusters"]
+    obs = found(line).obs
+    last = obs["true_time"].groupby(obs["clusters"], observed=True).mean().idxmax()
+    assert found(line, root=last).uns["direction"]["verdict"] == "conflict"
+
+
+def test_the_fit_follows_what_the_lineage_was_told(line):
+    cells = without_lag(line, 0)
+    for root, sign in (("cd", -1), ("ab", 1)):
+        ff.tl.lineage(cells, root=root, threads=1)
+        ff.tl.velocity(cells, threads=1, max_steps=50)
+        assert sign * cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.95
+    assert not cells.obs.filter(like="_input").columns.size
+
+
+def test_the_pancreas_rooted_in_beta_cells_is_a_conflict(direction, pancreas):
+    assert direction(pancreas, root="Beta")["verdict"] == "conflict"
+
+
+def test_the_textbook_lineage_of_the_pancreas_is_supported(direction, pancreas):
+    found = direction(
+        pancreas, lineage="Ductal -> Ngn3 low EP -> Ngn3 high EP -> Pre-endocrine -> Alpha, Beta, Delta, Epsilon"
+    )
+    assert (found["verdict"], sorted(found["ends"])) == ("supported", ["Alpha", "Beta", "Delta", "Epsilon"])
