@@ -47,8 +47,8 @@ RUN --mount=type=bind,from=tools,source=/tools,target=/tmp/tools --mount=type=se
     touch README.md && /tmp/tools/install.sh run uv pip install --quiet --no-deps --prefix /code .
 COPY containers/sitecustomize.py /code/lib/python3.11/site-packages/
 COPY containers/warm.sh /code/
-# A volume mounted on store takes its mode, so that a server of any uid can write there.
-RUN python -m compileall -q /code/lib && chmod -R a+rX /code && mkdir -m 1777 /code/store
+COPY containers/sources.sh containers/split-code.sh ./
+RUN ./split-code.sh
 
 FROM python AS common
 COPY --from=lock /build/layers/common.txt /opt/fateflow/lock/
@@ -81,14 +81,14 @@ RUN --mount=type=bind,from=tools,source=/tools,target=/tmp/tools --mount=type=se
 # `fateflow versions` runs here, and reports on the other images too.
 COPY --from=lock /build/layers /opt/fateflow/lock
 ENV FATEFLOW_LOCK=/opt/fateflow/lock
-COPY --from=code /code /opt/fateflow
+COPY --from=code /images/pipeline /opt/fateflow
 RUN /opt/fateflow/warm.sh pipeline
 
 FROM torch AS fit
 COPY --from=lock /build/layers/fit.txt /opt/fateflow/lock/
 RUN --mount=type=bind,from=tools,source=/tools,target=/tmp/tools --mount=type=secret,id=ca,target=/tmp/ca \
     /tmp/tools/install.sh pip fit
-COPY --from=code /code /opt/fateflow
+COPY --from=code /images/fit /opt/fateflow
 COPY --from=pipeline /opt/fateflow/sample /opt/fateflow/sample
 RUN /opt/fateflow/warm.sh fit
 CMD ["fateflow", "serve", "fit"]
@@ -97,7 +97,7 @@ FROM torch AS downstream
 COPY --from=lock /build/layers/downstream.txt /opt/fateflow/lock/
 RUN --mount=type=bind,from=tools,source=/tools,target=/tmp/tools --mount=type=secret,id=ca,target=/tmp/ca \
     /tmp/tools/install.sh pip downstream
-COPY --from=code /code /opt/fateflow
+COPY --from=code /images/downstream /opt/fateflow
 COPY --from=fit /opt/fateflow/sample /opt/fateflow/sample
 RUN /opt/fateflow/warm.sh downstream
 CMD ["fateflow", "serve", "downstream"]
@@ -106,7 +106,7 @@ FROM common AS uncertainty
 COPY --from=lock /build/layers/uncertainty.txt /opt/fateflow/lock/
 RUN --mount=type=bind,from=tools,source=/tools,target=/tmp/tools --mount=type=secret,id=ca,target=/tmp/ca \
     /tmp/tools/install.sh pip uncertainty
-COPY --from=code /code /opt/fateflow
+COPY --from=code /images/uncertainty /opt/fateflow
 COPY --from=fit /opt/fateflow/sample /opt/fateflow/sample
 RUN /opt/fateflow/warm.sh uncertainty
 CMD ["fateflow", "serve", "uncertainty"]
@@ -115,7 +115,7 @@ FROM torch AS spatial
 COPY --from=lock /build/layers/spatial.txt /opt/fateflow/lock/
 RUN --mount=type=bind,from=tools,source=/tools,target=/tmp/tools --mount=type=secret,id=ca,target=/tmp/ca \
     /tmp/tools/install.sh pip spatial
-COPY --from=code /code /opt/fateflow
+COPY --from=code /images/spatial /opt/fateflow
 COPY --from=fit /opt/fateflow/sample /opt/fateflow/sample
 RUN /opt/fateflow/warm.sh spatial
 CMD ["fateflow", "serve", "spatial"]

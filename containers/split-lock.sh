@@ -3,9 +3,11 @@
 set -euo pipefail
 export LC_ALL=C
 mkdir layers
+echo scvelo >unused.in # It is for notebooks. No step imports it.
 
 needs() {
-    uv pip compile --quiet --no-header --no-annotate pyproject.toml --constraint dev.txt "${@/#/--extra=}" | sort >"$1.txt"
+    uv pip compile --quiet --no-header --no-annotate pyproject.toml --constraint dev.txt --excludes unused.in \
+        "${@/#/--extra=}" | sort >"$1.txt"
 }
 in_all() {
     sort "$@" | uniq --count | awk -v files=$# '$1 == files { print $2 }'

@@ -3,7 +3,7 @@ include { quote } from './shell'
 
 process CHECK_SLIDES {
     label 'process_single'
-    container { imageOf('pipeline', task.ext) }
+    container { imageOf('spatial', task.ext) }
 
     input:
     path sheet, stageAs: 'input/*'

@@ -1,23 +1,27 @@
 // What a task needs from the machine that runs it: an image, and memory.
 
-// A digest of all that goes into the images. scripts/image-tag.sh computes the same one.
-def imageTag() {
+// A digest of all that goes into an image. scripts/image-tag.sh computes the same one.
+def imageTag(image) {
     def root = moduleDir.normalize().parent
-    def built_from = 'containers/(Dockerfile|[^/]*\\.(py|sh))|pyproject\\.toml|requirements/(dev|conda-.*)\\.txt|services/.*'
-    return ['containers', 'pyproject.toml', 'requirements', 'services']
-        .collectMany { name -> filesIn(root.resolve(name)) }
-        .collect { path -> root.relativize(path).toString() }
-        .findAll { name -> name ==~ built_from && !(name =~ '/(\\.|__pycache__/)') }
-        .collect { name -> "${root.resolve(name).bytes.digest('SHA-256')}  ${name}\n" }
+    def source = root.resolve('services/fateflow')
+    def parts = source.resolve('parts.txt').readLines().findAll { line -> !line.startsWith('#') }*.tokenize()
+    def held = filesIn(source).findAll { path ->
+        def name = source.relativize(path).toString()
+        def part = parts.find { words -> name.startsWith(words.head()) }
+        !("/${name}" =~ '/(\\.|__pycache__/)') && (!part || image in part.tail())
+    }
+    def recipe = (filesIn(root.resolve('containers')) + filesIn(root.resolve('requirements')))
+        .findAll { path -> root.relativize(path).toString() ==~ 'containers/(Dockerfile|[^/.]*\\.(py|sh))|requirements/(dev|conda-.*)\\.txt' }
+    return (held + recipe + [root.resolve('pyproject.toml')])
+        .collect { path -> "${path.bytes.digest('SHA-256')}  ${root.relativize(path)}\n" }
         .sort()
         .join('')
         .digest('SHA-256')
         .take(12)
 }
 
-// A step that only calls a server does so from the pipeline's image.
 def imageOf(name, ext) {
-    return "${ext.registry ?: 'localhost'}/fateflow-${ext.server ? 'pipeline' : name}:${imageTag()}-${ext.gpu ? 'cuda' : 'cpu'}"
+    return "${ext.registry ?: 'localhost'}/fateflow-${name}:${imageTag(name)}-${ext.gpu ? 'cuda' : 'cpu'}"
 }
 
 def filesIn(path) {

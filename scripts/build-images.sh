@@ -12,13 +12,19 @@ cuda) images=(pipeline fit spatial) ;; # No other step uses a GPU.
 *) fail "DEVICE is '$device'. Set it to cpu or cuda" ;;
 esac
 engine=${ENGINE:-$(command -v podman || command -v docker)} || fail "Install Podman or Docker"
-tag=$(scripts/image-tag.sh)-$device
+checkout=$(scripts/image-tag.sh)
 
 for image in "${images[@]}"; do
-    name=${REGISTRY:-localhost}/fateflow-$image:$tag
+    repository=${REGISTRY:-localhost}/fateflow-$image
+    name=$repository:$(scripts/image-tag.sh "$image")-$device
     "$engine" image inspect "$name" >/dev/null 2>&1 ||
         "$engine" build --file containers/Dockerfile --target "$image" --tag "$name" --build-arg "DEVICE=$device" \
             ${CA_BUNDLE:+--secret "id=ca,src=$CA_BUNDLE"} "$@" .
-    [ -z "${PUSH:-}" ] || "$engine" push "$name"
+    # One more tag, which the five share, for compose.yaml.
+    "$engine" tag "$name" "$repository:$checkout-$device"
+    if [ -n "${PUSH:-}" ]; then
+        "$engine" push "$name"
+        "$engine" push "$repository:$checkout-$device"
+    fi
     echo "$name"
 done

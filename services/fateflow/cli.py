@@ -1,7 +1,7 @@
 """The `fateflow` command. Each step registers its own subcommands, and imports its numerics only when it runs."""
 
 import argparse
-import importlib
+import importlib.util
 import logging
 import os
 import signal
@@ -34,7 +34,8 @@ def build_parser(packages: Sequence[str] = PACKAGES) -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="Print the release and a digest of its source.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for package in packages:
-        importlib.import_module(f"fateflow.{package}.command").register(commands)
+        if importlib.util.find_spec(f"fateflow.{package}"):  # An image holds only its own steps.
+            importlib.import_module(f"fateflow.{package}.command").register(commands)
     return parser
 
 

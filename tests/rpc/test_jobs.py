@@ -189,7 +189,7 @@ def test_a_place_that_cannot_keep_checkpoints_is_refused(site, tmp_path, monkeyp
 
 
 def test_another_version_is_refused_before_any_upload(server, site, tmp_path, monkeypatch):
-    monkeypatch.setattr(call, "code_version", lambda: "0.0.1+other")
+    monkeypatch.setattr(call, "code_version", lambda _: "0.0.1+other")
     uploads = server.events("uploaded")
     with pytest.raises(VersionError, match=r"runs fateflow \d.*this is 0\.0\.1\+other"):
         fit(site.script(new=True), tmp_path / "out", server=server.address)

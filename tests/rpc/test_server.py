@@ -35,7 +35,7 @@ def test_health_and_info(server):
             == health_pb2.HealthCheckResponse.SERVING
         )
     info = server.jobs.Info(jobs_pb2.InfoRequest())
-    assert (info.service, info.version) == ("fit", code_version())
+    assert (info.service, info.version) == ("fit", code_version("fit"))
 
 
 def test_a_file_larger_than_a_message_travels_by_digest(server):

@@ -30,7 +30,7 @@ STEPS = {
     "label": ("counting/labels.py", []),
     "multiqc": ("counting/sections.py", ["multiqc"]),
     "prepare": ("prepare", ["igraph", "scikit-learn"]),
-    "fit": ("fit", ["igraph", "numba", "pyro-ppl", "scikit-learn", "torch"]),
+    "fit": ("fit", ["numpy", "scipy", "torch"]),
     "downstream": ("downstream", ["biopython", "igraph", "matplotlib", "scipy", "torch"]),
     "check-slides": ("spatial/command.py", []),
     "spatial": ("spatial", ["cell2location", "pyro-ppl", "torch"]),
@@ -42,12 +42,15 @@ STEPS = {
 def step_versions(step: str, *, served: bool = False) -> dict[str, str]:
     """The versions of a step's tools, and fateflow's with a digest of just the source that the step imports."""
     entry, tools = STEPS[step]
-    digest = hashlib.sha256()
-    # The command's own imports are not followed: they are those of all its steps.
-    command = PACKAGE / Path(entry).parts[0] / "command.py"
-    for path in sorted(_source_files(PACKAGE / entry) | {command}):
-        digest.update(path.read_bytes())
-    own = f"{metadata.version('fateflow')}+{digest.hexdigest()[:12]}"
+    own = metadata.version("fateflow")
+    # The pipeline's image lacks the services' source. Nextflow sees a change to that in their images' tags.
+    if (PACKAGE / entry).exists():
+        digest = hashlib.sha256()
+        # The command's own imports are not followed: they are those of all its steps.
+        command = PACKAGE / Path(entry).parts[0] / "command.py"
+        for path in sorted(_source_files(PACKAGE / entry) | {command}):
+            digest.update(path.read_bytes())
+        own += f"+{digest.hexdigest()[:12]}"
     return {"fateflow": own} | {tool: "the server's" if served else _tool_version(tool) for tool in tools}
 
 

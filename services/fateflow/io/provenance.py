@@ -11,6 +11,7 @@ from typing import Any
 from fateflow.io.paths import distinct_names, files_in, scrubbed
 from fateflow.settings.base import Settings
 
+PACKAGE = Path(__file__).parents[1]
 SUMMARY_FILE = "summary.json"
 SUMMARY_FORMAT_VERSION = 1
 HANDED_ON = (".h5ad", ".h5")  # Results that later steps read. By their digests a report tells what belongs together.
@@ -23,12 +24,25 @@ def file_digest(path: Path) -> str:
 
 
 @functools.cache
-def code_version() -> str:
-    """The release number and a digest of the installed source, such as `0.1.0+1a2b3c4d5e6f`."""
+def code_version(service: str | None = None) -> str:
+    """The release number and a digest of the installed source, such as `0.1.0+1a2b3c4d5e6f`.
+
+    A service's is of the source that its image holds, and so is the same there as in a whole installation.
+    """
     source = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source.update(path.read_bytes())
+    for path in sorted(PACKAGE.rglob("*.py")):
+        if not service or is_in_image(path.relative_to(PACKAGE).as_posix(), service):
+            source.update(path.read_bytes())
     return f"{metadata.version('fateflow')}+{source.hexdigest()[:12]}"
+
+
+def is_in_image(source_file: str, image: str) -> bool:
+    return next((image in images for start, *images in _parts() if source_file.startswith(start)), True)
+
+
+@functools.cache
+def _parts() -> list[list[str]]:
+    return [line.split() for line in (PACKAGE / "parts.txt").read_text().splitlines() if not line.startswith("#")]
 
 
 def write_summary(

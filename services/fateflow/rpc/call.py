@@ -90,10 +90,8 @@ class Call:
             raise InputError(
                 f"--server: {address} serves '{info.service}', not '{self.service.name}'. Give that one's address."
             )
-        if info.version != code_version():
-            raise VersionError(
-                f"{address} runs fateflow {info.version}, and this is {code_version()}. Install the same on both."
-            )
+        if info.version != (own := code_version(self.service.name)):
+            raise VersionError(f"{address} runs fateflow {info.version}, and this is {own}. Install the same on both.")
         sizes = {path: path.stat().st_size for path in self.paths.values()}
         for what, size, most, option in (
             *((f"{path} has", size, info.max_upload_bytes, "--max-upload-gb") for path, size in sizes.items()),

@@ -91,7 +91,13 @@ def _serve(options: argparse.Namespace) -> None:
         if access.credentials.token and is_socket(address):
             Path(urlsplit(address).path).chmod(0o777 & ~usual_mask)
         with suppress(SystemExit, KeyboardInterrupt):  # SIGTERM and Ctrl-C, which are how a server is meant to end.
-            log_event("serving", service=service.name, address=address, version=code_version(), **limits.model_dump())
+            log_event(
+                "serving",
+                service=service.name,
+                address=address,
+                version=code_version(service.name),
+                **limits.model_dump(),
+            )
             while True:
                 time.sleep(1)  # signal.pause() would miss a signal that another thread received.
         for number in (signal.SIGTERM, signal.SIGINT):

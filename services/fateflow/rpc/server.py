@@ -85,7 +85,7 @@ class _JobServicer(jobs_pb2_grpc.JobServiceServicer):
     def __init__(self, service: Service, schedule: Schedule, files: FileServicer) -> None:
         self.service, self.schedule, self.files, self.space = service, schedule, files, schedule.space
         self.most_threads = max(1, available_cores() // schedule.slots) if schedule.standing else None
-        self.info = jobs_pb2.InfoResponse(service=service.name, version=code_version())
+        self.info = jobs_pb2.InfoResponse(service=service.name, version=code_version(service.name))
         if limits := self.space.limits:
             self.info.max_upload_bytes, self.info.max_store_bytes = limits.upload_bytes, limits.store_bytes
 
