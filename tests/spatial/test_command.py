@@ -79,6 +79,7 @@ def test_the_true_signatures_give_the_true_abundance_and_time(fateflow, experime
     true_time = truth @ np.arange(6) / truth.sum(axis=1)
     assert pd.read_csv(tmp_path / "spots.csv", index_col=0)["time"].corr(true_time) >= 0.95
     assert summary_in(tmp_path)["training"]["settled"]
+    assert summary_in(tmp_path)["slides"][0]["not_told_apart"] == []
 
 
 @pytest.fixture(scope="module")
@@ -92,12 +93,15 @@ def dentate_gyrus(fateflow, data, tmp_path_factory):
 def test_granule_cells_find_the_granule_layer_and_glia_do_not(fateflow, dentate_gyrus, data, summary_in, tmp_path):
     path = data / "spatial/visium_hippocampus"
     fateflow("spatial", dentate_gyrus, path, "--out", tmp_path, "--exclude-genes", "Prox1", "--threads", 1)
-    most_active = load_signatures(dentate_gyrus / "signatures.h5ad", "").cluster_shares.idxmax()
+    shares = load_signatures(dentate_gyrus / "signatures.h5ad", "").cluster_shares
     spots, layer = anndata.read_h5ad(tmp_path / "spatial.h5ad"), granule_layer(read_slide(path))
     assert "Prox1" not in spots.var_names
     assert spots.n_vars >= 300
-    assert roc_auc_score(layer, spots.obs[most_active["Granule mature"]]) >= 0.9
-    assert roc_auc_score(layer, spots.obs[most_active["Astrocytes"]]) < 0.7
+    of_cluster = (
+        spots.obsm["abundance"] @ shares.loc[spots.obsm["abundance"].columns]
+    )  # Several modules share a cluster.
+    assert roc_auc_score(layer, of_cluster["Granule mature"]) >= 0.9
+    assert roc_auc_score(layer, of_cluster["Astrocytes"]) < 0.7
     assert summary_in(tmp_path)["slides"][0]["verdict"] == "partial"  # The fit has no pyramidal cells.
 
 

@@ -10,24 +10,30 @@ from fateflow.tissue.confusion import confused_groups, pair_table, split_sds
 NAMES = pd.Index(["a", "like a", "b", "absent", "also absent"])
 
 
-def slide(depth, seed):
+def slide(depth, seed, together=False):
     """The second module is the first within 10% a gene, and the last two are nowhere."""
     rng = np.random.default_rng(seed)
     signatures = rng.gamma(0.5, 1, (5, 100))
     signatures[1] = signatures[0] * rng.lognormal(0, 0.1, 100)
     signatures /= signatures.sum(1, keepdims=True)
-    abundance = np.column_stack([rng.dirichlet([1, 1, 1], 400), np.full((400, 2), 1e-4)])
+    abundance = np.column_stack([rng.dirichlet([1, 1, 1], 400), 1e-4 * rng.random((400, 2))])
+    if together:
+        abundance[:, 2] = abundance[:, 0] / 2
     sensitivity = rng.lognormal(-0.1, 0.5, 100)
     counts = sparse.csr_matrix(rng.poisson(depth * abundance @ (signatures * sensitivity)))
-    return split_sds(counts, signatures, abundance, rng), pd.DataFrame(abundance, columns=NAMES)
+    return pair_table(split_sds(counts, signatures, abundance, rng), pd.DataFrame(abundance, columns=NAMES))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_like_modules_are_confused_until_the_slide_is_deep_enough(seed):
-    sds, abundance = slide(1000, seed)
-    assert confused_groups(sds, NAMES) == [["a", "like a"]]
-    assert pair_table(sds, abundance).query("not told_apart")["module_2"].tolist() == ["like a"]
-    assert confused_groups(slide(100_000, seed)[0], NAMES) == []
+    assert confused_groups(slide(1000, seed), NAMES) == [["a", "like a"]]
+    assert confused_groups(slide(100_000, seed), NAMES) == []
+
+
+def test_unlike_modules_are_confused_where_they_always_lie_together():
+    pairs = slide(100_000, 0, together=True)
+    assert confused_groups(pairs, NAMES) == [["a", "b"]]
+    assert pairs["share_sd"].iloc[0] < 0.05
 
 
 @pytest.mark.parametrize("shape", [3, 1000])

@@ -98,7 +98,9 @@ def test_each_cell_gets_its_own_velocity(course, read, pair):
     data, fitted = pair(course)
     found = read(data, fitted.copy())
     assert len(found.cells) == len(fitted)
-    np.testing.assert_allclose(found.velocity.mean(axis=1), 100 * data.obs["true_time"].iloc[found.rows], atol=0.3)
+    np.testing.assert_allclose(
+        found.motion.velocity.mean(axis=1), 100 * data.obs["true_time"].iloc[found.rows], atol=0.3
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Observation names are not unique")

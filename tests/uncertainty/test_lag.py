@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
-from benchmarks.uncertainty_support import analysis_of, bump, experiment_of, write_planted_fit
+from benchmarks.uncertainty_support import analysis_of, bump, experiment_of, planted_fit, write_planted_fit
 from fateflow.errors import InputError
 from fateflow.landscape.lag import cross_correlation, measure_lags, peak_lag, redrawn_lags, summed_lags
 from fateflow.landscape.summary import cautions, summarise
@@ -71,6 +72,22 @@ def test_lag_planted_in_a_fit_is_recovered_from_the_files(with_fit, course, peak
     assert lag["genes"][verdict] >= 12  # 15 genes flare up in the middle.
 
 
+def test_a_large_fit_gives_its_lag_from_the_cells_that_have_a_velocity(course, course_file, tmp_path):
+    fit, path = planted_fit(course, bump(course.obs["true_time"].to_numpy(), 0.35)), tmp_path / "velocity.h5ad"
+    fit.var["splicing_rate"], velocity = 1.0, fit.layers.pop("velocity")
+    fit.write_h5ad(path)
+    without = summarise(analysis_of(experiment_of(course_file, data_type="droplet", velocity=path)))
+    assert (without["lags"], len(without["paths"])) == ([], 1)
+    assert "left out" in without["skipped"]["lag"]
+
+    fit.layers["velocity_sample"] = sparse.csr_matrix(velocity * (np.arange(500) % 2)[:, None])
+    fit.write_h5ad(path)
+    analysis = analysis_of(experiment_of(course_file, data_type="droplet", velocity=path))
+    np.testing.assert_allclose(analysis.speed[1::2], np.linalg.norm(velocity[1::2], axis=1), rtol=1e-5)
+    assert np.isnan(analysis.speed[::2]).all()
+    assert summarise(analysis)["lags"][0]["verdict"] == "velocity_leads"
+
+
 def test_a_lag_that_one_gene_makes_does_not_survive():
     rng = np.random.default_rng(0)
     terms, everywhere = noisy(bump(TIME, 0.5), 1), np.abs(noisy(bump(TIME, 0.4), 2))
@@ -134,7 +151,7 @@ def test_cells_and_genes_meet_the_fit_by_name(course, course_file, tmp_path):
     fit = write_planted_fit(course[:49:-1, :4:-1].copy(), speed[:49:-1], tmp_path / "fit")
     experiment = experiment_of(course_file, warnings := [], data_type="droplet", velocity=fit)
     assert (list(experiment.cells), list(experiment.genes)) == (list(course.obs_names[50:]), list(course.var_names[5:]))
-    np.testing.assert_allclose(experiment.velocity.mean(axis=1), speed[50:], atol=0.3)
+    np.testing.assert_allclose(experiment.motion.velocity.mean(axis=1), speed[50:], atol=0.3)
     assert warnings == ["50 cells are not in the fit, and are left out."]
 
     other = course.copy()

@@ -112,11 +112,7 @@ def analyse(experiment: Experiment, structure: Structure, listener: Listener) ->
     gene_nll = placement.gene_nll(counts, fit.log_p())
     shares = uncertain_shares(gene_nll, labels, settings.threshold_sds, settings.threshold_scope)
     share_of_loss = DROPLET_TRANSITION_SHARE if settings.droplet else TRANSITION_SHARE
-    speed = (
-        None
-        if experiment.velocity is None
-        else np.sqrt(np.vecdot(experiment.velocity, experiment.velocity), dtype=float)
-    )
+    speed = experiment.motion.speed if experiment.motion else None
     return Analysis(
         experiment,
         structure,
@@ -172,20 +168,20 @@ def _lags(
     listener: Listener,
 ) -> list[PathLag]:
     pseudotime, labels, paths = measures["raw"].pseudotime, structure.labels, structure.tree.paths()
-    if experiment.velocity is None or speed is None or pseudotime is None:
+    if not (motion := experiment.motion) or speed is None or pseudotime is None:
         return []
     # The resamples stand in for a sum over all possible ones. They take no seed, so that no verdict turns on it.
     rng, slope, found = np.random.default_rng(0), level_slope(measures["raw"].values, level), []
     nll = np.column_stack([measures["raw"].values, measures["controlled"].values])
     for done, (path, cells) in enumerate(zip(paths, measures["raw"].along, strict=True)):
         listener.progress("Measuring lags", done, len(paths))
-        if len(cells) >= lag.LEAST_CELLS:
+        if len(cells := cells[motion.known[cells]]) >= lag.LEAST_CELLS:
             profile = path_profile(speed[cells], pseudotime[cells], labels[cells])
             some = spread_evenly(cells, lag.SUMMED_CELLS)
             terms = [gene_nll[some], gene_nll[some] - slope * LOG_LEVELS[experiment.selection.counts[some]]]
-            whole = lag.summed_lags(speed[cells], nll[cells], lag.redrawn_lags(experiment.velocity[some], terms, rng))
+            whole = lag.summed_lags(speed[cells], nll[cells], lag.redrawn_lags(motion.of(some), terms, rng))
             peaks = lag.peak_lag(speed[cells], nll[cells, 0], pseudotime[cells], rng)
-            genes = lag.measure_lags(experiment.velocity[cells], gene_nll[cells], rng, lag.GENE_STEPS)
+            genes = lag.measure_lags(motion.of(cells), gene_nll[cells], rng, lag.GENE_STEPS)
             found.append(PathLag(path, profile, whole, peaks, genes))
     listener.progress("Measuring lags", len(paths), len(paths))
     return found

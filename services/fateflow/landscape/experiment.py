@@ -18,7 +18,7 @@ from fateflow.landscape.roots import Root, find_root, given_edges, root_options
 from fateflow.landscape.scaling import Expression, drop_silent
 from fateflow.landscape.selection import Selection, select_genes
 from fateflow.landscape.source import Source, find_name
-from fateflow.landscape.velocity import VelocityFit
+from fateflow.landscape.velocity import Motion, VelocityFit
 from fateflow.settings.spelling import option
 from fateflow.settings.uncertainty import MOST_CLUSTERS, UncertaintySettings
 
@@ -53,7 +53,7 @@ class Experiment:
     interactions: Interactions | None
     fit: VelocityFit | None
     fit_edges: list[tuple[str, str]]  # Its transitions, if the clusters are its own.
-    velocity: np.ndarray | None  # (cells, genes) absolute values
+    motion: Motion | None
     cycling: np.ndarray  # (cells,) whether the fit has them in a cycle
 
 
@@ -114,9 +114,7 @@ def checked_experiment(
         interactions=interactions_among(source.var.iloc[selection.genes], string) if string else None,
         fit=fit,
         fit_edges=fit_edges,
-        velocity=fit.absolute_velocity(pairs.cells[kept.cells], pairs.genes[selection.genes])
-        if fit and pairs
-        else None,
+        motion=fit.motion(pairs.cells[kept.cells], pairs.genes[selection.genes]) if fit and pairs else None,
         cycling=fit.cycling[pairs.cells[kept.cells]] if fit and pairs else np.zeros(len(obs), bool),
     )
 

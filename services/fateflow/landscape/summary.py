@@ -245,6 +245,8 @@ def _skipped(analysis: Analysis) -> Iterator[tuple[str, str]]:
         )
     if experiment.fit is None:
         yield "lag", f"The lag between velocity and uncertainty needs a fit: {option('velocity')}."
+    elif experiment.motion is None:
+        yield "lag", f"The lag needs the cells' velocities, which this fit left out. Fit with {option('all_layers')}."
     elif short := len(tree.paths()) - len(analysis.lags):
         yield "lag", f"A lag needs {lag.LEAST_CELLS} cells on its path, and {short} of the paths have fewer."
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fateflow.core.columns import as_labels
 from fateflow.core.counts import chunks
@@ -15,13 +16,29 @@ from fateflow.landscape.source import embedding_of
 from fateflow.settings.spelling import option
 
 RECORDS = {"fit": {"cluster_key"}, "direction": {"verdict", "oriented_by", "roots", "transitions"}}  # In uns.
+VELOCITY_LAYERS = ("velocity_differentiation", "velocity", "velocity_sample")  # The first that is there.
+
+
+class Motion(NamedTuple):
+    known: np.ndarray  # (cells,) whether the fit holds the cell's velocity
+    velocity: np.ndarray  # (known cells, genes) absolute values
+
+    def of(self, cells: np.ndarray) -> np.ndarray:
+        return self.velocity[np.cumsum(self.known)[cells] - 1]
+
+    @property
+    def speed(self) -> np.ndarray:
+        """(cells,) NaN where it is not known."""
+        speed = np.full(len(self.known), np.nan)
+        speed[self.known] = np.sqrt(np.vecdot(self.velocity, self.velocity), dtype=float)
+        return speed
 
 
 @dataclass(frozen=True)
 class VelocityFit:
     name: str
     data: Any  # The AnnData, in memory or in its open file.
-    layer: str  # The velocity, without the cycle's part.
+    layer: str | None  # The velocity, without the cycle's part. A large fit has it for some cells, or for none.
     fitted: np.ndarray  # The positions of the genes that have a velocity.
     clusters: pd.Categorical
     outliers: np.ndarray  # (cells,) whether the fit put the cell on no lineage
@@ -41,11 +58,13 @@ class VelocityFit:
         direction, stretch = data.uns[prefixed("direction", key)], prefixed("stretch", key)
         if (cluster_key := data.uns[prefixed("fit", key)]["cluster_key"]) not in data.obs:
             raise InputError(f"{name} has lost the column '{cluster_key}', which held the fit's clusters. Put it back.")
-        phase, own_part = data.obs.get(prefixed("cycle_phase", key)), prefixed("velocity_differentiation", key)
+        phase = data.obs.get(prefixed("cycle_phase", key))
+        layers = [prefixed(layer, key) for layer in VELOCITY_LAYERS if prefixed(layer, key) in data.layers]
+        some_values = data.layers[key][:1][0] if key in data.layers else data.var[prefixed("splicing_rate", key)]
         steps = zip(direction["transitions"]["from"], direction["transitions"]["to"], strict=True)
         return cls(
-            *(name, data, own_part if own_part in data.layers else key),
-            fitted=np.flatnonzero(np.isfinite(data.layers[key][:1]).any(axis=0)),
+            *(name, data, layers[0] if layers else None),
+            fitted=np.flatnonzero(np.isfinite(some_values)),
             clusters=as_labels(data.obs[cluster_key]),
             outliers=data.obs[stretch].isna().to_numpy() if stretch in data.obs else np.zeros(len(data.obs), bool),
             cycling=np.zeros(len(data.obs), bool) if phase is None else phase.notna().to_numpy(),
@@ -62,15 +81,22 @@ class VelocityFit:
     def has_direction(self) -> bool:
         return bool(self.roots) and (self.verdict == "supported" or self.oriented_by_user)
 
-    def absolute_velocity(self, cells: np.ndarray, genes: np.ndarray) -> np.ndarray:
-        """(cells, genes), both given as positions in the fit."""
-        values, layer = np.empty((len(cells), len(genes)), np.float32), self.data.layers[self.layer]
+    def motion(self, cells: np.ndarray, genes: np.ndarray) -> Motion | None:
+        """Both are given as positions in the fit."""
+        if self.layer is None:
+            return None
+        layer = self.data.layers[self.layer]
+        if sparse.issparse(layer[:1]):
+            sample = sparse.csr_matrix(layer[:])[cells]
+            known = sample.getnnz(axis=1) > 0
+            return Motion(known, np.abs(sample[known][:, genes].toarray()))
+        values = np.empty((len(cells), len(genes)), np.float32)
         for rows in chunks(len(self.clusters)):
             if (own := (cells >= rows.start) & (cells < rows.stop)).any():
                 values[own] = np.abs(layer[rows][np.ix_(cells[own] - rows.start, genes)])
         if not np.isfinite(values.max()):
             raise InputError(f"{self.name}: some fitted genes have no '{self.layer}' in some cells. Fit it again.")
-        return values
+        return Motion(np.ones(len(cells), bool), values)
 
 
 def _has_lone_ring(stretches: pd.DataFrame) -> bool:
@@ -82,4 +108,5 @@ def _has_lone_ring(stretches: pd.DataFrame) -> bool:
 
 def holds_fit(data: Any, key: str) -> bool:
     records = ((data.uns.get(prefixed(name, key)), parts) for name, parts in RECORDS.items())
-    return key in data.layers and all(isinstance(held, Mapping) and parts <= held.keys() for held, parts in records)
+    has_genes = key in data.layers or prefixed("splicing_rate", key) in data.var
+    return has_genes and all(isinstance(held, Mapping) and parts <= held.keys() for held, parts in records)

@@ -75,7 +75,7 @@ def spatial_abundance(
         norm = Normalize(0, max(np.quantile(values[~view.empty], COLOUR_CAP), least_cap))
         title = name.replace("_", " ").capitalize() + f": {shortened(clusters[name], 18)}" * pd.notna(clusters[name])
         if twins := alike[:, ::-1][alike == name].tolist():
-            title += "\nnot told from " + shortened(", ".join(twins).replace("module_", ""), 14)
+            title += "\nlike " + shortened(", ".join(sorted(twins)).replace("module_", "").replace("_", " "), 20)
         view.values(axes, values, title, 0.9, cmap=FROM_ZERO, norm=norm)
 
     wanted = f"module_{module}" if str(module).isdigit() else module

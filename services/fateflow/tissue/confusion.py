@@ -2,7 +2,8 @@
 
 The mean-field posterior cannot say, since it takes each abundance as independent of the others. So we ask how well the
 counts of one spot fix the way in which two modules share their RNA, by the Fisher information of a negative binomial.
-All other modules are held fixed, so the doubt is a lower bound.
+All other modules are held fixed, so the doubt is a lower bound. Modules with unlike genes can still come out with one
+map, if no spot has the one without the other.
 """
 
 from itertools import combinations
@@ -10,12 +11,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.cluster.hierarchy import DisjointSet
 
 from fateflow.tissue.adequacy import MOST_SPOTS
 
 RICHEST_SHARE = 0.1  # A pair is judged in the spots that hold most of it.
-LOOSE_SD = 0.125  # Beyond this, the 95% interval of a share is wider than from a quarter to three quarters.
+LOOSE_SD = 0.25  # Beyond this, the 95% interval of a share reaches from none to all.
+SAME_MAP = 0.95  # Pearson's r over the spots.
 SCALING_ROUNDS = 5
 
 
@@ -43,22 +45,25 @@ def split_sds(
 
 
 def pair_table(sds: np.ndarray, abundance: pd.DataFrame) -> pd.DataFrame:
-    """A row for each pair of modules, the most alike first."""
+    """A row for each pair of modules, those with the most alike maps first."""
     first, second = np.triu_indices(len(sds), 1)
+    sd, correlation = sds[first, second], abundance.corr().to_numpy()[first, second]
     columns = {
         "module_1": abundance.columns[first],
         "module_2": abundance.columns[second],
-        "share_sd": sds[first, second],
-        "told_apart": sds[first, second] <= LOOSE_SD,
-        "map_correlation": abundance.corr().to_numpy()[first, second],
+        "share_sd": sd,
+        "map_correlation": correlation,
+        "told_apart": ~((sd > LOOSE_SD) | (correlation > SAME_MAP)),
     }
-    return pd.DataFrame(columns).sort_values("share_sd", ascending=False, kind="stable")
+    return pd.DataFrame(columns).sort_values("map_correlation", ascending=False, kind="stable")
 
 
-def confused_groups(sds: np.ndarray, names: pd.Index) -> list[list[str]]:
+def confused_groups(pairs: pd.DataFrame, names: pd.Index) -> list[list[str]]:
     """Modules that are joined by pairs which are not told apart. Only the sum of a group's maps can be read."""
-    group = csgraph.connected_components(sds > LOOSE_SD, directed=False)[1]
-    return [list(names[group == each]) for each in np.flatnonzero(np.bincount(group) > 1)]
+    groups = DisjointSet(names)
+    for pair in pairs.loc[~pairs["told_apart"], ["module_1", "module_2"]].to_numpy():
+        groups.merge(*pair)
+    return [[name for name in names if name in group] for group in groups.subsets() if len(group) > 1]
 
 
 def _as_counts(sample: np.ndarray, signatures: np.ndarray, abundance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import torch
 
 from fateflow.core.checkpoint import Checkpoint
@@ -17,7 +18,7 @@ from fateflow.settings.spatial import SpatialSettings
 from fateflow.settings.spelling import option
 from fateflow.tissue.adequacy import CAUTIONS, explained_share, verdict_on
 from fateflow.tissue.alignment import Alignment
-from fateflow.tissue.confusion import confused_groups, split_sds
+from fateflow.tissue.confusion import confused_groups, pair_table, split_sds
 from fateflow.tissue.guide import describe
 from fateflow.tissue.model import Tissue
 from fateflow.tissue.results import TissueMap
@@ -45,19 +46,19 @@ def map_modules(
     for name, values in describe(*trained.abundance).items():
         statistics[name] = np.zeros((spots, len(alignment.modules)))
         statistics[name][filled] = values
-    explained, sds = _checks(alignment, statistics["mean"], settings.seed)
+    explained, pairs = _checks(alignment, statistics["mean"], settings.seed)
     for name, share in explained.items():
         finding = f"The signatures explain {share:.0%} of the pattern on the slide '{name}'."
         if caution := CAUTIONS.get(verdict_on(share)):
             listener.warn(f"{finding} {caution}")
         else:
             logger.info("%s", finding)
-        if groups := confused_groups(sds[name], alignment.modules.index):
-            listed = "; ".join(", ".join(group).replace("module_", "") for group in groups)
-            listener.warn(f"The slide '{name}' cannot tell these modules apart: {listed}. Read only their sum.")
+        if groups := confused_groups(pairs[name], alignment.modules.index):
+            listed = "; nor ".join(", ".join(group).replace("_", " ") for group in groups)
+            logger.info("The slide '%s' cannot tell apart %s.", name, listed)
     training = {"steps": len(trained.loss), "blocks": trained.blocks, "settled": trained.settled, "device": device.type}
     course = {"loss": trained.loss, "change": trained.change, "settled_below": SETTLED_CHANGE}
-    return TissueMap(alignment, statistics, explained, sds, training, course)
+    return TissueMap(alignment, statistics, explained, pairs, training, course)
 
 
 @contextmanager
@@ -74,11 +75,12 @@ def _torch_for_training(threads: int) -> Iterator[None]:
         torch.set_flush_denormal(flushed)
 
 
-def _checks(alignment: Alignment, abundance: np.ndarray, seed: int) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+def _checks(alignment: Alignment, abundance: np.ndarray, seed: int) -> tuple[dict[str, float], dict[str, pd.DataFrame]]:
     """For each slide, the share that the signatures explain, and how well it tells them apart."""
-    shares, sds, rng = {}, {}, np.random.default_rng(seed)
+    shares, pairs, rng = {}, {}, np.random.default_rng(seed)
     for name in alignment.slides:
         rows = alignment.rows_of(name)[alignment.depth[alignment.rows_of(name)] > 0]
         shares[name] = explained_share(alignment.counts[rows], alignment.signatures, abundance[rows].mean(0), rng)
-        sds[name] = split_sds(alignment.counts[rows], alignment.signatures, abundance[rows], rng)
-    return shares, sds
+        sds = split_sds(alignment.counts[rows], alignment.signatures, abundance[rows], rng)
+        pairs[name] = pair_table(sds, pd.DataFrame(abundance[rows], columns=alignment.modules.index))
+    return shares, pairs

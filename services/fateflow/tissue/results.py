@@ -12,7 +12,7 @@ from anndata.utils import make_index_unique
 
 from fateflow.tissue.adequacy import verdict_on
 from fateflow.tissue.alignment import USED, Alignment
-from fateflow.tissue.confusion import confused_groups, pair_table
+from fateflow.tissue.confusion import confused_groups
 from fateflow.tissue.slide import Slide, spot_pitch
 from fateflow.tissue.times import TimeMap, time_maps
 
@@ -24,7 +24,7 @@ class TissueMap:
     alignment: Alignment
     statistics: dict[str, np.ndarray]  # The `mean` and the SPREADS of abundance, each (spots, modules)
     explained: dict[str, float]  # By slide.
-    split_sds: dict[str, np.ndarray]  # By slide, (modules, modules).
+    pairs: dict[str, pd.DataFrame]  # By slide, how well it tells its modules apart.
     training: dict[str, Any]  # How it ended.
     course: dict[str, Any]  # How it went.
 
@@ -57,8 +57,7 @@ class TissueMap:
         return self.alignment.fit.genes.assign(status=self.alignment.status)
 
     def module_pairs(self, slides: Iterable[str]) -> pd.DataFrame:
-        abundance, rows_of = self.abundance(), self.alignment.rows_of
-        tables = {name: pair_table(self.split_sds[name], abundance.iloc[rows_of(name)]) for name in slides}
+        tables = {name: self.pairs[name] for name in slides}
         return pd.concat(tables, names=["slide"]).reset_index(level=0).reset_index(drop=True).rename(index=str)
 
     def obsm(self, key: str) -> dict[str, pd.DataFrame]:
@@ -100,8 +99,8 @@ class TissueMap:
         modules = modules.astype(object).where(modules.notna(), None)
         return {
             "slides": [
-                self._slide_summary(name) | {"not_told_apart": confused_groups(sds, self.alignment.modules.index)}
-                for name, sds in self.split_sds.items()
+                self._slide_summary(name) | {"not_told_apart": confused_groups(pairs, self.alignment.modules.index)}
+                for name, pairs in self.pairs.items()
             ],
             "modules": modules.reset_index(names="module").to_dict("records"),
             "spare_modules": list(fit.modules.index[fit.modules["spare"]]),
