@@ -293,7 +293,8 @@ def uncertainty_network(
     >>> import pandas as pd
     >>> info = pd.DataFrame({"protein": adata.var_names, "preferred_name": adata.var_names})
     >>> links = pd.DataFrame({"protein1": adata.var_names[1:], "protein2": adata.var_names[:-1], "combined_score": 900})
-    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20, string_links=links, string_info=info)
+    >>> string = {"string_links": links, "string_info": info}
+    >>> ff.tl.uncertainty(adata, data_type="droplet", top_genes=20, threshold_sds=0, **string)
     >>> figure = ff.pl.uncertainty_network(adata)
     """
     found = landscape_of(adata, key)

@@ -1,4 +1,4 @@
-"""The templates' filters for numbers."""
+"""The templates' filters."""
 
 
 def number(value: float | None, layout: str = ",.2f") -> str:
@@ -20,4 +20,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-FILTERS = {function.__name__: function for function in (number, interval, probability, counted)}
+def listed(names: str | list[str]) -> list[str]:
+    """A table's cell holds several names with commas between."""
+    return list(filter(None, names.split(", "))) if isinstance(names, str) else names
+
+
+FILTERS = {function.__name__: function for function in (number, interval, probability, counted, listed)}
