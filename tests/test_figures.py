@@ -8,9 +8,10 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 from scipy.spatial.distance import pdist
 
+from fateflow.core.palette import CATEGORICAL
 from fateflow.pl._modules import STATE_COLOURS
 from fateflow.pl.canvas import STAMPS, FigureFolder, new_figure, one_panel
-from fateflow.pl.colours import CATEGORICAL, VERMILION
+from fateflow.pl.colours import VERMILION
 
 # On linear RGB: Machado et al. 2009, IEEE Transactions on Visualization and Computer Graphics 15:1291.
 VISIONS = {

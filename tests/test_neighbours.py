@@ -43,3 +43,32 @@ def test_clustering_leaves_igraph_with_its_own_generator():
     before = drawn()
     neighbours.leiden_clusters(np.arange(1, 21)[:, None] % 20, 1, seed=0)
     assert drawn() == before
+
+
+def branching_points(count, rng):
+    """Three arms and a rare island in 20 dimensions, with noise in all of them."""
+    arm = np.where(np.arange(count) < count // 100, 3, rng.integers(0, 3, count))
+    way = np.where(arm == 3, 2, rng.uniform(0, 1, count))
+    return (30 * way[:, None] * np.eye(20)[arm] + rng.normal(size=(count, 20))).astype(np.float32), arm
+
+
+def test_the_search_by_regions_finds_nearly_all_true_neighbours(monkeypatch):
+    points, _ = branching_points(4000, np.random.default_rng(0))
+    expected, least = nearest_neighbours(points, 10, seed=0, threads=1)
+    monkeypatch.setattr(neighbours, "POINTS_FOR_EXACT_SEARCH", 0)
+    monkeypatch.setattr(neighbours, "POINTS_PER_REGION", 40)
+    found, distances = nearest_neighbours(points, 10, seed=0, threads=1)
+    assert (found[:, :, None] == expected[:, None]).any(2).mean() > 0.9
+    assert distances.mean() < 1.01 * least.mean()
+    np.testing.assert_allclose(distances, np.linalg.norm(points[found] - points[:, None], axis=2), rtol=1e-4)
+
+
+def test_points_outside_the_laid_out_sample_land_among_their_own_kind(monkeypatch):
+    monkeypatch.setattr(neighbours, "POINTS_FOR_WHOLE_UMAP", 1000)
+    monkeypatch.setattr(neighbours, "UMAP_LANDMARKS", 700)
+    points, arm = branching_points(3000, np.random.default_rng(0))
+    layout = neighbours.umap_layout(points, *nearest_neighbours(points, 8, seed=0, threads=1), seed=0)
+    agrees = (arm[KDTree(layout).query(layout, 6)[1]] == arm[:, None]).mean(1)
+    assert agrees.mean() > 0.9
+    assert agrees[arm == 3].mean() > 0.9
+    assert len(np.unique(layout, axis=0)) > 0.95 * len(layout)

@@ -9,7 +9,7 @@ import pytest
 from anndata import AnnData
 from matplotlib import pyplot
 from matplotlib.colors import to_rgba
-from scipy import sparse
+from scipy import sparse, stats
 
 import fateflow as ff
 from fateflow.core.fit_view import FitView
@@ -143,8 +143,15 @@ def test_ends_with_one_label_stay_apart_and_ends_with_none_take_their_stretchs_n
 
 
 def test_a_ring_has_no_fates():
-    with pytest.raises(InputError, match="has no end"):
-        ff.tl.fates(planted_cells([("a", 0, 0, 1), ("b", 0, 1, 0)]))
+    with pytest.raises(InputError, match="a cycle with no exit"):
+        ff.tl.fates(planted_cells([("cycle", 0, 0, 0)]))
+
+
+def test_commitment_counts_only_the_fates_of_a_cells_own_lineage():
+    ff.tl.fates(cells := planted_cells(APART, outliers=2, strays=0.1))
+    undecided = 1 - stats.entropy([0.7, 0.3], base=2)
+    expected = np.r_[np.repeat([undecided, 1, 1, 1, 1], 40), np.nan, np.nan]
+    np.testing.assert_allclose(cells.obs["commitment"], expected, atol=2e-3)
 
 
 def test_a_fit_with_no_skeleton_gets_one_from_its_modules():

@@ -68,10 +68,13 @@ def test_the_functions_give_the_numbers_of_the_command(planted, tmp_path):
     ff.tl.age(ours, age_key="age")
     ff.tl.conditions(ours)
     ff.tl.comparison(ours)
+    ff.tl.drivers(ours, tfs=read_gene_list(truth / "tfs.txt", names))
+    ff.tl.trends(ours, genes="gene3, Absent1")
+    ff.tl.phase_curves(ours)
     ours.write_h5ad(tmp_path / "ours.h5ad")
     ours = anndata.read_h5ad(tmp_path / "ours.h5ad")
 
-    for key in ours.obsm.keys() - {"velocity_posterior"}:
+    for key in ours.obsm.keys() - {"velocity_posterior", "other_genes"}:
         np.testing.assert_allclose(ours.obsm[key], theirs.obsm[key], atol=1e-4, err_msg=key)
     pd.testing.assert_frame_equal(ours.obs, theirs.obs, check_like=True, check_dtype=False, check_categorical=False)
     tables = {name: table for name, table in theirs.uns["downstream"].items() if isinstance(table, pd.DataFrame)}

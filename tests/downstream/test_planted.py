@@ -113,3 +113,12 @@ def test_scvelo_draws_the_same_flow_from_the_file(planted):
     scvelo.tl.velocity_embedding(cells, basis="umap")
     theirs = cells.obsm["velocity_umap"]
     assert np.median(np.vecdot(ours, theirs) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)) > 0.9
+
+
+def test_the_browsers_file_holds_every_gene_with_its_own_counts(planted, truth):
+    file, cells = np.load(planted.folder / "downstream/gene_browser.npz"), planted.cells()
+    assert list(file["genes"][: cells.n_vars]) == list(cells.var_names)
+    assert len(file["genes"]) == truth.n_vars
+    np.testing.assert_array_equal(file["spliced"].T, truth[:, file["genes"]].layers["spliced"].toarray())
+    np.testing.assert_array_equal(file["unspliced"].T, cells.layers["unspliced"].toarray())
+    assert list(file["cluster_names"][file["cluster"]]) == list(cells.obs["clusters"])

@@ -37,6 +37,13 @@ def test_alpha_and_beta_are_terminal_and_the_progenitors_are_not(pancreas):
 
 
 @pytest.mark.slow
+def test_the_known_factors_are_among_each_fates_top_drivers(pancreas):
+    top = pancreas.table("drivers").groupby("fate").head(50)
+    for fate, known in {"Alpha": {"Arx", "Etv1"}, "Beta": {"Pdx1", "Nkx6-1"}, "Delta": {"Hhex"}}.items():
+        assert known & set(top["gene"][(top["fate"] == fate) & top["is_factor"]])
+
+
+@pytest.mark.slow
 def test_the_step_to_pre_endocrine_is_confident_and_its_reverse_is_not(pancreas):
     steps = pancreas.table("transitions").set_index(["from", "to"])
     assert steps["confidence"]["Ngn3 high EP", "Pre-endocrine"] > 0.9
@@ -61,7 +68,11 @@ def test_at_rest_every_figure_with_a_direction_says_that_there_is_no_evidence(fa
     assert run.summary()["verdict"] == "no_evidence"
     assert not any(row["confident"] for row in run.summary()["transitions"])
     stamps = {path.stem: Image.open(path).info.get("Warning") for path in (tmp_path / "downstream").glob("*.png")}
-    assert {name for name, stamp in stamps.items() if stamp != STAMPS["no_evidence"]} == {"loss", "technical_terms"}
+    assert {name for name, stamp in stamps.items() if stamp != STAMPS["no_evidence"]} == {
+        "loss",
+        "technical_terms",
+        "speed",
+    }
     assert {"streamlines", "arrows", "time", "fates", "module_timeline"} <= stamps.keys()
     page = (tmp_path / "report.html").read_text()
     assert page.index("The data do not tell which way time runs.") < page.index("<img")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from fateflow.core.cell_sample import OTHER_GENES, Expression, expressed, named_genes, sample_cells
 from fateflow.core.columns import as_labels
 from fateflow.core.expression import log_normalise
 from fateflow.core.limits import MIN_GENES
@@ -16,6 +18,7 @@ from fateflow.core.matrices import CELLS_PER_READ, as_points, cell_sums, csr_chu
 from fateflow.core.messages import listing
 from fateflow.core.neighbours import nearest_neighbours
 from fateflow.core.notebook import prefixed, target
+from fateflow.core.palette import cluster_colours
 from fateflow.errors import InputError
 from fateflow.settings.spelling import option
 
@@ -87,6 +90,19 @@ class FitView:
         return as_labels(obs.get(self.record.get("cluster_key"), pd.Series("", obs.index)))
 
     @cached_property
+    def states(self) -> pd.Categorical:
+        """The clusters, named by their markers where they are the fit's own."""
+        if (table := self.analyses.get("states")) is None:
+            return self.clusters
+        return self.clusters.rename_categories(dict(zip(table["cluster"], table["name"], strict=True)))
+
+    @cached_property
+    def colours(self) -> dict[str, str]:
+        """Of the `states`."""
+        colours = cluster_colours(self.adata, self.record.get("cluster_key"))
+        return dict(zip(self.states.categories, colours.values(), strict=True))
+
+    @cached_property
     def time(self) -> np.ndarray:
         return self._required("obs", "time").to_numpy(np.float32)
 
@@ -98,6 +114,63 @@ class FitView:
     def lineage(self) -> np.ndarray:
         """(cells,) each one's path through the tree of modules."""
         return self._required("obs", "lineage").astype(int).to_numpy()
+
+    @property
+    def detection(self) -> np.ndarray:
+        return self._required("obs", "detection").to_numpy(np.float32)
+
+    @property
+    def cycle_phase(self) -> np.ndarray:
+        """(cells,) radians, or NaN for a cell that is not cycling."""
+        phase = self.of_fit("obs", "cycle_phase")
+        return np.full(self.adata.n_obs, np.nan) if phase is None else phase.to_numpy(float)
+
+    @property
+    def fit_errors(self) -> np.ndarray | None:
+        """(G,) None for a fit of format 1."""
+        errors = self.of_fit("var", "fit_error")
+        return None if errors is None else errors.to_numpy(np.float32)[self.gene_columns]
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Sorted positions: all cells, unless they are many."""
+        if (stored := self._other_genes) is not None:
+            return np.flatnonzero(np.diff(stored.indptr))
+        stretch = self.of_fit("obs", "stretch")
+        return sample_cells(self._required("obs", "lineage") if stretch is None else stretch)
+
+    @cached_property
+    def expression(self) -> Expression:
+        counts, unfitted = self._sampled("spliced"), np.setdiff1d(np.arange(self.adata.n_vars), self.gene_columns)
+        genes = np.r_[self.gene_columns, expressed(counts, unfitted)]
+        counts, var = counts[:, genes], named_genes(self.adata.var).iloc[genes]
+        if (stored := self._other_genes) is not None:
+            counts = sparse.hstack([counts, stored[self.sample][:, :-1]], "csr")
+            var = pd.concat([var, self.adata.uns[OTHER_GENES].astype(str)])
+        return Expression(self.sample, var, counts.astype(np.float32))
+
+    @cached_property
+    def logged(self) -> sparse.csr_matrix:
+        """log(1 + the counts of `expression`), as if every cell had the median total."""
+        counts = self.expression.counts
+        return log_normalise(counts, max(float(np.median(cell_sums(counts))), 1))
+
+    @cached_property
+    def unspliced(self) -> sparse.csr_matrix:
+        """(sampled cells, G)"""
+        return self._sampled("unspliced")[:, self.gene_columns].astype(np.float32)
+
+    @cached_property
+    def _other_genes(self) -> sparse.csr_matrix | None:
+        stored, genes = self.adata.obsm.get(OTHER_GENES), self.adata.uns.get(OTHER_GENES)
+        is_whole = sparse.issparse(stored) and genes is not None and stored.shape[1] == len(genes) + 1
+        return stored.tocsr() if is_whole and stored.nnz else None
+
+    def _sampled(self, name: str) -> sparse.csr_matrix:
+        within = (self.sample[self.sample // CELLS_PER_READ == number] % CELLS_PER_READ for number in count())
+        return sparse.vstack(
+            [chunk[rows] for chunk, rows in zip(csr_chunks(self._layer(name)), within, strict=False)], "csr"
+        )
 
     @cached_property
     def gene_columns(self) -> np.ndarray:
@@ -180,13 +253,14 @@ class FitView:
         for chunk in csr_chunks(self._layer(name)):
             yield chunk[:, self.gene_columns] if len(self.genes) < self.adata.n_vars else chunk
 
-    def relative_counts(self, genes: list[int]) -> np.ndarray:
-        """(cells, genes) log(1 + spliced counts), as if every cell had the median total."""
-        chunks, sums = zip(
-            *((chunk[:, genes], cell_sums(chunk)) for chunk in self.count_chunks("spliced")), strict=True
-        )
-        totals = np.concatenate(sums)
-        return log_normalise(sparse.vstack(chunks, "csr"), max(float(np.median(totals)), 1), totals).toarray()
+    def logged_gene(self, gene: int) -> np.ndarray:
+        """(cells,) of one gene of `expression`, with NaN outside the sample."""
+        values = np.full(self.adata.n_obs, np.nan, np.float32)
+        values[self.sample] = self.logged[:, gene].toarray().ravel()
+        return values
+
+    def has_layer(self, name: str) -> bool:
+        return prefixed(name, self.fit_key) in (self._layers or self.adata.layers)
 
     def _layer(self, name: str) -> Any:
         if name not in (layers := self._layers or self.adata.layers):

@@ -13,20 +13,23 @@ if TYPE_CHECKING:
 
 PAIRS_FOR_PLAIN_SEARCH = 50_000_000  # Above this, scikit-learn's faster search repays its import.
 PAIRS_PER_BLOCK = 1_000_000
-POINTS_FOR_EXACT_SEARCH = 100_000  # Above this, the quadratic search costs more than compiling pynndescent.
+POINTS_FOR_EXACT_SEARCH = 50_000  # Above this, the quadratic search costs several times the one by regions.
+POINTS_PER_REGION, REGIONS_PER_POINT, CENTRING_ROUNDS = 400, 10, 3
+POINTS_FOR_WHOLE_UMAP, UMAP_LANDMARKS = 20_000, 10_000
 UMAP_EPOCHS = 150
 UMAP_MIN_DISTANCE = 0.4  # Smaller values tear a trajectory into islands.
 UMAP_START_SPREAD = 4
 
 
 def nearest_neighbours(points: np.ndarray, k: int, *, seed: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices and distances, both (points, k), of each point's `k` nearest others, nearest first."""
+    """The indices and distances, both (points, k), of each point's `k` nearest others, nearest first.
+
+    Among many points, a few are missed for others that lie almost as near.
+    """
     if len(points) <= POINTS_FOR_EXACT_SEARCH:
         indices, distances = nearest_among(points, points, k + 1)
     else:
-        from pynndescent import NNDescent
-
-        indices, distances = NNDescent(points, n_neighbors=k + 1, random_state=seed, n_jobs=threads).neighbor_graph
+        indices, distances = _nearest_by_regions(points, k + 1, seed)
     # A point need not come first among its identical twins.
     others = np.argsort(indices == np.arange(len(points))[:, None], axis=1, kind="stable")[:, :k]
     return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)
@@ -50,6 +53,26 @@ def nearest_among(points: np.ndarray, reference: np.ndarray, k: int) -> tuple[np
     order = np.lexsort([indices, squares])
     squares = np.take_along_axis(squares, order, 1) + np.square(points).sum(axis=1, keepdims=True)
     return np.take_along_axis(indices, order, 1), np.sqrt(squares.clip(0))
+
+
+def _nearest_by_regions(points: np.ndarray, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """An inverted file (Jegou et al. 2011): a point is a candidate in each of its nearest k-means regions."""
+    rng, regions = np.random.default_rng(seed), len(points) // POINTS_PER_REGION
+    some = points[rng.permutation(len(points))[: 30 * regions]]
+    centres = some[:regions]
+    for _ in range(CENTRING_ROUNDS):
+        members = neighbour_matrix(nearest_among(some, centres, 1)[0])[:, : len(centres)].T.tocsr()
+        sizes = np.diff(members.indptr)
+        centres = ((members @ some)[sizes > 0] / sizes[sizes > 0, None]).astype(points.dtype)
+    near = nearest_among(points, centres, min(REGIONS_PER_POINT, len(centres)))[0].astype(np.int32)
+    homes, candidates = (neighbour_matrix(part).tocsc() for part in (near[:, :1], near))
+    indices, distances = np.empty((len(points), k), np.int64), np.empty((len(points), k), np.float32)
+    for region in np.unique(near[:, 0]):
+        own, others = (each.indices[each.indptr[region] : each.indptr[region + 1]] for each in (homes, candidates))
+        others = others if len(others) >= k else np.arange(len(points))
+        found, distances[own] = nearest_among(points[own], points[others], k)
+        indices[own] = others[found]
+    return indices, distances
 
 
 def neighbour_matrix(indices: np.ndarray, values: np.ndarray | None = None) -> sparse.csr_matrix:
@@ -89,9 +112,18 @@ def leiden_clusters(indices: np.ndarray, resolution: float, seed: int) -> np.nda
 
 
 def umap_layout(points: np.ndarray, neighbours: np.ndarray, distances: np.ndarray, seed: int) -> np.ndarray:
-    """(cells, 2) UMAP (McInnes et al. 2018), started from the first two components. igraph's needs no compiling."""
+    """(cells, 2) UMAP (McInnes et al. 2018), started from the first two components. igraph's needs no compiling.
+
+    Of many points, only a sample is laid out, and the others are placed beside their nearest in it.
+    """
     import igraph
 
+    if len(points) > POINTS_FOR_WHOLE_UMAP:
+        # Points with distant neighbours are drawn more often, so that a rare state keeps its shape.
+        reach = np.square(distances.mean(axis=1), dtype=float) + 1e-12
+        sample = points[np.random.default_rng(seed).choice(len(points), UMAP_LANDMARKS, False, reach / reach.sum())]
+        layout = umap_layout(sample, *nearest_neighbours(sample, neighbours.shape[1], seed=seed, threads=1), seed)
+        return placed_beside(layout, nearest_among(points, sample, 3)[0])
     graph = neighbour_graph(neighbours, directed=True)
     with seeded_igraph(seed):
         layout = graph.layout_umap(
@@ -101,3 +133,13 @@ def umap_layout(points: np.ndarray, neighbours: np.ndarray, distances: np.ndarra
             epochs=UMAP_EPOCHS,
         )
     return np.array(layout.coords, dtype=np.float32)
+
+
+def placed_beside(layout: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """Places for points whose (points, k) `nearest` lie at `layout`: on the way from the first towards the others."""
+    first = layout[nearest[:, 0]]
+    steps = layout[nearest] - first[:, None]
+    # A neighbour on another island must not pull a point into the gap.
+    steps *= np.linalg.norm(steps, axis=2, keepdims=True) < 0.05 * np.ptp(layout, axis=0).max()
+    shares = np.random.default_rng(0).dirichlet(np.ones(nearest.shape[1]), len(nearest)).astype(layout.dtype)
+    return first + (shares[:, :, None] * steps).sum(axis=1)

@@ -1,7 +1,6 @@
 """The fit, and what the options and files ask of it, read and checked before any slow work."""
 
 import warnings
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,13 +10,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from fateflow.core.cell_sample import OTHER_GENES
 from fateflow.core.fit_view import FitView, numbered_repeats
 from fateflow.core.genes import GeneNames
-from fateflow.core.labels import find_labels, find_steps
+from fateflow.core.labels import find_steps
 from fateflow.errors import InputError
 from fateflow.flow.age import read_ages
-from fateflow.flow.fates import terminal_states
-from fateflow.flow.skeleton import Skeleton
 from fateflow.io.gene_lists import read_gene_list, read_gene_sets, read_orthologues
 from fateflow.io.h5ad import open_anndata
 from fateflow.io.motifs import read_jaspar, read_probound
@@ -29,10 +27,12 @@ from fateflow.modules.motifs import Motif
 from fateflow.rpc.job import Input, Job
 from fateflow.settings.downstream import DownstreamSettings
 from fateflow.settings.spelling import flag
+from fateflow.tl._analysis import Analysis
+from fateflow.tl._fates import end_cells
 
 REQUIRED = (
     *("uns/fit/time_origin", "uns/direction/verdict", "uns/direction/transitions", "uns/modules"),
-    *("obs/time", "obs/time_sd", "obs/lineage", "layers/Ms", "layers/velocity", "layers/spliced", "layers/unspliced"),
+    *("obs/time", "obs/time_sd", "obs/lineage", "obs/detection", "layers/spliced", "layers/unspliced"),
 )
 AS_WRITTEN = "Give the folder as 'fateflow fit' wrote it."
 
@@ -42,12 +42,14 @@ class Requests:
     """Genes are indices into the fitted ones. An analysis with nothing to work on has its reason in `skipped`."""
 
     names: GeneNames
+    all_names: GeneNames  # With the genes that were not fitted, which come after the others.
     transitions: list[tuple[str, str]]
     terminal: pd.Categorical
     plotted_genes: list[int]
     age_key: str | None
     design: Design | None = None
     factors: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    all_factors: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     gene_sets: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # By file and name.
     risk_genes: dict[str, np.ndarray] = field(default_factory=dict)  # By file.
     motifs: dict[int, list[Motif]] = field(default_factory=dict)  # By factor.
@@ -62,7 +64,11 @@ def open_fit(file: Input, settings: DownstreamSettings) -> Iterator[FitView]:
         if missing := [key for key in REQUIRED if key not in stored]:
             raise InputError(f"{file.name} has no {missing[0]}. {AS_WRITTEN}")
         uns = {key: stored.uns[key] for key in stored.uns if key.endswith("_colors")}
-        uns |= {key: stored.uns[key] for key in ("fit", "direction", "modules", "neighbors") if key in stored.uns}
+        uns |= {
+            key: stored.uns[key]
+            for key in ("fit", "direction", "modules", "neighbors", OTHER_GENES)
+            if key in stored.uns
+        }
         obsp = {key: stored.obsp[key] for key in ("distances",) if key in stored.obsp}
         with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
             adata = AnnData(obs=stored.obs, var=stored.var, obsm=dict(stored.obsm), obsp=obsp, uns=uns)
@@ -75,23 +81,23 @@ def open_fit(file: Input, settings: DownstreamSettings) -> Iterator[FitView]:
             raise InputError(f"{file.name}: some cells have lost their time or their lineage. {AS_WRITTEN}")
         if not view.lacks_umap(settings.basis):
             view.embedding(settings.basis)
-        deque(view.count_chunks("spliced"), maxlen=0)  # The figures would find damage there only at the end.
         yield view
 
 
 def read_requests(job: Job, view: FitView, settings: DownstreamSettings) -> Requests:
     if settings.mofa:
         require_mofa()
-    names = own_names = GeneNames(view.var)
+    Analysis(view, settings, job).name_states()
+    pairs = []
     if table := job.inputs.get("orthologues"):
-        names = GeneNames(view.var, read_orthologues(table.path, own_names, table.name))
+        pairs = read_orthologues(table.path, GeneNames(view.var), table.name)
     labels = list(view.clusters.categories)
-    ends = find_labels(settings.end_states, labels, "--end-states", view.name)
     requests = Requests(
-        names,
+        GeneNames(view.var, pairs),
+        GeneNames(view.expression.var, pairs),
         find_steps(settings.transitions, labels, "--transitions", view.name),
-        terminal_states(Skeleton.of(view), view.time, view.clusters, ends),
-        find_genes(settings.plot_genes, own_names, "--plot-genes", job.warn),
+        end_cells(view, settings.end_states),
+        find_genes(settings.plot_genes, GeneNames(view.expression.var), "--plot-genes", job.warn),
         settings.age_key or view.record.get("time_key"),
     )
     if requests.age_key:
@@ -110,18 +116,22 @@ def read_requests(job: Job, view: FitView, settings: DownstreamSettings) -> Requ
     _add_motifs(requests, job, view)
     if settings.cbdir_neighbours != DownstreamSettings().cbdir_neighbours and not requests.transitions:
         job.warn("--cbdir-neighbours was not used, as there are no --transitions to score.")
+    if settings.phase_genes and np.isnan(view.cycle_phase).all():
+        job.warn("--phase-genes was not used, as the fit found no cycle.")
     if settings.draws < DownstreamSettings().draws and settings.graph == "mean":
         job.warn("--draws was not used, as '--graph mean' takes the mean velocity.")
     return requests
 
 
 def _add_lists(requests: Requests, job: Job) -> None:
-    def genes_in(file: Input) -> np.ndarray | None:
-        listed = read_gene_list(file.path, requests.names, file.name, job.warn)
-        return find_lists({file.name: listed}, requests.names, job.warn).get(file.name)
+    def genes_in(file: Input) -> tuple[np.ndarray, np.ndarray]:
+        """The fitted ones, and all."""
+        listed = read_gene_list(file.path, requests.all_names, file.name, job.warn)
+        fitted = find_lists({file.name: listed}, requests.names, job.warn).get(file.name, np.zeros(0, int))
+        return fitted, requests.all_names.find_all(listed)
 
-    if (file := job.inputs.get("tfs")) and (genes := genes_in(file)) is not None:
-        requests.factors = genes
+    if file := job.inputs.get("tfs"):
+        requests.factors, requests.all_factors = genes_in(file)
     for title, file in _titled(job.repeated_input("gene_sets")):
         sets = read_gene_sets(file.path, file.name)
         with _warning_only(job):
@@ -129,7 +139,7 @@ def _add_lists(requests: Requests, job: Job) -> None:
                 (title, name): each for name, each in find_sets(sets, requests.names, file.name).items()
             }
     for title, file in _titled(job.repeated_input("risk_genes")):
-        if (genes := genes_in(file)) is not None:
+        if len(genes := genes_in(file)[0]):
             requests.risk_genes[title] = genes
     for analysis, role, what, found in (
         ("factors", "tfs", "list of transcription factors", len(requests.factors)),
@@ -165,7 +175,7 @@ def _add_motifs(requests: Requests, job: Job, view: FitView) -> None:
     if not requests.promoters:
         requests.skipped["binding"] = job.warnings[-1]
     elif "tfs" not in job.inputs:  # Whatever has a binding model is a factor.
-        requests.factors = np.array(sorted(requests.motifs))
+        requests.factors = requests.all_factors = np.array(sorted(requests.motifs))
         del requests.skipped["factors"]
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from fateflow.core.fit_view import FitView
+from fateflow.downstream.browser import BROWSER_FILE, write_browser
 from fateflow.downstream.figures import save_figures
 from fateflow.downstream.inputs import AS_WRITTEN, Requests
 from fateflow.downstream.write import ANALYSIS_FILE, summary_of, write_analysis, write_tables
@@ -21,6 +22,7 @@ from fateflow.tl._analysis import Analysis
 from fateflow.tl._fates import add_fates
 from fateflow.tl._flow import add_graph, add_transitions
 from fateflow.tl._gene_tests import add_binding, add_enrichment, add_risk_genes
+from fateflow.tl._genes import add_cycle, add_drivers, add_phase_curves, add_trends
 from fateflow.tl._modules import add_modules, add_transcription
 from fateflow.tl._samples import add_age, add_comparison, add_conditions, leiden
 
@@ -48,8 +50,14 @@ def analyse(job: Job, view: FitView, settings: DownstreamSettings, requests: Req
     add_transitions(analysis, requests.transitions)
     with unless_nothing_is_found("fates"):
         add_fates(analysis, requests.terminal)
+        add_drivers(analysis, requests.all_factors)
+    if np.isfinite(view.cycle_phase).any():
+        add_cycle(analysis, settings.phases, requests.all_names)
+    add_trends(analysis, requests.plotted_genes)
+    add_phase_curves(analysis)
     add_modules(analysis, requests.names, requests.factors)
-    add_transcription(analysis, requests.plotted_genes)
+    plotted = [gene for gene in requests.plotted_genes if gene < len(view.genes)]
+    add_transcription(analysis, plotted)
     if requests.gene_sets:
         add_enrichment(analysis, requests.gene_sets)
     if requests.risk_genes:
@@ -68,8 +76,9 @@ def analyse(job: Job, view: FitView, settings: DownstreamSettings, requests: Req
 
     write_tables(view, job.folder)
     write_analysis(view, job.inputs["velocity"].path, job.folder / ANALYSIS_FILE)
+    write_browser(view, settings.basis, job.folder / BROWSER_FILE)
     summary = summary_of(view, fit.loss) | {"skipped": requests.skipped}
-    save_figures(view, fit, settings.basis, job)
+    save_figures(view, fit, settings.basis, plotted, job)
     job.summarise("downstream", settings, [*LIBRARIES, *["mofapy2"] * settings.mofa], summary)
     statuses = view.analyses["modules"]["status"]
     logger.info("%d of %d modules are distinct.", (statuses == "distinct").sum(), len(statuses))
@@ -81,6 +90,9 @@ def _are_of_one_fit(fit: SavedFit, analysis: Analysis) -> bool:
         return False
     if parents != fit.posterior.tree.parents or (view.lineage != fit.posterior.lineage.numpy()).any():
         return False
-    time = analysis.ensemble.times[:DRAWS].mean(0).numpy() - analysis.ensemble.origin
+    model, cells = analysis.sampled.ensemble, analysis.sketch.cells
+    time = model.times[:DRAWS].mean(0).numpy() - model.origin
+    # The draws of a part of the cells are not those of the whole, and a large fit's own come a part at a time.
+    reach = TIME_TOLERANCE * np.ptp(view.time) + view.time_sd[cells]
     # An outlier may lie before time zero, and be reported at it.
-    return bool((np.abs(time.clip(0) - view.time.clip(0)) <= TIME_TOLERANCE * np.ptp(view.time)).all())
+    return bool((np.abs(time.clip(0) - view.time[cells].clip(0)) <= reach).all())

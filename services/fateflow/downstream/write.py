@@ -17,9 +17,9 @@ ANALYSIS_FILE = "analysis.h5ad"
 LEFT_IN_THE_FIT = "velocity_sd"
 SHORT_TABLES = (
     *("transitions", "cbdir", "macrostates", "cluster_fates", "modules", "enrichment", "risk_genes", "binding"),
-    *("module_binding", "age", "conditions", "leiden", "mofa"),
+    *("module_binding", "age", "conditions", "leiden", "mofa", "drivers", "states", "cycle_phases"),
 )
-NAMED_SETS = 5
+NAMED_SETS, NAMED_DRIVERS = 5, 10
 
 
 def write_analysis(view: FitView, fit: Path, path: Path) -> None:
@@ -66,7 +66,7 @@ def summary_of(view: FitView, loss: np.ndarray) -> dict[str, Any]:
         "lineages": Lineages.of(view).names,
         "median_time_cv": float(adata.obs["time_cv"].median()),
         "last_change_of_loss": float(abs(levels[-1] / levels[0] - 1)),
-        **{key: view.analyses[key] for key in ("age_key", "condition_key") if key in view.analyses},
+        **{key: view.analyses[key] for key in ("age_key", "condition_key", "sketch_cells") if key in view.analyses},
     }
     names: dict[str, Any] = {
         kind: [text.split(", ") if text else [] for text in tables["modules"][kind]] for kind in ("markers", "factors")
@@ -77,6 +77,10 @@ def summary_of(view: FitView, loss: np.ndarray) -> dict[str, Any]:
         summary["cells_without_fate"] = int((~adata.obsm["fate_probabilities"].any(1)).sum())
     if (scores := tables.get("cbdir")) is not None:
         summary["mean_cbdir"] = float(scores["cbdir"].mean()) if scores["boundary_cells"].any() else None
+    if "drivers" in tables:
+        tables["drivers"] = tables["drivers"].groupby("fate").head(NAMED_DRIVERS)
+    if "cycle_phases" in tables:
+        summary["cycling_cells"] = int(np.isfinite(view.cycle_phase).sum())
     if "enrichment" in tables:
         tables["enrichment"] = tables["enrichment"].groupby("module").head(NAMED_SETS)
     if (rows := tables.get("mofa")) is not None:

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from fateflow.core.cell_sample import OTHER_GENES, other_genes
 from fateflow.core.columns import set_aside
 from fateflow.core.compact import CompactRows
 from fateflow.core.counts import LAYERS, Counts, chunks
@@ -33,14 +34,18 @@ def write_results(job: Job, problem: FitProblem, fit: SavedFit, results: Results
     settings, dataset, found = problem.settings, problem.dataset, results.found
     moved, moved_in_var = set_aside(dataset.obs, found.obs, job.warn), set_aside(dataset.var, found.var, job.warn)
     keys = {name: moved.get(key, key) for name, key in found.uns["fit"].items() if name.endswith("_key")}
+    unfitted = np.flatnonzero(problem.gene_table["status"] != FITTED)
+    other_counts, other_var = other_genes(
+        problem.whole.counts.spliced, problem.whole.var, unfitted, found.obs["stretch"]
+    )
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         whole = anndata.AnnData(
             obs=_joined(dataset.obs.rename(columns=moved), found.obs),
             var=_joined(dataset.var.rename(columns=moved_in_var), found.var),
-            obsm=dataset.obsm | dict(found.obsm),
+            obsm=dataset.obsm | dict(found.obsm) | {OTHER_GENES: other_counts},
             obsp=dict(found.obsp),
             varm=dict(found.varm),
-            uns=dataset.colours | dict(found.uns) | {"fit": found.uns["fit"] | keys},
+            uns=dataset.colours | dict(found.uns) | {"fit": found.uns["fit"] | keys, OTHER_GENES: other_var},
         )
     _write_velocity(whole, dataset.counts, results.tiles(job, settings.thread_count), job.folder / VELOCITY_FILE)
     save_signatures(results.signatures, job.folder / SIGNATURES_FILE)

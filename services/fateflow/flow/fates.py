@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import linalg, sparse, special
 
 from fateflow.core.fit_view import commonest, numbered_repeats
 from fateflow.core.neighbours import nearest_among
@@ -75,6 +75,13 @@ def fate_probabilities(
     chances = np.zeros(ahead.shape, np.float32)
     chances[walking] = np.where(free[pool, None], steps @ absorbed + leaked, absorbed[pool]).clip(0, 1)
     return chances
+
+
+def commitment(chances: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """(cells,) from 0, where the fates of a cell's lineage are equally likely, to 1. NaN for a cell with no fate."""
+    fates = (pd.DataFrame(chances).groupby(group).transform("max") > 0).sum(axis=1).to_numpy()
+    level = 1 - special.entr(chances).sum(1) / np.log(fates.clip(2))
+    return np.where(chances.any(1), level.clip(0, 1), np.nan).astype(np.float32)
 
 
 def describe_states(

@@ -28,7 +28,7 @@ class Lineages:
         for path in paths:
             cells = np.flatnonzero(stage == stage[path[stage]].max(initial=-1))
             last = cells[np.argsort(time[cells])[int((1 - LAST_SHARE) * len(cells)) :]]
-            names.append(f"to {commonest(view.clusters[last]) or 'an unlabelled end'}" if len(last) else "empty")
+            names.append(f"to {commonest(view.states[last]) or 'an unlabelled end'}" if len(last) else "empty")
         return cls(numbered_repeats(names), paths, stage)
 
     def members(self, lineage: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fateflow.core.fit_view import FitView
+from fateflow.errors import InputError
 from fateflow.flow.graph import graph_arrows, reachable_cells, within_groups
 from fateflow.flow.skeleton import Skeleton
 from fateflow.flow.subspace import landmark_cells, step_basis
@@ -24,9 +25,17 @@ class Space(NamedTuple):
         return cls(basis, places, reachable_cells(within_groups(view.neighbours[0], Skeleton.of(view).group)))
 
 
+def speeds(view: FitView) -> np.ndarray:
+    """(cells,) the root mean square, over the genes, of the change in log(1 + spliced molecules) in an hour."""
+    chunks = zip(view.layer_chunks("velocity"), view.layer_chunks("Ms"), strict=True)
+    return np.concatenate([np.sqrt(np.square(velocity / (1 + level.clip(0))).mean(1)) for velocity, level in chunks])
+
+
 def arrows_on(view: FitView, basis: str) -> np.ndarray:
     """(cells, 2) the stored arrows if they are of the present graph, which lists them. Others may be another tool's."""
     transitions = view.result("obsp", "velocity_transitions", "velocity_graph")
     if basis in view.result("uns", "velocity_params", "velocity_graph").get("embeddings", ()):
         return np.asarray(view.result("obsm", f"velocity_{basis}", "velocity_graph"))[:, :2]
+    if "sketch_cells" in view.analyses:
+        raise InputError(f"There are no arrows on this embedding yet. Run ff.tl.velocity_graph with basis='{basis}'.")
     return graph_arrows(transitions.tocsr(), view.embedding(basis))

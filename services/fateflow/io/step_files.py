@@ -15,6 +15,9 @@ STEP_FILES = {
     "fit": ("velocity.h5ad", "signatures.h5ad", "posterior.h5", *_named(".csv", "cells genes transitions")),
     "downstream": (
         "analysis.h5ad",
+        "gene_browser.npz",
+        *_named(".csv", "drivers trends cascade states cycle_phases"),
+        *_figures("speed commitment trends cascade phase_portraits cycle"),
         *_named(".csv", "cells transitions cbdir macrostates fates cluster_fates modules markers factors"),
         *_named(".csv", "transcription enrichment risk_genes binding module_binding leiden mofa mofa_factors"),
         *_named(".csv", "age age_clusters conditions condition_samples condition_means"),

@@ -1,5 +1,6 @@
 """The posterior as the analyses use it: joint draws, their mean, and tables of the kinetics over time."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import NamedTuple
@@ -56,6 +57,12 @@ class Ensemble:
     def reported_times(self) -> np.ndarray:
         """(draws, cells) on the scale of `obs["time"]`."""
         return on_one_scale(self.times).numpy() - self.origin
+
+    def at_cells(self, time: np.ndarray, lineage: np.ndarray) -> "Ensemble":
+        """For the `module_courses` of other cells, from their reported times."""
+        other = copy.copy(self)
+        other.time, other.lineage = torch.tensor(time + self.origin).clamp_min(0), torch.tensor(lineage)
+        return other
 
     def velocity_draws(self, genes: np.ndarray) -> Iterator[Timeline]:
         for kinetics, time in zip(self.draws, self.times, strict=True):

@@ -27,7 +27,7 @@ def find_genes(texts: Sequence[str], names: GeneNames, given_as: str, warn: Call
     if len(wanted) > MOST_PLOTTED_GENES:
         raise InputError(f"{given_as} names {len(wanted)} genes, and a figure holds {MOST_PLOTTED_GENES}. Name fewer.")
     if absent := names.absent(wanted):
-        warn(f"These genes were not fitted, so they are not drawn: {', '.join(absent)}. See prepare's --keep-genes.")
+        warn(f"The fit lacks these genes, so they are not drawn: {', '.join(absent)}. See prepare's --keep-genes.")
     return list(dict.fromkeys(gene for name in wanted for gene in sorted(names.find(name))))
 
 

@@ -3,6 +3,8 @@
 Every plot of a fit takes the `key` that its analysis was given as `key_added`, and carries the verdict's stamp.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,18 +16,19 @@ from matplotlib.figure import Figure
 from fateflow.core.columns import as_labels
 from fateflow.core.fit_view import FitView
 from fateflow.core.genes import GeneNames
+from fateflow.core.palette import cluster_colours
 from fateflow.errors import InputError
 from fateflow.flow.skeleton import Skeleton
 from fateflow.flow.space import arrows_on
 from fateflow.flow.transitions import time_variation
 from fateflow.pl.canvas import new_figure, one_panel, shortened
-from fateflow.pl.colours import BLUE, FAINT, FROM_ZERO, INK, ORANGE, VERMILION, category_colours
+from fateflow.pl.colours import BLUE, FAINT, FROM_ZERO, INK, VERMILION
 from fateflow.pl.fit_panels import MOST_PANELS, TIME_LABEL, WIDE, fit_to_draw, panel_rows, panels
-from fateflow.pl.maps import CellMap
+from fateflow.pl.maps import CellMap, label_colours
 from fateflow.pl.streams import FADED, draw_streams, explain_fading
 
 MOST_ARROWS = 700
-MAP_SIZE = 6.5, 5
+MAP_SIZE, SMALL_MAP_SIZE = (6.5, 5), (4.6, 3.5)
 
 
 def streamlines(
@@ -44,7 +47,7 @@ def streamlines(
     adata
         Cells with the arrows of `ff.tl.velocity_graph`.
     color
-        A column of `obs`, or a fitted gene. Unset: the clusters.
+        A column of `obs`, or a gene. Unset: the clusters.
     basis
         The embedding, as in `obsm["X_umap"]`.
     density
@@ -61,9 +64,9 @@ def streamlines(
     """
     with fit_to_draw(adata, key) as view:
         steps, cells, supported = arrows_on(view, basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
-        colouring = _colouring(view, color)
+        backdrop = _backdrop(view, cells, color, alpha=0.55)
     with one_panel(ax, MAP_SIZE, view.verdict) as axes:
-        _backdrop(axes, cells, colouring, color, alpha=0.55)
+        backdrop(axes)
         draw_streams(axes, cells.points, steps, supported, density)
         explain_fading(axes, supported)
     return axes
@@ -81,12 +84,12 @@ def arrows(
     """
     with fit_to_draw(adata, key) as view:
         steps, cells, supported = arrows_on(view, basis), CellMap(view.embedding(basis)), Skeleton.of(view).supported
-        colouring = _colouring(view, color)
+        backdrop = _backdrop(view, cells, color, alpha=0.45)
     shown, typical = cells.shown[:MOST_ARROWS], max(float(np.quantile(np.linalg.norm(steps, axis=1), 0.9)), 1e-9)
     style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "width": 0.002, "headwidth": 5}
     style["scale"] = typical / (0.035 * np.ptp(cells.points, axis=0).mean())
     with one_panel(ax, MAP_SIZE, view.verdict) as axes:
-        _backdrop(axes, cells, colouring, color, alpha=0.45)
+        backdrop(axes)
         axes.quiver(*cells.points[shown].T, *steps[shown].T, color=np.where(supported[shown], INK, FADED), **style)
         explain_fading(axes, supported)
     return axes
@@ -120,6 +123,7 @@ def transitions(adata: AnnData, *, key: str = "velocity") -> Figure:
     view = FitView(adata, key)
     table, times = view.table("transitions", "transitions"), view.table("cluster_times", "transitions")
     table = table[table["same_lineage"]].sort_values("known", ascending=False, kind="stable").head(MOST_PANELS)
+    colours = cluster_colours(adata, view.record.get("cluster_key"))
     if table.empty:
         raise InputError("No two clusters follow each other on one lineage, so there is no transition to draw.")
     with new_figure((WIDE, 1.65 * panel_rows(len(table), 3) + 0.3), view.verdict) as figure:
@@ -127,7 +131,7 @@ def transitions(adata: AnnData, *, key: str = "velocity") -> Figure:
             names = row["from"], row["to"]
             both = times["time"][times["cluster"].isin(names)]
             edges = np.linspace(both.min(), both.max() + 1e-3, 50)
-            for name, colour in zip(names, (BLUE, ORANGE), strict=True):
+            for name, colour in zip(names, (colours[names[0]], colours[names[1]]), strict=True):
                 own = times[times["cluster"] == name]
                 shares = np.diff(np.interp(edges, own["time"], own["quantile"]))
                 axes.stairs(shares, edges, fill=True, color=colour, alpha=0.65)
@@ -181,32 +185,62 @@ def fates(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figu
     shown = states.head(0 if np.isclose(chances, 1).all() else MOST_PANELS - 1)
     count = 1 + len(shown)
     columns = 2 if count == 4 else min(count, 3)
-    # In the colours of their clusters.
-    ends = pd.Categorical(terminal.astype(object), list(dict.fromkeys([*view.clusters.categories, *states["cluster"]])))
+    ends = pd.Categorical(terminal.astype(object), list(states["cluster"]))
+    colours = dict(zip(ends.categories, view.result("uns", "term_states_fwd_colors", "fates"), strict=True))
     with new_figure((max(3 * columns, 4), 2.6 * panel_rows(count, columns)), view.verdict) as figure:
         first, *others = panels(figure, count, columns)
-        cells.labels(first, ends, "Terminal states")
+        cells.labels(first, ends, "Terminal states", colours=colours)
         last = cells.shown[ends.codes[cells.shown] >= 0]
-        colours = np.array(category_colours(len(ends.categories)))[ends.codes[last]]
-        first.scatter(cells.points[last, 0], cells.points[last, 1], s=14, c=colours, linewidths=0, rasterized=True)
+        own = label_colours(ends, colours)[ends.codes[last]]
+        first.scatter(cells.points[last, 0], cells.points[last, 1], s=14, c=own, linewidths=0, rasterized=True)
         for axes, state, chance in zip(others, shown.itertuples(), chances.T, strict=False):
             title = f"Chance to end as {shortened(state.cluster, 18)}" + "\n(a guess)" * (state.verdict != "supported")
             cells.values(axes, chance, title, FROM_ZERO, vmin=0, vmax=1)
     return figure
 
 
-def _colouring(view: FitView, name: str | None) -> pd.Categorical | np.ndarray:
-    if name is None:
-        return view.clusters
+def speed(adata: AnnData, *, basis: str = "umap", key: str = "velocity", ax: Axes | None = None) -> Axes:
+    """Map how fast each cell's expression changes, after `ff.tl.velocity_graph`.
+
+    Examples
+    --------
+    >>> ff.tl.velocity_graph(adata, draws=10)
+    >>> ax = ff.pl.speed(adata)
+    """
+    with fit_to_draw(adata, key) as view:
+        cells, values = CellMap(view.embedding(basis)), view.result("obs", "speed", "velocity_graph").to_numpy()
+    with one_panel(ax, SMALL_MAP_SIZE) as axes:
+        cells.values(axes, values, "Speed: change of log expression in a model hour", vmax=np.quantile(values, 0.99))
+    return axes
+
+
+def commitment(adata: AnnData, *, basis: str = "umap", key: str = "velocity", ax: Axes | None = None) -> Axes:
+    """Map how far each cell's fate is decided, after `ff.tl.fates`. It is 0 where all fates are equally likely.
+
+    Examples
+    --------
+    >>> ff.tl.velocity_graph(adata, draws=10)
+    >>> ff.tl.fates(adata)
+    >>> ax = ff.pl.commitment(adata)
+    """
+    with fit_to_draw(adata, key) as view:
+        cells, values = CellMap(view.embedding(basis)), view.result("obs", "commitment", "fates").to_numpy()
+    with one_panel(ax, SMALL_MAP_SIZE, view.verdict) as axes:
+        cells.values(axes, values, "Commitment to one fate", vmin=0, vmax=1)
+    return axes
+
+
+def _backdrop(view: FitView, cells: CellMap, name: str | None, alpha: float) -> Callable[[Axes], None]:
+    """Draws the cells in the colours of a column or a gene. A wrong `name` is refused before any figure is made."""
+    title = shortened(name or "")
+    if name is None or name == view.record.get("cluster_key"):
+        return partial(cells.labels, labels=view.states, title=title, alpha=alpha, colours=view.colours)
     if (column := view.of_fit("obs", name)) is not None or (column := view.adata.obs.get(name)) is not None:
-        return column.to_numpy(float, na_value=np.nan) if column.dtype.kind in "fiu" else as_labels(column)
-    if genes := GeneNames(view.var).find(name):
-        return view.relative_counts([min(genes)])[:, 0]
-    raise InputError(f"`color`: '{name}' is no column of obs, and no fitted gene.")
-
-
-def _backdrop(axes: Axes, cells: CellMap, colouring: Any, title: str | None, alpha: float) -> None:
-    if isinstance(colouring, pd.Categorical):
-        cells.labels(axes, colouring, shortened(title or ""), alpha)
-    else:
-        cells.values(axes, colouring, shortened(title), alpha=alpha)
+        if column.dtype.kind in "fiu":
+            return partial(cells.values, values=column.to_numpy(float, na_value=np.nan), title=title, alpha=alpha)
+        colours = cluster_colours(view.adata, str(column.name))
+        return partial(cells.labels, labels=as_labels(column), title=title, alpha=alpha, colours=colours)
+    if not (genes := GeneNames(view.expression.var).find(name)):
+        raise InputError(f"`color`: '{name}' is no column of obs, and no expressed gene.")
+    cells.shown = np.random.default_rng(0).permutation(view.sample)
+    return partial(cells.values, values=view.logged_gene(min(genes)), title=title, alpha=alpha)

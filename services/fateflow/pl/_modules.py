@@ -8,7 +8,6 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from fateflow.core.fit_view import FitView
@@ -19,16 +18,23 @@ from fateflow.flow.skeleton import Skeleton
 from fateflow.modules.activity import STATES, cell_shares, module_columns
 from fateflow.modules.markers import Markers
 from fateflow.pl.canvas import new_figure, shortened
-from fateflow.pl.colours import FROM_ZERO, INK, SEQUENTIAL, category_colours
-from fateflow.pl.fit_panels import TIME_LABEL, WIDE, fit_to_draw, panel_rows, panels, time_bins
+from fateflow.pl.colours import FROM_ZERO, INK, SEQUENTIAL
+from fateflow.pl.fit_panels import (
+    MOST_LINEAGES,
+    TIME_LABEL,
+    WIDE,
+    draw_courses,
+    fit_to_draw,
+    time_bins,
+)
 from fateflow.pl.maps import CellMap
 from fateflow.pl.streams import draw_streams
 
 # Grey, light green, green and orange, as published, in shades that also differ in lightness.
 STATE_COLOURS = ("#E3E5E8", "#86D0A4", "#00573F", "#D96A00")
-MOST_LINEAGES = 8
 MOST_STRIP_NAMES = 20
 CURVE_POINTS = 400
+MOST_DOTS_IN_A_PANEL = 4000
 TIGHT_LEGEND: dict[str, Any] = {"handlelength": 0.9, "handletextpad": 0.4, "columnspacing": 0.8, "fontsize": 7.5}
 
 
@@ -48,7 +54,7 @@ def module_timeline(adata: AnnData, *, key: str = "velocity") -> Figure:
         )
         ages = read_ages(view, column) if (column := view.analyses.get("age_key")) else None
     shown, strips = lineages.largest(MOST_LINEAGES), 1 if ages is None else 2
-    colours = category_colours(max(len(view.clusters.categories), 1))
+    colours = list(view.colours.values()) or [INK]
     named: set[int] = set()
     with new_figure((WIDE, 1.0 + 1.5 * len(shown)), view.verdict) as figure:
         grid = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
@@ -78,7 +84,7 @@ def module_timeline(adata: AnnData, *, key: str = "velocity") -> Figure:
         if ages is not None:
             figure.colorbar(age, ax=grid, label="Real age (lower strip)", shrink=0.6, pad=0.01)
         keys = {code: Patch(color=colours[code]) for code in sorted(named)[:MOST_STRIP_NAMES]}
-        names = [shortened(view.clusters.categories[code], 20) for code in keys]
+        names = [shortened(view.states.categories[code], 20) for code in keys]
         figure.legend(keys.values(), names, loc="outside lower center", ncols=5)
     return figure
 
@@ -98,7 +104,7 @@ def module(adata: AnnData, module: int, *, basis: str = "umap", key: str = "velo
 
 
 class Portraits:
-    """Reads the counts once for all of `modules`."""
+    """What the portraits of `modules` share."""
 
     def __init__(self, view: FitView, basis: str, modules: list[int]) -> None:
         self.view, self.basis, self.cells = view, basis, CellMap(view.embedding(basis))
@@ -109,8 +115,8 @@ class Portraits:
             best, second = markers.genes[number][:2]
             factor = [gene for gene in markers.made_factors[number][:2] if gene != best]
             self.genes[number] = {"marker": best} | ({"factor": factor[0]} if factor else {"second marker": second})
-        wanted = sorted({gene for roles in self.genes.values() for gene in roles.values()})
-        self.counts = dict(zip(wanted, view.relative_counts(wanted).T, strict=True))
+        self.cells.shown = np.random.default_rng(0).permutation(view.sample)[:MOST_DOTS_IN_A_PANEL]
+        self.highest, self.shares = np.quantile(self.activation[view.sample], 0.99), cell_shares(self.activation)
 
     def draw(self, number: int) -> Figure:
         view, cells = self.view, self.cells
@@ -121,12 +127,12 @@ class Portraits:
         arrows = view.result("obsm", f"module_{number}_velocity_{self.basis}", f"modules with basis='{self.basis}'")
         with new_figure((WIDE, 4.8), view.verdict) as figure:
             (activation, state, flow), (curve, *gene_axes) = figure.subplots(2, 3)
-            limits = {"vmin": 0, "vmax": np.quantile(self.activation, 0.99)}  # The same for every module.
+            limits = {"vmin": 0, "vmax": self.highest}  # The same for every module.
             cells.values(activation, self.activation[:, number], f"Module {number}: activation", FROM_ZERO, **limits)
             cells.dots(state, "State", c=to_rgba_array(STATE_COLOURS)[states[cells.shown]])
             keys = [Patch(color=colour) for colour in STATE_COLOURS]
             state.legend(keys, STATES, loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=4, **TIGHT_LEGEND)
-            share = cell_shares(self.activation)[:, number]
+            share = self.shares[:, number]
             cells.values(flow, share, "Its own flow, on its share of RNA", FROM_ZERO, vmin=0, vmax=1)
             flow.collections[0].set_alpha(0.45)
             draw_streams(flow, cells.points, arrows, self.supported, density=1.1, least_speed=0.12)
@@ -134,8 +140,8 @@ class Portraits:
             along = _along_time(view.time, members)
             _state_curve(curve, view.time[along], normalised.to_numpy()[along], states[along])
             for axes, (role, gene) in zip(gene_axes, self.genes[number].items(), strict=True):
-                title, counts = shortened(f"{view.genes[gene]} ({role}), log counts", 40), self.counts[gene]
-                cells.values(axes, counts, title, FROM_ZERO, vmin=0, vmax=float(np.quantile(counts, 0.995)) or 1)
+                title, counts = shortened(f"{view.genes[gene]} ({role}), log counts", 40), view.logged_gene(gene)
+                cells.values(axes, counts, title, FROM_ZERO, vmin=0, vmax=float(np.nanquantile(counts, 0.995)) or 1)
         return figure
 
 
@@ -149,29 +155,7 @@ def transcription(adata: AnnData, *, key: str = "velocity") -> Figure:
     """
     view = FitView(adata, key)
     rates = view.table("transcription", "transcription")
-    names = list(rates["lineage"].unique())
-    if len(names) > MOST_LINEAGES:
-        lineages = Lineages.of(view)
-        names = [lineages.names[lineage] for lineage in lineages.largest(MOST_LINEAGES)]
-    dashes = ["-", "--", "-.", ":"]
-    styles: dict[str, dict] = {
-        name: {"color": colour, "linestyle": dashes[index % len(dashes)]}
-        for index, (name, colour) in enumerate(zip(names, category_colours(len(names)), strict=True))
-    }
-    genes = rates.groupby("gene", sort=False)
-    columns = min(genes.ngroups, 3)
-    with new_figure((max(3 * columns, 5), 0.5 + 2 * panel_rows(genes.ngroups, 3)), view.verdict) as figure:
-        for axes, (gene, rows) in zip(panels(figure, genes.ngroups, columns), genes, strict=True):
-            for name, style in styles.items():
-                own = rows[rows["lineage"] == name]
-                axes.fill_between(own["time"], own["rate_q05"], own["rate_q95"], color=style["color"], alpha=0.15, lw=0)
-                axes.plot(own["time"], own["rate"], **style)
-            axes.set_title(shortened(gene), style="italic")
-            axes.set_xlabel(TIME_LABEL)
-        figure.supylabel("Molecules made an hour", fontsize=9)
-        keys = [Line2D([], [], **style) for style in styles.values()]
-        figure.legend(keys, list(map(shortened, names)), loc="outside lower center", ncols=columns + 1)
-    return figure
+    return draw_courses(view, rates, ("rate", "rate_q05", "rate_q95"), "Molecules made an hour")
 
 
 def _state_curve(axes: Axes, time: np.ndarray, normalised: np.ndarray, states: np.ndarray) -> None:

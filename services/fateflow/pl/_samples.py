@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fateflow.core.fit_view import FitView
+from fateflow.core.palette import category_colours
 from fateflow.pl.canvas import new_figure, shortened
-from fateflow.pl.colours import BLUE, category_colours
+from fateflow.pl.colours import BLUE
 from fateflow.pl.fit_panels import TIME_LABEL, WIDE, panel_rows, panels
 
 MARKERS = "osD^vPX"

@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from fateflow.core.messages import listing
+from fateflow.core.palette import category_colours
 from fateflow.errors import InputError
 from fateflow.landscape.stored import Landscape, landscape_of
 from fateflow.pl.canvas import new_figure, one_panel, shortened
-from fateflow.pl.colours import BACKDROP, BLUE, FAINT, FROM_ZERO, INK, ORANGE, SEQUENTIAL, VERMILION, category_colours
+from fateflow.pl.colours import BACKDROP, BLUE, FAINT, FROM_ZERO, INK, ORANGE, SEQUENTIAL, VERMILION
 from fateflow.pl.maps import CellMap
 from fateflow.pl.panels import chosen, side_by_side
 

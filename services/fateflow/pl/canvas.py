@@ -10,14 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
-from fateflow.pl.colours import CATEGORICAL, FAINT, INK, VERMILION
+from fateflow.core.palette import CATEGORICAL
+from fateflow.pl.colours import FAINT, INK, VERMILION
 from fateflow.pl.fonts import NO_FONT, supply_letters
 
 DOTS_PER_INCH = 170
+PNG_COMPRESSION, JPEG_QUALITY = 3, 92
 STAMPS = {
     "no_evidence": "No evidence of direction in the counts: time may run either way",
     "conflict": "Conflicting evidence of direction: read the verdict first",
@@ -67,7 +73,7 @@ def new_figure(size: tuple[float, float], verdict: str | None = None) -> Iterato
         # Before the style: leaving it would undo what Jupyter's backend sets at the first figure.
         figure = pyplot.figure(figsize=size, layout="constrained")
     else:
-        to_save.append((figure := Figure(figsize=size, layout="constrained"), stamp))
+        to_save.append((figure := Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained"), stamp))
     with matplotlib.rc_context(STYLE):
         yield figure
         if stamp:
@@ -98,8 +104,11 @@ class FigureFolder:
         self._folder, self._warn, self._warned = folder, warn, False
 
     @contextmanager
-    def saving(self, name: str) -> Iterator[None]:
-        """The block makes one figure, or none if it has nothing to show."""
+    def saving(self, name: str, *, vector: bool = True) -> Iterator[None]:
+        """The block makes one figure, or none if it has nothing to show.
+
+        Without `vector`, it is drawn once, and the PDF holds that picture.
+        """
         gc.collect(1)  # The last figure holds its pixels in cycles, which a job seldom looks for.
         made: list[tuple[Figure, str | None]] = []
         token = _TO_SAVE.set(made)
@@ -109,22 +118,31 @@ class FigureFolder:
                 warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
                 yield
                 for figure, stamp in made:
-                    self._save(figure, stamp, name)
+                    self._save(figure, stamp, name, vector)
         finally:
             _TO_SAVE.reset(token)
 
-    def _save(self, figure: Figure, stamp: str | None, name: str) -> None:
+    def _save(self, figure: Figure, stamp: str | None, name: str, vector: bool) -> None:
         lettering = supply_letters(figure)
         if lettering.unwritable and not self._warned:
             self._warn(NO_FONT.format(lettering.unwritable))
             self._warned = True
         if lettering.borrowed:  # Such fonts are often not TrueType, which is all that type 42 can hold.
             matplotlib.rcParams["pdf.fonttype"] = 3
+        canvas = FigureCanvasAgg(figure)
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # Or each save would draw everything twice.
         png, pdf = (self._folder / f"{name}.{kind}" for kind in ("png", "pdf"))
-        figure.savefig(png, dpi=DOTS_PER_INCH, metadata={"Warning": stamp} if stamp else {})
-        figure.savefig(pdf, dpi=DOTS_PER_INCH, metadata={"CreationDate": None, "Subject": stamp})
+        canvas.draw()
+        picture, notes = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"), PngInfo()
+        if stamp:
+            notes.add_text("Warning", stamp)
+        picture.save(png, dpi=(DOTS_PER_INCH, DOTS_PER_INCH), pnginfo=notes, compress_level=PNG_COMPRESSION)
+        if vector:
+            figure.savefig(pdf, dpi=DOTS_PER_INCH, metadata={"CreationDate": None, "Subject": stamp})
+        else:
+            about = {"subject": stamp, "creationDate": None, "modDate": None}
+            picture.save(pdf, resolution=DOTS_PER_INCH, quality=JPEG_QUALITY, subsampling=0, **about)
 
 
 def _supply_letters(drawn: Figure | Axes) -> None:

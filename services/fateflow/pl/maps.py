@@ -1,5 +1,6 @@
 """Cells as dots on a two-dimensional embedding."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patheffects import withStroke
 
+from fateflow.core.palette import category_colours
 from fateflow.pl.canvas import shortened
-from fateflow.pl.colours import BACKDROP, SEQUENTIAL, category_colours
+from fateflow.pl.colours import BACKDROP, SEQUENTIAL
 
-MOST_DOTS = 12_000  # More would hide each other, and only slow the drawing.
+MOST_DOTS = 8000  # More would hide each other, and only slow the drawing.
 MOST_NAMES = 40
+
+
+def label_colours(labels: pd.Categorical, given: Mapping[str, str]) -> np.ndarray:
+    """RGBA by code, with a last row for the cells that have no label."""
+    spare = zip(labels.categories, category_colours(len(labels.categories)), strict=True)
+    return to_rgba_array([*(given.get(name, colour) for name, colour in spare), BACKDROP])
 
 
 class CellMap:
@@ -39,10 +47,16 @@ class CellMap:
         bar.outline.set_visible(False)
         bar.locator.set_params(nbins=4)  # type: ignore[call-arg]
 
-    def labels(self, axes: Axes, labels: pd.Categorical, title: str = "", alpha: float = 1.0) -> None:
+    def labels(
+        self,
+        axes: Axes,
+        labels: pd.Categorical,
+        title: str = "",
+        alpha: float = 1.0,
+        colours: Mapping[str, str] | None = None,
+    ) -> None:
         """Names stand on the map itself, so that colour is never the only clue."""
-        colours = to_rgba_array([*category_colours(len(labels.categories)), BACKDROP])  # Code -1: no label.
-        self.dots(axes, title, c=colours[labels.codes[self.shown]], alpha=alpha)
+        self.dots(axes, title, c=label_colours(labels, colours or {})[labels.codes[self.shown]], alpha=alpha)
         for name in labels.value_counts().nlargest(MOST_NAMES).loc[lambda cells: cells > 0].index:
             own = self.points[labels == name]
             centre = own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()]

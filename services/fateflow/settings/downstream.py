@@ -42,9 +42,24 @@ class DownstreamSettings(ComputeSettings):
         None, description="Condition that the others are compared with. Unset: one named like a control, or the first."
     )
     plot_genes: tuple[str, ...] = Field(
-        (), description="Genes whose transcription rate is drawn, with commas between them. Unset: some top markers."
+        (), description="Genes to draw, with commas between them. Unset: some top drivers and markers."
+    )
+    phase_genes: tuple[str, ...] = Field(
+        (), description="A phase of the cycle and its genes, as 'S=Pcna,Mcm5'. Unset: the human S and G2/M genes."
     )
     mofa: bool = Field(False, description="Also compare the modules with MOFA factors. Needs the extra 'mofa'.")
+
+    @field_validator("phase_genes")
+    @classmethod
+    def _named(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(all(map(str.strip, phase.partition("="))) for text in texts for phase in text.split(";")):
+            raise ValueError("write a phase's name and its genes, as 'S=Pcna,Mcm5', with ';' between phases")
+        return texts
+
+    @property
+    def phases(self) -> dict[str, list[str]] | None:
+        parts = (phase.partition("=") for text in self.phase_genes for phase in text.split(";"))
+        return {name.strip(): genes.replace(",", " ").split() for name, _, genes in parts} or None
 
     @field_validator("basis")
     @classmethod

@@ -4,6 +4,10 @@ from ._flow import velocity_graph as velocity_graph
 from ._gene_tests import binding as binding
 from ._gene_tests import enrichment as enrichment
 from ._gene_tests import risk_genes as risk_genes
+from ._genes import cycle as cycle
+from ._genes import drivers as drivers
+from ._genes import phase_curves as phase_curves
+from ._genes import trends as trends
 from ._lineage import lineage as lineage
 from ._modules import modules as modules
 from ._modules import transcription as transcription

@@ -9,19 +9,26 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, FitView
-from fateflow.core.neighbours import umap_layout
+from fateflow.core.neighbours import placed_beside, umap_layout
 from fateflow.core.notebook import prefixed, target
 from fateflow.core.progress import Listener
 from fateflow.core.user_columns import write_columns
 from fateflow.errors import InputError
 from fateflow.flow.lineages import Lineages
+from fateflow.flow.skeleton import Skeleton
+from fateflow.flow.sketch import Sketch
 from fateflow.flow.space import Space
+from fateflow.genes.association import correlations
+from fateflow.genes.trends import Trends, smooth_trends
 from fateflow.settings.downstream import DownstreamSettings
 from fateflow.settings.spelling import option
 
 if TYPE_CHECKING:  # They import torch, which fates and refusals do without.
     from fateflow.model.ensemble import Ensemble
     from fateflow.model.saved import SavedFit
+
+MOST_CELLS_IN_A_GRAPH = 50_000
+NAMED_MARKERS = 10
 
 
 class Analysis:
@@ -34,17 +41,69 @@ class Analysis:
         self.view, self.settings, self.listener, self._fit = view, settings, listener, fit
 
     @cached_property
+    def fit(self) -> "SavedFit":
+        if self._fit is not None:
+            return self._fit
+        from fateflow.model.stored import fit_of
+
+        if (fit := fit_of(self.view.adata, self.view.fit_key)).genes != list(self.view.genes):
+            raise InputError("Fitted genes have been removed, renamed or reordered since the fit. Fit again.")
+        return fit
+
+    @cached_property
     def ensemble(self) -> "Ensemble":
         from fateflow.model.ensemble import Ensemble
         from fateflow.model.posterior import DRAWS
-        from fateflow.model.stored import fit_of
 
-        fit = self._fit or fit_of(self.view.adata, self.view.fit_key)
-        if self._fit is None and fit.genes != list(self.view.genes):
-            raise InputError("Fitted genes have been removed, renamed or reordered since the fit. Fit again.")
         # The fit's own seed gives the very draws that its layers are the means of.
-        draws, seed = max(self.settings.draws, DRAWS), fit.record["settings"]["seed"]
-        return Ensemble(fit.posterior, draws, seed, float(self.view.record["time_origin"]))
+        draws, seed = max(self.settings.draws, DRAWS), self.fit.record["settings"]["seed"]
+        return Ensemble(self.fit.posterior, draws, seed, float(self.view.record["time_origin"]))
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        """The cells on which the graph is built: all of them, unless they are many."""
+        view = self.view
+        if view.adata.n_obs <= MOST_CELLS_IN_A_GRAPH:
+            return Sketch(np.arange(view.adata.n_obs), np.arange(view.adata.n_obs)[:, None])
+        return Sketch.of(view.sample, Skeleton.of(view).stretch, view.time, view.components)
+
+    @property
+    def sampled(self) -> "Analysis":
+        """This analysis, for the cells of the `sketch`, and with the layers that a large fit leaves out."""
+        return self if self.sketch.is_whole and self.view.has_layer("Ms") else self._of_sketch
+
+    @cached_property
+    def _of_sketch(self) -> "Analysis":
+        from fateflow.model.fixed import fitted_layers, of_cells
+
+        view, cells, key = self.view, self.sketch.cells, self.view.fit_key
+        uns = {prefixed(name, key): view.of_fit("uns", name) for name in ("fit", "direction", "modules")}
+        obsm = {view.record.get("use_rep", "X_pca"): view.components[cells]}
+        part = AnnData(obs=view.adata.obs.iloc[cells].set_axis(cells.astype(str)), var=view.var, obsm=obsm, uns=uns)
+        layers = {prefixed(name, key): each for name, each in fitted_layers(self.fit, cells, view.threads).items()}
+        sampled = FitView(part, key, name=view.name, layers=layers, threads=view.threads)
+        return Analysis(sampled, self.settings, self.listener, of_cells(self.fit, cells))
+
+    @cached_property
+    def trends(self) -> dict[str, Trends]:
+        """Of every gene of the view's `expression`, along each lineage that has cells."""
+        view, joined = self.view, Skeleton.of(self.view).stretch >= 0
+        members = {
+            name: (self.lineages.members(at) & joined)[view.sample] for at, name in enumerate(self.lineages.names)
+        }
+        time = view.time[view.sample]
+        return {name: smooth_trends(time[own], view.logged[own]) for name, own in members.items() if own.sum() > 1}
+
+    def name_states(self) -> None:
+        """Where the fit made its own clusters, they are named by their markers. Call it before any name is read."""
+        view = self.view
+        if not view.record.get("own_clusters") or "states" in view.analyses or view.clusters.isna().all():
+            return
+        rows, labels, symbols = [], view.clusters[view.sample], view.expression.var["gene_symbol"].to_numpy()
+        for cluster in view.clusters.categories:
+            best = symbols[np.argsort(-correlations(view.logged, (labels == cluster).astype(float)))[:NAMED_MARKERS]]
+            rows.append((cluster, f"{cluster} {'/'.join(best[:2])}", ", ".join(best)))
+        self.put_table("states", pd.DataFrame(rows, columns=["cluster", "name", "markers"]))
 
     @cached_property
     def space(self) -> Space:
@@ -57,8 +116,10 @@ class Analysis:
     @cached_property
     def embedding(self) -> np.ndarray:
         if self.view.lacks_umap(self.settings.basis):
-            near, distances = (part[:, :NEAR_NEIGHBOURS] for part in self.view.neighbours)
-            self.view.adata.obsm["X_umap"] = umap_layout(self.view.components, near, distances, self.settings.seed)
+            sampled = self.view if self.sketch.is_whole else self.sampled.view
+            near, distances = (part[:, :NEAR_NEIGHBOURS] for part in sampled.neighbours)
+            layout = umap_layout(sampled.components, near, distances, self.settings.seed)
+            self.view.adata.obsm["X_umap"] = placed_beside(layout, self.sketch.nearest)
         return self.view.embedding(self.settings.basis)
 
     @property
@@ -100,7 +161,9 @@ def begin(
             _record(adata, key_added)["source"] = key
         elif FitView(adata, key_added).fit_key != fit_key:
             raise InputError(f"{option('key_added')}: '{key_added}' holds the results of another fit.")
-    return Analysis(FitView(adata, key_added or key, threads=settings.thread_count), settings, listener)
+    analysis = Analysis(FitView(adata, key_added or key, threads=settings.thread_count), settings, listener)
+    analysis.name_states()
+    return analysis
 
 
 def forget_analyses(adata: AnnData, key: str) -> None:

@@ -12,7 +12,7 @@ from fateflow.core.labels import find_steps
 from fateflow.core.messages import listing
 from fateflow.core.notebook import notebook_call
 from fateflow.flow import graph as graphs
-from fateflow.flow.space import arrows_on
+from fateflow.flow.space import arrows_on, speeds
 from fateflow.flow.subspace import headings_along, headings_of
 from fateflow.flow.transitions import cbdir, cluster_times, time_variation, transition_table
 from fateflow.settings.spelling import option
@@ -58,8 +58,9 @@ def velocity_graph(
     Returns
     -------
     Writes `uns["velocity_graph"]` and `uns["velocity_graph_neg"]` (mean cosines, for scVelo),
-    `obsp["velocity_transitions"]` (probabilities, for CellRank's `PrecomputedKernel`), `obsm["velocity_umap"]` and
-    `uns["velocity_params"]`.
+    `obsp["velocity_transitions"]` (probabilities, for CellRank's `PrecomputedKernel`), `obsm["velocity_umap"]`,
+    `obs["speed"]` and `uns["velocity_params"]`. With a cycle, `obsp["differentiation_transitions"]` leaves its turning
+    out. Above 50,000 cells the graph joins a sample, and every other cell steps to its nearest in that.
 
     Examples
     --------
@@ -119,9 +120,32 @@ def transitions(
 
 
 def add_graph(analysis: Analysis) -> None:
-    view, settings, embedding, space = analysis.view, analysis.settings, analysis.embedding, analysis.space
+    basis, sketch, embedding, sampled = analysis.settings.basis, analysis.sketch, analysis.embedding, analysis.sampled
+    has_cycle = sampled.view.has_layer("velocity_differentiation")
+    cosines, chances = _differentiation_graph(sampled, "velocity_differentiation" if has_cycle else "velocity")
+    if has_cycle:
+        analysis.put("obsp", {"differentiation_transitions": sketch.walk(chances.copy())})
+        analysis.record["fate_walk"] = "differentiation_transitions"
+        space, cycling = sampled.space, np.isfinite(sampled.view.cycle_phase)
+        field = headings_of(sampled.view.layer_chunks("velocity"), space.basis)
+        turning = graphs.velocity_graph(space.links, space.places, [field], lambda _: None)
+        rows = np.repeat(cycling, np.diff(space.links.indptr))
+        cosines.data[rows], chances.data[rows] = turning.cosines.data[rows], turning.transitions.data[rows]
+    forwards, backwards = map(sketch.links, graphs.by_sign(cosines))
+    # scVelo draws the arrows of the embeddings that are listed here, and works out its own for any other.
+    params = {"embeddings": [basis]}
+    analysis.put("uns", {"velocity_graph": forwards, "velocity_graph_neg": backwards, "velocity_params": params})
+    analysis.put("obsp", {"velocity_transitions": sketch.walk(chances)})
+    analysis.put("obsm", {f"velocity_{basis}": sketch.values(graphs.graph_arrows(chances, embedding[sketch.cells]))})
+    analysis.put("obs", {"speed": sketch.values(speeds(sampled.view))})
+    if not sketch.is_whole:
+        analysis.record["sketch_cells"] = len(sketch.cells)
+
+
+def _differentiation_graph(analysis: Analysis, layer: str) -> graphs.VelocityGraph:
+    view, settings, space = analysis.view, analysis.settings, analysis.space
     if settings.graph == "mean":
-        count, fields = 1, iter([headings_of(view.layer_chunks("velocity"), space.basis)])
+        count, fields = 1, iter([headings_of(view.layer_chunks(layer), space.basis)])
     else:
         count = settings.draws
         draws = analysis.ensemble.velocity_draws(view.velocity_genes)
@@ -131,22 +155,16 @@ def add_graph(analysis: Analysis) -> None:
         analysis.listener.progress("Velocity graph", int(done), count)
 
     advance(0)
-    cosines, chances = graphs.velocity_graph(space.links, space.places, fields, advance)
-    forwards, backwards = graphs.by_sign(cosines)
-    # scVelo draws the arrows of the embeddings that are listed here, and works out its own for any other.
-    params = {"embeddings": [settings.basis]}
-    analysis.put("uns", {"velocity_graph": forwards, "velocity_graph_neg": backwards, "velocity_params": params})
-    analysis.put("obsp", {"velocity_transitions": chances})
-    analysis.put("obsm", {f"velocity_{settings.basis}": graphs.graph_arrows(chances, embedding)})
+    return graphs.velocity_graph(space.links, space.places, fields, advance)
 
 
 def add_transitions(analysis: Analysis, known: Sequence[tuple[str, str]]) -> None:
-    view = analysis.view
+    view, sampled = analysis.view, analysis.sampled
     scores = _cbdir_table(analysis, known) if known else None
-    fitted, times = view.of_fit("uns", "direction")["transitions"], analysis.ensemble.reported_times
-    table = transition_table(fitted, known, view.clusters, times, analysis.lineages, view.verdict)
+    fitted, times = view.of_fit("uns", "direction")["transitions"], sampled.ensemble.reported_times
+    table = transition_table(fitted, known, sampled.view.clusters, times, sampled.lineages, view.verdict)
     analysis.put_table("transitions", table)
-    analysis.put_table("cluster_times", cluster_times(table, view.clusters, times))
+    analysis.put_table("cluster_times", cluster_times(table, sampled.view.clusters, times))
     analysis.put("obs", {"time_cv": time_variation(view.time, view.time_sd)})
     analysis.record.pop("cbdir", None)
     if scores is not None:
@@ -154,8 +172,8 @@ def add_transitions(analysis: Analysis, known: Sequence[tuple[str, str]]) -> Non
 
 
 def _cbdir_table(analysis: Analysis, known: Sequence[tuple[str, str]]) -> pd.DataFrame:
-    view, settings = analysis.view, analysis.settings
-    arrows, points = arrows_on(view, settings.basis), analysis.embedding
+    view, settings, cells = analysis.sampled.view, analysis.settings, analysis.sketch.cells
+    arrows, points = arrows_on(analysis.view, settings.basis)[cells], analysis.embedding[cells]
     neighbours, _ = view.nearest(settings.cbdir_neighbours, settings.seed)
     rows = [
         (a, b, *cbdir(view.clusters == a, view.clusters == b, neighbours, points, arrows), neighbours.shape[1])

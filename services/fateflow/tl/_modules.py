@@ -113,7 +113,8 @@ def transcription(
 
 def add_modules(analysis: Analysis, names: GeneNames, factors: np.ndarray) -> None:
     """`factors` are indices into the fitted genes."""
-    view, activity = analysis.view, describe_modules(analysis.ensemble)
+    view, model = analysis.view, analysis.sampled.ensemble
+    activity = describe_modules(model if analysis.sketch.is_whole else model.at_cells(view.time, view.lineage))
     arrows, table = _own_arrows(analysis), _module_table(analysis, activity, names)
     markers = Markers(activity.scores, table["module"][table["status"] == "distinct"].tolist(), factors)
     for kind, ranked in (("markers", markers.genes), ("factors", markers.made_factors)):
@@ -139,13 +140,16 @@ def add_transcription(analysis: Analysis, genes: list[int]) -> None:
     if not genes:
         best = list(dict.fromkeys(ranking[0] for ranking in Markers.of(analysis.view).genes.values()))
         genes = [part[0] for part in np.array_split(best, min(len(best), DEFAULT_PLOTTED_GENES))]
-    members = {name: analysis.lineages.members(number) for number, name in enumerate(analysis.lineages.names)}
-    analysis.put_table("transcription", transcription_rates(analysis.ensemble, members, genes, analysis.view.genes))
+    lineages, cells = analysis.lineages, analysis.sketch.cells
+    members = {name: lineages.members(number)[cells] for number, name in enumerate(lineages.names)}
+    analysis.put_table(
+        "transcription", transcription_rates(analysis.sampled.ensemble, members, genes, analysis.view.genes)
+    )
 
 
 def _module_table(analysis: Analysis, activity: Modules, names: GeneNames) -> pd.DataFrame:
-    view, model, lineages = analysis.view, analysis.ensemble, analysis.lineages
-    flags = flag_modules(activity, model.mean.signature.numpy(), names.find_all(CYCLE_GENES.split()), view.genes)
+    view, model, lineages = analysis.view, analysis.sampled.ensemble, analysis.lineages
+    flags = flag_modules(activity, model.mean.signature.numpy(), names.find_all(CYCLE_GENES), view.genes)
     near_peak = activity.activation >= NEAR_PEAK * activity.activation.max(0)
     places = {
         "module": range(activity.count),
@@ -153,7 +157,7 @@ def _module_table(analysis: Analysis, activity: Modules, names: GeneNames) -> pd
         "lineages": ["; ".join(np.array(lineages.names)[passes]) for passes in lineages.paths.T],
         "switch_on": model.mean.switch_on.numpy() - model.origin,
         "switch_off": model.mean.switch_off.numpy() - model.origin,
-        "peak_cluster": [commonest(view.clusters[cells]) for cells in near_peak.T],
+        "peak_cluster": [commonest(view.states[cells]) for cells in near_peak.T],
         "share_of_rna": activity.shares,
     }
     return pd.DataFrame(places).join(flags)
@@ -161,9 +165,9 @@ def _module_table(analysis: Analysis, activity: Modules, names: GeneNames) -> pd
 
 def _own_arrows(analysis: Analysis) -> np.ndarray:
     """(cells, M, 2). A cosine knows no length, so each arrow fades with its module's speed in that cell."""
-    embedding, space = analysis.embedding, analysis.space
-    courses = analysis.ensemble.module_courses(analysis.view.velocity_genes)
+    embedding, space = analysis.embedding[analysis.sketch.cells], analysis.sampled.space
+    courses = analysis.sampled.ensemble.module_courses(analysis.view.velocity_genes)
     fields = [headings_along(course.velocity, space.basis) for course in courses]
     speed = np.column_stack([field.speed for field in fields])
     strength = speed / speed.max(0).clip(1e-30)
-    return separate_arrows(space.links, space.places, fields, embedding) * strength[:, :, None]
+    return analysis.sketch.values(separate_arrows(space.links, space.places, fields, embedding) * strength[:, :, None])

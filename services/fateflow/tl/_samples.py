@@ -152,8 +152,9 @@ def comparison(
 
 
 def leiden(analysis: Analysis, resolutions: Iterable[float]) -> dict[float, np.ndarray]:
-    near = analysis.view.neighbours[0][:, :NEAR_NEIGHBOURS]
-    return {resolution: leiden_clusters(near, resolution, analysis.settings.seed) for resolution in resolutions}
+    sketch, seed = analysis.sketch, analysis.settings.seed
+    near = (analysis if sketch.is_whole else analysis.sampled).view.neighbours[0][:, :NEAR_NEIGHBOURS]
+    return {resolution: leiden_clusters(near, resolution, seed)[sketch.nearest[:, 0]] for resolution in resolutions}
 
 
 def add_age(analysis: Analysis, column: str, clusters: np.ndarray) -> None:
@@ -188,7 +189,9 @@ def add_conditions(analysis: Analysis, design: Design) -> None:
 def add_comparison(analysis: Analysis, clusters: dict[float, np.ndarray]) -> None:
     view = analysis.view
     analysis.put_table("leiden", leiden_agreement(clusters, cell_shares(module_columns(view, "activation"))))
-    analysis.put("obs", {f"leiden_{key}": pd.Categorical(labels.astype(str)) for key, labels in clusters.items()})
+    analysis.put(
+        "obs", {f"leiden_{key}": pd.Categorical(labels).rename_categories(str) for key, labels in clusters.items()}
+    )
     analysis.record.pop("mofa", None)
     if not analysis.settings.mofa:
         return
@@ -196,7 +199,7 @@ def add_comparison(analysis: Analysis, clusters: dict[float, np.ndarray]) -> Non
     factors, distinct = mofa_factors(counts, view.adata.n_obs, analysis.settings.seed), Markers.of(view).distinct
     values = np.full((view.adata.n_obs, factors.values.shape[1]), np.nan)
     values[factors.cells] = factors.values
-    correlations = loading_correlations(factors.loadings, analysis.ensemble.mean.signature.numpy())[distinct]
+    correlations = loading_correlations(factors.loadings, analysis.sampled.ensemble.mean.signature.numpy())[distinct]
     names = pd.Index(distinct, name="module"), pd.RangeIndex(1, 1 + values.shape[1], name="factor")
     analysis.put("obsm", {"mofa_factors": values})
     analysis.put_table("mofa", pd.DataFrame(correlations, *names).stack().rename("pearson_r").reset_index())

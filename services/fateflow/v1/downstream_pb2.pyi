@@ -41,7 +41,7 @@ class DownstreamServiceRunResponse(_message.Message):
     def __init__(self, event: _Optional[_Union[_jobs_pb2.JobEvent, _Mapping]] = ...) -> None: ...
 
 class DownstreamSettings(_message.Message):
-    __slots__ = ("seed", "threads", "draws", "graph", "basis", "transitions", "cbdir_neighbours", "end_states", "age_key", "condition_key", "replicate_key", "control", "plot_genes", "mofa")
+    __slots__ = ("seed", "threads", "draws", "graph", "basis", "transitions", "cbdir_neighbours", "end_states", "age_key", "condition_key", "replicate_key", "control", "plot_genes", "mofa", "phase_genes")
     SEED_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
     DRAWS_FIELD_NUMBER: _ClassVar[int]
@@ -56,6 +56,7 @@ class DownstreamSettings(_message.Message):
     CONTROL_FIELD_NUMBER: _ClassVar[int]
     PLOT_GENES_FIELD_NUMBER: _ClassVar[int]
     MOFA_FIELD_NUMBER: _ClassVar[int]
+    PHASE_GENES_FIELD_NUMBER: _ClassVar[int]
     seed: int
     threads: int
     draws: int
@@ -70,4 +71,5 @@ class DownstreamSettings(_message.Message):
     control: str
     plot_genes: _containers.RepeatedScalarFieldContainer[str]
     mofa: bool
-    def __init__(self, seed: _Optional[int] = ..., threads: _Optional[int] = ..., draws: _Optional[int] = ..., graph: _Optional[str] = ..., basis: _Optional[str] = ..., transitions: _Optional[_Iterable[str]] = ..., cbdir_neighbours: _Optional[int] = ..., end_states: _Optional[_Iterable[str]] = ..., age_key: _Optional[str] = ..., condition_key: _Optional[str] = ..., replicate_key: _Optional[str] = ..., control: _Optional[str] = ..., plot_genes: _Optional[_Iterable[str]] = ..., mofa: _Optional[bool] = ...) -> None: ...
+    phase_genes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, seed: _Optional[int] = ..., threads: _Optional[int] = ..., draws: _Optional[int] = ..., graph: _Optional[str] = ..., basis: _Optional[str] = ..., transitions: _Optional[_Iterable[str]] = ..., cbdir_neighbours: _Optional[int] = ..., end_states: _Optional[_Iterable[str]] = ..., age_key: _Optional[str] = ..., condition_key: _Optional[str] = ..., replicate_key: _Optional[str] = ..., control: _Optional[str] = ..., plot_genes: _Optional[_Iterable[str]] = ..., mofa: _Optional[bool] = ..., phase_genes: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -48,7 +48,7 @@ class DownstreamServiceServicer:
 
     def Run(self, request, context):
         """Runs the analyses in a process of their own. JobEvent lists the failures.
-        Results: analysis.h5ad, summary.json, CSV tables, and figures as PNG and PDF.
+        Results: analysis.h5ad, summary.json, CSV tables, gene_browser.npz, and figures as PNG and PDF.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
