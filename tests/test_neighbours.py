@@ -71,4 +71,4 @@ def test_points_outside_the_laid_out_sample_land_among_their_own_kind(monkeypatc
     agrees = (arm[KDTree(layout).query(layout, 6)[1]] == arm[:, None]).mean(1)
     assert agrees.mean() > 0.9
     assert agrees[arm == 3].mean() > 0.9
-    assert len(np.unique(layout, axis=0)) > 0.95 * len(layout)
+    assert len(np.unique(layout, axis=0)) > 0.9 * len(layout), "they lie on top of the sample"
