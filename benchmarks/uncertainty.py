@@ -1,4 +1,4 @@
-"""The figures of docs/uncertainty.md. Name the parts to run (speed, hills, lags, scale), or none for all."""
+"""The figures of uncertainty. Name the parts to run (speed, hills, lags, seeds, scale), or none for all."""
 
 import json
 import sys
@@ -7,11 +7,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
 
+import fateflow as ff
 from benchmarks import uncertainty_support as support
 from benchmarks.measure import FATEFLOW, cost_of, markdown_table, real_data
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
@@ -119,6 +121,24 @@ def lags(trials: int = 400) -> str:
     return markdown_table(["Cells", "Speed", "Velocity leads", "Uncertainty leads", "No evidence"], rows)
 
 
+def seeds() -> str:
+    """The pancreas, fitted and measured with each of five seeds."""
+    pancreas, lags = anndata.read_h5ad(real_data("velocity/pancreas.h5ad")), []
+    for seed in range(5):
+        cells = ff.tl.velocity(pancreas, seed=seed, threads=1, progress=False, copy=True)
+        ff.tl.uncertainty(cells, data_type="droplet", layer="spliced", seed=seed, threads=1, progress=False)
+        lags.append(cells.uns["uncertainty"]["lags"].assign(hill=cells.uns["uncertainty"]["paths"]["hill"]))
+    rows = []
+    for name, found in pd.concat(lags).groupby("name"):
+        row = [name, f"{found['hill'].sum()} of {len(found)}"]
+        for measure in ("", "controlled_"):
+            verdicts, support = found[f"{measure}verdict"].value_counts().items(), found[f"{measure}support"]
+            row += [", ".join(f"{verdict} ({count})" for verdict, count in verdicts)]
+            row += [f"{support.min():.0%} to {support.max():.0%}"]
+        rows.append(row)
+    return markdown_table(["Path to", "Hills", "Lag (seeds)", "Survives in", "Controlled", "Survives in"], rows)
+
+
 def scale() -> str:
     """The whole command on two threads, with a whole transcriptome's worth of genes."""
     rows = []
@@ -155,7 +175,7 @@ def write_cells(folder: Path) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--write-cells"]:
         sys.exit(write_cells(Path(sys.argv[2])))
-    parts = {part.__name__: part for part in (speed, hills, lags, scale)}
+    parts = {part.__name__: part for part in (speed, hills, lags, seeds, scale)}
     with threadpool_limits(1):
         for part in sys.argv[1:] or parts:
             print(parts[part](), end="\n\n", flush=True)
