@@ -1,5 +1,6 @@
 """`gene_browser.npz`: what the report needs to show any gene."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def write_browser(view: FitView, basis: str, path: Path) -> None:
         counts.minimum(np.iinfo(np.uint16).max).astype(np.uint16).T.toarray(order="C")
         for counts in (view.expression.counts[rows][:, order], view.unspliced[rows])
     )
-    np.savez_compressed(
+    _save_arrays(
         path,
         genes=names[order],
         spliced=spliced,
@@ -41,3 +42,11 @@ def write_browser(view: FitView, basis: str, path: Path) -> None:
         curves=view.adata.varm["phase_curves"].reshape(fitted, len(times), 2, -1),
         fit_error=np.full(fitted, np.nan) if view.fit_errors is None else view.fit_errors,
     )
+
+
+def _save_arrays(path: Path, **arrays: np.ndarray) -> None:
+    """As `numpy.savez_compressed`, whose fixed level takes several times as long."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, values, allow_pickle=False)

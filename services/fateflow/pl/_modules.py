@@ -126,7 +126,10 @@ class Portraits:
         states = pd.Categorical(named, STATES).codes
         arrows = view.result("obsm", f"module_{number}_velocity_{self.basis}", f"modules with basis='{self.basis}'")
         with new_figure((WIDE, 4.8), view.verdict) as figure:
-            (activation, state, flow), (curve, *gene_axes) = figure.subplots(2, 3)
+            figure.set_layout_engine("none")  # Fixed margins: measuring them would be a fifth of the cost.
+            margins = {"left": 0.04, "right": 0.975, "bottom": 0.095, "top": 4.52 / figure.get_figheight()}
+            grid = figure.subplots(2, 3, gridspec_kw=margins | {"wspace": 0.1, "hspace": 0.26})
+            (activation, state, flow), (curve, *gene_axes) = grid
             limits = {"vmin": 0, "vmax": self.highest}  # The same for every module.
             cells.values(activation, self.activation[:, number], f"Module {number}: activation", FROM_ZERO, **limits)
             cells.dots(state, "State", c=to_rgba_array(STATE_COLOURS)[states[cells.shown]])

@@ -35,7 +35,8 @@ class CellMap:
         inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
         size = float(np.clip(1500 * inches**2 / len(self.shown), 1.5, 40))
         x, y = self.points[self.shown].T
-        dots = axes.scatter(x, y, s=size, linewidths=0, rasterized=True, **style)
+        marker = "o" if size > 6 else "h"  # A small hexagon looks round, and is quicker to draw.
+        dots = axes.scatter(x, y, s=size, marker=marker, linewidths=0, rasterized=True, **style)
         axes.set_title(title)
         axes.margins(0.04)
         axes.set_axis_off()
@@ -43,7 +44,7 @@ class CellMap:
 
     def values(self, axes: Axes, values: np.ndarray, title: str, cmap: Any = SEQUENTIAL, **limits: float) -> None:
         dots = self.dots(axes, title, c=values[self.shown], cmap=cmap, **limits)
-        bar = axes.figure.colorbar(dots, ax=axes, shrink=0.55, aspect=18, pad=0.01)
+        bar = axes.figure.colorbar(dots, ax=axes, shrink=0.55, aspect=18, pad=0.01, fraction=0.08)
         bar.outline.set_visible(False)
         bar.locator.set_params(nbins=4)  # type: ignore[call-arg]
 
