@@ -32,7 +32,7 @@ COMMANDS = {
 # Options that the pipeline sets itself. The fit always reads the clusters that prepare wrote.
 NOT_PARAMETERS = {
     "prepare": {"threads"},
-    "fit": {"threads", "cluster_key"},
+    "fit": {"threads", "cluster_key", "train_only"},
     "downstream": {"threads"},
     "call-cells": {"threads", "sample", "expected_cells", "skip_cellbender", "cellbender_args"},
     "uncertainty": {"threads"},

@@ -13,6 +13,7 @@ from fateflow.core.startup import collect_garbage_rarely, writable_caches
 from fateflow.errors import CancelledError, FateflowError, InputError, OutOfMemoryError, StorageError
 
 STEPS = ("prepare", "fit", "downstream", "uncertainty", "spatial", "report", "simulate")
+SECOND_COMMANDS = {"project": "fit", "place": "fit"}  # And the package that registers each.
 PACKAGES = (*STEPS, "rpc", "counting")  # Each has a module `command`.
 
 
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         words = sys.argv[1:] if arguments is None else list(arguments)
         # A command that is named after its package needs no other.
-        own = [word for word in words[:1] if word in STEPS]
+        own = [package for word in words[:1] if (package := SECOND_COMMANDS.get(word, word)) in STEPS]
         options = build_parser(own or PACKAGES).parse_args(words)
         with writable_caches():
             options.run(options)

@@ -39,5 +39,9 @@ class CompactRows:
         rows = np.flatnonzero(kept)
         return CompactRows((self[some] for some in np.array_split(rows, len(rows) // ROWS_PER_COPY + 1)), self.shape[1])
 
+    def of_columns(self, columns: np.ndarray) -> "CompactRows":
+        starts = range(0, self.shape[0], ROWS_PER_COPY)
+        return CompactRows((self[start : start + ROWS_PER_COPY][:, columns] for start in starts), len(columns))
+
     def max(self) -> int:
         return int(self._values.max(initial=0))

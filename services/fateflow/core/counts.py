@@ -9,15 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from fateflow.core.compact import CompactRows
+from fateflow.core.lazy_rows import LazyRows
 
 LAYERS = ("unspliced", "spliced")  # The order of every layer axis.
 CELLS_PER_CHUNK = 2048
+CELLS_PER_RUN = 20
+
+Rows = CompactRows | LazyRows | sparse.csr_matrix
 
 
 @dataclass(frozen=True)
 class Counts:
-    unspliced: CompactRows  # (cells, genes)
-    spliced: CompactRows
+    unspliced: Rows  # (cells, genes)
+    spliced: Rows
     batch: np.ndarray  # (cells,) index of each cell's batch
     # (batches, 2, genes) mean count of an empty droplet. NaN for a batch where it was not measured.
     empty_droplet: np.ndarray
@@ -34,10 +38,6 @@ class Counts:
     def batches(self) -> int:
         return len(self.empty_droplet)
 
-    @property
-    def largest(self) -> int:
-        return max(self.unspliced.max(), self.spliced.max())
-
     @cached_property
     def layer_totals(self) -> np.ndarray:
         """(2, cells)"""
@@ -53,18 +53,24 @@ class Counts:
         """`genes` are in rising order."""
         if len(genes) == self.genes:
             return self
-        unspliced, spliced = (
-            CompactRows((chunk[:, genes] for chunk in row_chunks(layer)), len(genes))
-            for layer in (self.unspliced, self.spliced)
-        )
+        unspliced, spliced = (layer.of_columns(genes) for layer in (self.unspliced, self.spliced))
         return replace(self, unspliced=unspliced, spliced=spliced, empty_droplet=self.empty_droplet[:, :, genes])
 
+    def of_cells(self, kept: np.ndarray) -> Self:
+        """`kept` is (cells,), and true for those that stay."""
+        unspliced, spliced = (layer.of_rows(kept) for layer in (self.unspliced, self.spliced))
+        return replace(self, unspliced=unspliced, spliced=spliced, batch=self.batch[kept])
 
-def row_chunks(layer: CompactRows) -> Iterator[sparse.csr_matrix]:
+    def read(self, cells: np.ndarray | slice) -> Self:
+        """A few cells, in rising order, as plain sparse matrices."""
+        return replace(self, unspliced=self.unspliced[cells], spliced=self.spliced[cells], batch=self.batch[cells])
+
+
+def row_chunks(layer: Rows) -> Iterator[sparse.csr_matrix]:
     return (layer[cells] for cells in chunks(layer.shape[0]))
 
 
-def group_sums(layer: CompactRows, group: np.ndarray, groups: int) -> np.ndarray:
+def group_sums(layer: Rows, group: np.ndarray, groups: int) -> np.ndarray:
     """(groups, genes) the counts of each group of cells."""
     sums = np.zeros(groups * layer.shape[1])
     for cells in chunks(len(group)):
@@ -82,3 +88,11 @@ def chunks(items: int, size: int = CELLS_PER_CHUNK) -> list[slice]:
 def spread_evenly(items: np.ndarray, most: int) -> np.ndarray:
     """At most `most` of the items, evenly spaced and in order."""
     return items if len(items) <= most else items[np.linspace(0, len(items) - 1, most).astype(int)]
+
+
+def in_runs(items: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of the items, in short runs that are evenly spaced. A file gives those faster than single rows."""
+    if len(items) <= most:
+        return items
+    starts = np.linspace(0, len(items) - CELLS_PER_RUN, most // CELLS_PER_RUN).astype(int)
+    return items[(starts[:, None] + np.arange(CELLS_PER_RUN)).ravel()]

@@ -8,9 +8,10 @@ import pandas as pd
 
 from fateflow.core.columns import MAX_SAMPLES, as_labels, require_column, sample_column
 from fateflow.core.compact import CompactRows
-from fateflow.core.counts import LAYERS, Counts
+from fateflow.core.counts import LAYERS, Counts, row_chunks
+from fateflow.core.lazy_rows import LazyRows
 from fateflow.core.limits import MIN_CELLS
-from fateflow.core.matrices import layers_of, raw_count_chunks
+from fateflow.core.matrices import layers_of
 from fateflow.core.messages import listing
 from fateflow.core.progress import Listener
 from fateflow.errors import InputError
@@ -39,27 +40,46 @@ class Dataset:
 
     def of_cells(self, kept: np.ndarray) -> Self:
         """`kept` is (cells,), and true for those that stay."""
+        if kept.all():
+            return self
         _require_cells(int(kept.sum()), self.name)
-        counts, (batches, batch) = self.counts, np.unique(self.counts.batch[kept], return_inverse=True)
+        counts = self.counts.of_cells(kept)
+        batches, batch = np.unique(counts.batch, return_inverse=True)
         return replace(
             self,
             obs=self.obs[kept],
             obsm={key: entry[kept] for key, entry in self.obsm.items()},
             batch_names=[self.batch_names[at] for at in batches],
-            counts=Counts(
-                counts.unspliced.of_rows(kept), counts.spliced.of_rows(kept), batch, counts.empty_droplet[batches]
-            ),
+            counts=replace(counts, batch=batch, empty_droplet=counts.empty_droplet[batches]),
         )
+
+    def of_genes(self, genes: np.ndarray) -> Self:
+        """`genes` are in rising order."""
+        return replace(self, var=self.var.iloc[genes], counts=self.counts.of_genes(genes))
+
+    def loaded(self) -> Self:
+        """With the counts in memory, and all of them checked."""
+        layers = self.counts.unspliced, self.counts.spliced
+        unspliced, spliced = (CompactRows(row_chunks(layer), self.counts.genes) for layer in layers)
+        require_both_layers(np.array([unspliced.nnz, spliced.nnz]), self.name)
+        if unspliced == spliced:
+            raise InputError(
+                f"{self.name}: the layers 'spliced' and 'unspliced' are the same. One is a copy: count them again."
+            )
+        return replace(self, counts=replace(self.counts, unspliced=unspliced, spliced=spliced))
 
 
 def checked_dataset(source: Any, name: str, batch_key: str | None, listener: Listener) -> Dataset:
     """`source` is an AnnData, or a stored one whose layers give a few rows at a time."""
+    return lazy_dataset(source, name, batch_key, listener).loaded()
+
+
+def lazy_dataset(source: Any, name: str, batch_key: str | None, listener: Listener) -> Dataset:
+    """The counts stay in `source`, and are checked as they are read."""
     obs, var, found = source.obs, source.var, layers_of(source)
     _require_layers(found, name)
     _require_cells(len(obs), name)
-    unspliced, spliced = (_compact_counts(source.layers[layer], layer, name) for layer in LAYERS)
-    if unspliced == spliced:
-        raise InputError(f"{name}: the layers 'spliced' and 'unspliced' are the same. One is a copy: count them again.")
+    unspliced, spliced = (LazyRows.of(source.layers[layer], layer, name) for layer in LAYERS)
     if others := [layer for layer in found if layer.casefold() in OTHER_COUNT_LAYERS]:
         listener.warn(f"The layer {listing(others)} was not used. Preparing the counts can add it to the other two.")
 
@@ -83,6 +103,19 @@ def require_few_labels(labels: pd.Categorical, most: int, key: str, option: str,
         )
 
 
+def without_empty(dataset: Dataset, is_empty: np.ndarray, listener: Listener) -> Dataset:
+    if is_empty.any():
+        names = listing(dataset.obs.index[is_empty], 3)
+        listener.warn(f"{is_empty.sum():,} cells have no counts, and are left out: {names}.")
+    return dataset.of_cells(~is_empty)
+
+
+def require_both_layers(totals: np.ndarray, name: str) -> None:
+    """`totals` is (2,), and zero for a layer with no counts."""
+    for layer in np.array(LAYERS)[totals == 0]:
+        raise InputError(f"{name}: the layer '{layer}' holds no counts. Velocity needs both: count with introns.")
+
+
 def _require_cells(cells: int, name: str) -> None:
     if cells < MIN_CELLS:
         raise InputError(f"{name} has too few cells to fit: {cells}, where at least {MIN_CELLS} are needed.")
@@ -94,13 +127,6 @@ def _require_layers(found: list[str], name: str) -> None:
             f"{name} has no {' or '.join(missing)} layer (found: {', '.join(found) or 'none'}). Velocity needs "
             "intronic counts: start from FASTQ, or name your layers to 'fateflow prepare'."
         )
-
-
-def _compact_counts(matrix: Any, layer: str, name: str) -> CompactRows:
-    counts = CompactRows(raw_count_chunks(matrix, layer, name), matrix.shape[1])
-    if not counts.nnz:
-        raise InputError(f"{name}: the layer '{layer}' holds no counts. Velocity needs both: count with introns.")
-    return counts
 
 
 def _empty_droplets(tables: list[Any], batches: list[str], genes: int) -> np.ndarray:

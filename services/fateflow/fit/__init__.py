@@ -1,5 +1,5 @@
 """From raw counts to velocity, cell time and a verdict on their direction: `from fateflow.fit import fit`."""
 
-from fateflow.fit.command import fit
+from fateflow.fit.command import fit, place, project
 
-__all__ = ["fit"]
+__all__ = ["fit", "place", "project"]

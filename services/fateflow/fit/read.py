@@ -1,22 +1,49 @@
-"""Reading the h5ad of a fit."""
+"""Reading the inputs of the fit service: the counts, and the folder of an earlier fit."""
 
+import json
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from fateflow.core.dataset import Dataset, checked_dataset
-from fateflow.core.messages import listing
+from anndata import AnnData
+
+from fateflow.core.dataset import Dataset, lazy_dataset
+from fateflow.core.fit_view import FitView
 from fateflow.core.metadata import writable_entries, writable_table
 from fateflow.core.progress import Listener
+from fateflow.errors import InputError
 from fateflow.io.h5ad import open_anndata
+from fateflow.rpc.job import Input
+
+OF_A_REFERENCE = ("uns/fit/time_origin", "uns/direction/verdict", "uns/modules", "obs/time", "var/splicing_rate")
+AS_WRITTEN = "Give the folder as 'fateflow fit' wrote it."
 
 
-def read_dataset(path: Path, name: str, batch_key: str | None, listener: Listener, keep_empty: bool = False) -> Dataset:
-    """With its tables mended, so that they can be written back."""
+@contextmanager
+def open_dataset(path: Path, name: str, batch_key: str | None, listener: Listener) -> Iterator[Dataset]:
+    """Its counts stay in the file. Its tables are mended, so that they can be written back."""
     with open_anndata(path, name) as stored:
-        dataset = checked_dataset(stored, name, batch_key, listener)
-    obs, var = (writable_table(table, listener.warn) for table in (dataset.obs, dataset.var))
-    dataset = replace(dataset, obs=obs, var=var, obsm=writable_entries(dataset.obsm, obs.index, listener.warn))
-    if keep_empty or not (empty := dataset.is_empty).any():
-        return dataset
-    listener.warn(f"{empty.sum():,} cells have no counts, and are left out: {listing(obs.index[empty], 3)}.")
-    return dataset.of_cells(~empty)
+        dataset = lazy_dataset(stored, name, batch_key, listener)
+        obs, var = (writable_table(table, listener.warn) for table in (dataset.obs, dataset.var))
+        yield replace(dataset, obs=obs, var=var, obsm=writable_entries(dataset.obsm, obs.index, listener.warn))
+
+
+def read_reference(file: Input) -> FitView:
+    """The tables of a `velocity.h5ad`."""
+    with open_anndata(file.path, file.name) as stored:
+        if missing := [key for key in OF_A_REFERENCE if key not in stored]:
+            raise InputError(f"{file.name} has no {missing[0]}. {AS_WRITTEN}")
+        uns = {key: stored.uns[key] for key in ("fit", "direction", "modules")}
+        with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
+            return FitView(AnnData(obs=stored.obs, var=stored.var, uns=uns), name=file.name)
+
+
+def read_direction(file: Input) -> dict[str, Any]:
+    """From a `summary.json`."""
+    try:
+        return dict(json.loads(file.path.read_bytes())["direction"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{file.name} is not the summary of a finished fit. {AS_WRITTEN}") from None

@@ -1,8 +1,10 @@
 """What a fit writes once it is saved: velocity.h5ad, the tables and the summary."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import anndata
 import h5py
@@ -11,27 +13,60 @@ import pandas as pd
 
 from fateflow.core.cell_sample import OTHER_GENES, other_genes
 from fateflow.core.columns import set_aside
-from fateflow.core.compact import CompactRows
-from fateflow.core.counts import LAYERS, Counts, chunks
+from fateflow.core.counts import LAYERS, Counts, Rows, row_chunks
+from fateflow.core.dataset import Dataset
 from fateflow.core.gene_choice import FITTED
+from fateflow.core.limits import has_layers
+from fateflow.core.signatures import Signatures
 from fateflow.io.safe_csv import write_table
 from fateflow.io.safe_hdf5 import write_h5ad, writing_hdf5
 from fateflow.io.signatures import SIGNATURES_FILE, save_signatures
 from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import transition_table
 from fateflow.model.gene_check import model_check
+from fateflow.model.layers import checked_tiles
+from fateflow.model.project.problem import ProjectionProblem
+from fateflow.model.project.projection import Projected
 from fateflow.model.results import Results
 from fateflow.model.saved import SavedFit
+from fateflow.model.stored import store_fit
 from fateflow.model.summaries import Tile
 from fateflow.rpc.job import Job
 
 VELOCITY_FILE = "velocity.h5ad"
 CELLS_PER_STORED_CHUNK = 1024
-LIBRARIES = ("anndata", "numpy", "scipy", "torch")
+COUNTS_PER_STORED_CHUNK = 2**16
 
 
-def write_results(job: Job, problem: FitProblem, fit: SavedFit, results: Results) -> None:
-    settings, dataset, found = problem.settings, problem.dataset, results.found
+def write_fit(job: Job, problem: FitProblem, dataset: Dataset, fit: SavedFit, results: Results) -> dict[str, Any]:
+    """Returns what the summary holds. `dataset` has the cells of `results`, of which `problem` may have a sketch."""
+    fitted = np.flatnonzero(problem.gene_table["status"] == FITTED)
+    return _write(job, problem, dataset, fit, results, fitted) | {"training": training_of(fit)}
+
+
+def write_projection(
+    job: Job, problem: ProjectionProblem, placed: Projected, signatures: Signatures, direction: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns what the summary holds. The `signatures` and the `direction` are the reference's."""
+    batches = {"key": placed.dataset.batch_key, "names": placed.dataset.batch_names}
+    results = Results(placed.found, placed.summaries, signatures, direction, batches)
+    return _write(job, problem, placed.dataset, placed.fit, results, problem.genes) | {"projection": placed.differences}
+
+
+def training_of(fit: SavedFit) -> dict[str, Any]:
+    return {key: value for key, value in fit.record["training"].items() if key != "warnings"}
+
+
+def _write(
+    job: Job,
+    problem: FitProblem | ProjectionProblem,
+    dataset: Dataset,
+    fit: SavedFit,
+    results: Results,
+    fitted: np.ndarray,
+) -> dict[str, Any]:
+    """`fitted` are the genes' rows in the problem's table."""
+    settings, found = problem.settings, results.found
     moved, moved_in_var = set_aside(dataset.obs, found.obs, job.warn), set_aside(dataset.var, found.var, job.warn)
     keys = {name: moved.get(key, key) for name, key in found.uns["fit"].items() if name.endswith("_key")}
     unfitted = np.flatnonzero(problem.gene_table["status"] != FITTED)
@@ -47,16 +82,20 @@ def write_results(job: Job, problem: FitProblem, fit: SavedFit, results: Results
             varm=dict(found.varm),
             uns=dataset.colours | dict(found.uns) | {"fit": found.uns["fit"] | keys, OTHER_GENES: other_var},
         )
-    _write_velocity(whole, dataset.counts, results.tiles(job, settings.thread_count), job.folder / VELOCITY_FILE)
+    tiles = None
+    if has_layers(found.n_obs, settings.all_layers):
+        tiles = checked_tiles(results.summaries, job, settings.thread_count)
+    else:
+        store_fit(whole, "velocity", fit, results.signatures)  # From which `ff.tl.layers` makes them.
+    _write_velocity(whole, dataset.counts, tiles, job.folder / VELOCITY_FILE)
     save_signatures(results.signatures, job.folder / SIGNATURES_FILE)
 
     cluster_key = keys["cluster_key"]
     cells = whole.obs[list(dict.fromkeys([cluster_key, *found.obs]))]
-    genes = found.var.set_index(np.flatnonzero(problem.gene_table["status"] == FITTED))
     write_table(cells.reset_index(names="cell" if cluster_key != "cell" else "barcode"), job.folder / "cells.csv")
-    write_table(problem.gene_table.join(genes), job.folder / "genes.csv")
+    write_table(problem.gene_table.join(found.var.set_index(fitted)), job.folder / "genes.csv")
     write_table(transition_table(results.direction), job.folder / "transitions.csv")
-    summary = {
+    return {
         "direction": results.direction,
         "cells": found.n_obs,
         "genes": found.n_vars,
@@ -65,24 +104,26 @@ def write_results(job: Job, problem: FitProblem, fit: SavedFit, results: Results
         "cluster_key": cluster_key,
         "batches": results.batches | {"key": moved.get(results.batches["key"], results.batches["key"])},
         "median_time_cv": float(np.median(found.obs["time_sd"] / np.maximum(found.obs["time"], 1e-9))),
-        "model_check": model_check(found.var),
-        "training": {key: value for key, value in fit.record["training"].items() if key != "warnings"},
-    }
-    job.summarise("fit", settings, LIBRARIES, summary)
+    } | ({"model_check": model_check(found.var)} if "fit_error" in found.var else {})
 
 
 def _joined(given: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
     return given.assign(**{name: column.array for name, column in ours.items()})
 
 
-def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Tile], path: Path) -> None:
-    """The layers go to the file as they come, so no cells x genes array is ever in memory."""
+def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Tile] | None, path: Path) -> None:
+    """The layers go to the file as they come, so no cells x genes array is ever in memory.
+
+    With no `tiles` the file is an atlas's, whose counts take half the room where 16 bits hold them.
+    """
     write_h5ad(result, path)
     with writing_hdf5(path, "r+") as file:
         for name, layer in zip(LAYERS, (counts.unspliced, counts.spliced), strict=True):
-            _write_counts(file["layers"], name, layer)
+            is_narrow = tiles is None and counts.genes <= np.iinfo(np.int16).max
+            if not (is_narrow and _write_counts(file["layers"], name, layer, np.int16)):
+                _write_counts(file["layers"], name, layer, np.int32)
         file["X"] = file["layers/spliced"]  # A second name for the same data.
-        for tile in tiles:
+        for tile in tiles or ():
             for name, values in tile.layers.items():
                 if name not in file["layers"]:
                     stored = min(len(values), CELLS_PER_STORED_CHUNK), values.shape[1]
@@ -91,11 +132,19 @@ def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Til
                 file["layers"][name][tile.cells, tile.genes] = values
 
 
-def _write_counts(layers: h5py.Group, name: str, layer: CompactRows) -> None:
-    group = layers.create_group(name)
+def _write_counts(layers: h5py.Group, name: str, layer: Rows, kind: type[np.signedinteger]) -> bool:
+    """False, and nothing is left, if a count is too large for the `kind`."""
+    group, lengths = layers.create_group(name), [np.zeros(1, np.int64)]
     group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": layer.shape})
-    data, indices = (group.create_dataset(part, (layer.nnz,), np.int32) for part in ("data", "indices"))
-    group["indptr"] = layer.starts
-    for cells in chunks(layer.shape[0]):
-        chunk, entries = layer[cells], slice(layer.starts[cells.start], layer.starts[cells.stop])
-        data[entries], indices[entries] = chunk.data, chunk.indices
+    growing = {"shape": (0,), "maxshape": (None,), "chunks": (min(COUNTS_PER_STORED_CHUNK, math.prod(layer.shape)),)}
+    data, indices = (group.create_dataset(part, dtype=kind, **growing) for part in ("data", "indices"))
+    for chunk in row_chunks(layer):
+        if chunk.data.max(initial=0) > np.iinfo(kind).max:
+            del layers[name]
+            return False
+        for stored, values in ((data, chunk.data), (indices, chunk.indices)):
+            stored.resize((len(stored) + chunk.nnz,))
+            stored[len(stored) - chunk.nnz :] = values.astype(kind, copy=False)
+        lengths.append(np.diff(chunk.indptr))
+    group["indptr"] = np.concatenate(lengths).cumsum()
+    return True

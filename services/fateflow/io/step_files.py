@@ -9,10 +9,13 @@ def _figures(stems: str) -> tuple[str, ...]:
     return _named(".png", stems) + _named(".pdf", stems)
 
 
+_FIT_FILES = ("velocity.h5ad", "signatures.h5ad", "posterior.h5", *_named(".csv", "cells genes transitions"))
 # Every step here also writes `summary.json`, which lists what that run did write.
 STEP_FILES = {
     "prepare": ("counts.h5ad", *_named(".csv", "markers dropped_cells dropped_genes")),
-    "fit": ("velocity.h5ad", "signatures.h5ad", "posterior.h5", *_named(".csv", "cells genes transitions")),
+    "fit": _FIT_FILES,
+    "project": _FIT_FILES,
+    "place": ("placed.h5",),
     "downstream": (
         "analysis.h5ad",
         "gene_browser.npz",

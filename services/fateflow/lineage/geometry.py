@@ -40,11 +40,11 @@ class Geometry:
         sketch = spread_evenly(np.flatnonzero(is_placed), SKETCH_CELLS)
         batch, scaling = counts.batch[sketch], _Scaling(counts, np.ones((counts.batches, counts.genes)), is_placed)
         logged, matches = scaling.logged(sketch), []
-        projection, variances = _principal_axes(logged)
+        projection, variances = principal_axes(logged)
         if counts.batches > 1 and (matches := match_samples(logged @ projection.axes, batch)):
             capture = np.exp(log_capture(counts.both_layers(sketch), batch, counts.batches, matches))
             logged = (scaling := _Scaling(counts, capture, is_placed)).logged(sketch)
-            projection, variances = _principal_axes(logged)
+            projection, variances = principal_axes(logged)
 
         components = np.empty((counts.cells, len(variances)), np.float32)
         components[sketch], rest = logged @ projection.axes, np.setdiff1d(np.arange(counts.cells), sketch)
@@ -87,7 +87,7 @@ class _Scaling:
         return log_normalise(totals, self.depth).toarray()
 
 
-def _principal_axes(logged: np.ndarray) -> tuple[Projection, np.ndarray]:
+def principal_axes(logged: np.ndarray) -> tuple[Projection, np.ndarray]:
     """And their variances, by subspace iteration (Halko et al. 2011). It centres `logged` in place."""
     logged -= (centre := logged.mean(0))
     count = min(COMPONENTS, min(logged.shape) // 2)

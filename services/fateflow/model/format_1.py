@@ -34,5 +34,6 @@ class FormatOnePosterior(Posterior):
         sites["cell_time"] = self.tree.switch_on(gaps)[module] + gaps[module] * (place - self.tree.depth[module])
         sites["cell_detection"] = cells[1].exp() * sites["batch_detection"][self.batch]
         sites["capture"] = sites["layer_detection"] * sites["gene_detection"]
-        sites["lead"], sites["batch_effect"] = gaps.new_zeros(()), torch.ones_like(sites["ambient"])
+        sites["lead"] = gaps.new_zeros(())
+        sites.setdefault("batch_effect", torch.ones_like(sites["ambient"]))  # Only a projection has any.
         return Draw(sites, self.tree)

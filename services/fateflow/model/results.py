@@ -1,7 +1,6 @@
 """What a fit says of its cells and genes, under the names that scanpy, scVelo and CellRank read."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,6 @@ from fateflow.core.matrices import as_points
 from fateflow.core.neighbours import nearest_neighbours, neighbour_matrix
 from fateflow.core.progress import Listener
 from fateflow.core.signatures import Signatures
-from fateflow.errors import DivergedError
 from fateflow.lineage.course import Course
 from fateflow.lineage.geometry import COMPONENTS
 from fateflow.lineage.problem import FitProblem
@@ -22,7 +20,7 @@ from fateflow.lineage.record import cell_columns, direction_record
 from fateflow.model.gene_check import check_genes
 from fateflow.model.saved import SavedFit
 from fateflow.model.signatures import extended_signatures
-from fateflow.model.summaries import Summaries, Tile
+from fateflow.model.summaries import Summaries
 
 NEIGHBOURS = 30
 OWN_COMPONENTS = "X_pca_fit"
@@ -38,17 +36,6 @@ class Results:
     direction: dict[str, Any]
     batches: dict[str, Any]
 
-    def tiles(self, listener: Listener, threads: int) -> Iterator[Tile]:
-        """The layers, a part at a time, so that no cells x genes array need be in memory."""
-        done = 0
-        for tile in self.summaries.layers(threads):
-            for name, values in tile.layers.items():
-                if not np.isfinite(values).all():
-                    raise DivergedError(f"The posterior gives a '{name}' that is not finite, so nothing was written.")
-            yield tile
-            done += tile.layers["velocity"].size
-            listener.progress("Summarising", 100 * done // (self.found.n_obs * self.found.n_vars), 100)
-
 
 def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: Listener) -> Results:
     settings, dataset = problem.settings, problem.dataset
@@ -62,7 +49,7 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
             uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )
     use_rep, points = _components(problem, course, found, listener)
-    _add_neighbours(found, use_rep, points, settings.thread_count)
+    add_neighbours(found, use_rep, points, settings.thread_count)
     found.uns["fit"] = {"cluster_key": problem.cluster_key, "time_origin": summaries.origin, "use_rep": use_rep}
     found.uns["fit"] |= {"time_key": settings.time_key} if settings.time_key else {}
     for text in (*fit.record["training"]["warnings"], *direction["caveats"]):
@@ -102,7 +89,7 @@ def _keeps_samples_apart(points: np.ndarray, ours: np.ndarray, batch: np.ndarray
     return mixing[0] < LEAST_MIXING * mixing[1]
 
 
-def _add_neighbours(found: AnnData, use_rep: str, points: np.ndarray, threads: int) -> None:
+def add_neighbours(found: AnnData, use_rep: str, points: np.ndarray, threads: int) -> None:
     k = min(NEIGHBOURS, len(points) - 1)  # scanpy counts the cell itself among its neighbours.
     others, distances = nearest_neighbours(points[:, :COMPONENTS].astype(np.float32), k - 1, seed=0, threads=threads)
     links = neighbour_matrix(others)

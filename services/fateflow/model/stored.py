@@ -1,5 +1,7 @@
 """A fit inside an AnnData, as plain arrays that `write_h5ad` keeps. Those of the cells follow any subsetting."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -10,13 +12,16 @@ from fateflow.errors import InputError
 from fateflow.model.saved import CELL_ARRAYS, SavedFit, as_arrays, from_arrays
 
 
-def store_fit(adata: AnnData, key: str, fit: SavedFit, signatures: Signatures) -> None:
-    arrays = as_arrays(fit)
+def store_fit(adata: AnnData, key: str, fit: SavedFit, signatures: Signatures | None) -> None:
+    arrays = as_arrays(replace(fit, cells=[]))
     del arrays["cells"]
     by_cell = {name: np.asarray(arrays.pop(name)) for name in CELL_ARRAYS}
     adata.obsm[prefixed("velocity_posterior", key)] = np.vstack(list(by_cell.values())).T.astype(np.float32)
     arrays["cell_arrays"] = {name: values[..., :1] for name, values in by_cell.items()}  # For their shapes and types.
     adata.uns[prefixed("velocity_posterior", key)] = arrays
+    if signatures is None:
+        adata.uns.pop(prefixed("velocity_signatures", key), None)
+        return
     adata.uns[prefixed("velocity_signatures", key)] = {
         "molecules": signatures.molecules,
         "modules": signatures.modules,

@@ -34,8 +34,8 @@ def run_step(
     for path in inputs.values():
         require_regular_file(path)
     # A fit hands back the posterior that it was given.
-    copied = [path for role, path in inputs.items() if (service.name, role) == ("fit", "posterior")]
-    with step_output(out, service.name, set(inputs.values()) - set(copied), copied=copied) as staging:
+    copied = [path for role, path in inputs.items() if (service.step, role) == ("fit", "posterior")]
+    with step_output(out, service.step, set(inputs.values()) - set(copied), copied=copied) as staging:
         call = Call(service, inputs, settings, staging)
         try:
             if server is None:
@@ -45,9 +45,9 @@ def run_step(
                 call.make_remotely(server, Credentials.from_environment())
         except BaseException:
             with suppress(OSError):  # The job's own failure is the one to report.
-                rescue(staging, out, service.name, inputs.values())
+                rescue(staging, out, service.step, inputs.values())
             raise
-    remove_rescued(out, service.name, inputs.values())
+    remove_rescued(out, service.step, inputs.values())
 
 
 def _make_privately(call: Call, checkpoints: Path) -> None:

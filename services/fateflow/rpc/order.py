@@ -43,7 +43,7 @@ class Order:
         """All that the job is told is part of it, so its messages and results suit every caller who has this id."""
         settings = self.settings.model_dump(mode="json") | {"threads": self.settings.thread_count}
         inputs = {role: (file.name, file.sha256) for role, file in self.inputs.items()}
-        identity = json.dumps([code_version(), self.service.name, settings, inputs], sort_keys=True)
+        identity = json.dumps([code_version(), self.service.step, settings, inputs], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()
 
 

@@ -95,6 +95,7 @@ def _write_instructions(order: Order, store: Store, folder: Path) -> Path:
     inputs = {role: (str(store.find(file.sha256)), file.name, file.sha256) for role, file in order.inputs.items()}
     instructions = {
         "service": order.service.name,
+        "step": order.service.step,
         "settings": order.settings.model_dump(mode="json", exclude_unset=True),
         "inputs": inputs,
         "folder": str(folder / "work"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import grpc
 from google.protobuf.message import Message
@@ -56,10 +57,13 @@ def serving(
         options = [("grpc.so_reuseport", 0), *([] if is_socket(address) else KEEPALIVE)]
         checks = access.interceptors(address)
         server = grpc.server(threads, None, checks, options, CALLS_AT_ONCE)
-        run = grpc.unary_stream_rpc_method_handler(
-            jobs.Run, service.request_type.FromString, service.response_type.SerializeToString
-        )
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(owner, {service.run.name: run})])
+        handlers = {
+            call.run.name: grpc.unary_stream_rpc_method_handler(
+                partial(jobs.run, call), call.request_type.FromString, call.response_type.SerializeToString
+            )
+            for call in service.calls.values()
+        }
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(owner, handlers)])
         jobs_pb2_grpc.add_JobServiceServicer_to_server(jobs, server)
         files_pb2_grpc.add_FileServiceServicer_to_server(files, server)
         health_servicer = health.HealthServicer()
@@ -83,7 +87,7 @@ def serving(
 
 class _JobServicer(jobs_pb2_grpc.JobServiceServicer):
     def __init__(self, service: Service, schedule: Schedule, files: FileServicer) -> None:
-        self.service, self.schedule, self.files, self.space = service, schedule, files, schedule.space
+        self.schedule, self.files, self.space = schedule, files, schedule.space
         self.most_threads = max(1, available_cores() // schedule.slots) if schedule.standing else None
         self.info = jobs_pb2.InfoResponse(service=service.name, version=code_version(service.name))
         if limits := self.space.limits:
@@ -96,15 +100,15 @@ class _JobServicer(jobs_pb2_grpc.JobServiceServicer):
         with failures_as_status(context):
             return jobs_pb2.CancelResponse(stopped=self.schedule.cancel(request.job_id, request.caller))
 
-    def Run(self, request: Message, context: grpc.ServicerContext) -> Iterator[Message]:
+    def run(self, call: Service, request: Message, context: grpc.ServicerContext) -> Iterator[Message]:
         listener = Listener(dict(context.invocation_metadata()).get(CALLER_KEY, ""))
         if not context.add_callback(lambda: self.schedule.hang_up(listener)):
             return
         with failures_as_status(context):
-            order = Order.checked(self.service, request, self.most_threads)
+            order = Order.checked(call, request, self.most_threads)
             with self.space.hold(*order.digests):
                 for digest in order.digests:
                     self.space.redeem(digest)
                 self.files.gather(order.digests)
                 for event in self.schedule.follow(order, listener):
-                    yield self.service.response_type(event=event)
+                    yield call.response_type(event=event)

@@ -20,10 +20,20 @@ class Service:
     An input's role is the name of its field. The files of a repeated field have the roles `name.0`, `name.1`, ...
     """
 
-    name: str  # Also its package in fateflow, whose `job.run(job, settings)` does the work.
+    name: str  # Also its package in fateflow, where `job.run(job, settings)` does the work of the call `Run`.
     run: MethodDescriptor
     settings: type[ComputeSettings]
     required_inputs: tuple[str, ...]
+    other_calls: tuple["Service", ...] = ()  # Of the same server. That of `Project` is `job.project(job, settings)`.
+
+    @property
+    def step(self) -> str:
+        """The command that makes this call."""
+        return self.name if self.run.name == "Run" else self.run.name.lower()
+
+    @property
+    def calls(self) -> dict[str, "Service"]:
+        return {call.step: call for call in (self, *self.other_calls)}
 
     @property
     def request_type(self) -> Any:
@@ -52,7 +62,7 @@ class Service:
         return inputs
 
     def job_function(self) -> Callable[..., None]:
-        return importlib.import_module(f"fateflow.{self.name}.job").run
+        return getattr(importlib.import_module(f"fateflow.{self.name}.job"), self.run.name.lower())
 
 
 def numbered_roles(name: str, files: Iterable[Any]) -> dict[str, Any]:

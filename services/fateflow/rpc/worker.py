@@ -55,7 +55,7 @@ def main() -> int:
     logger.setLevel(logging.INFO)
     logger.addHandler(_NoticeHandler(send))
     logger.propagate = False
-    service, store = service_named(order["service"]), Store(Path(order["finished"]))
+    service, store = service_named(order["service"]).calls[order["step"]], Store(Path(order["finished"]))
     sys.modules.update(NEEDLESS_PACKAGES.get(service.name, {}))
     try:
         inputs = {role: Input(Path(path), name, digest) for role, (path, name, digest) in order["inputs"].items()}

@@ -7,6 +7,9 @@ from pydantic import Field, ValidationError, field_validator
 from fateflow.settings.base import MIN_SHARED_COUNTS, ComputeSettings
 from fateflow.settings.priors import Priors
 
+LEAST_SKETCH = 200
+ALL_LAYERS = "Write the dense layers and the neighbours even above 50,000 cells, at 16 bytes for each cell and gene."
+
 
 class FitSettings(ComputeSettings):
     cluster_key: str | None = Field(
@@ -48,7 +51,23 @@ class FitSettings(ComputeSettings):
         le=10**7,
         description="Training steps after which the fit ends. Unset: 200.",
     )
+    sketch_cells: int | None = Field(
+        None,
+        ge=0,
+        lt=2**31,
+        description="Train on about this many cells, and place the others. 0 trains on all. "
+        "Unset: all, or 15,000 if there are over 50,000.",
+    )
+    all_layers: bool = Field(False, description=ALL_LAYERS)
+    train_only: bool = Field(False, description="Write only the posterior, for 'fateflow place' and --posterior.")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="'auto' takes a GPU where there is one.")
+
+    @field_validator("sketch_cells")
+    @classmethod
+    def _enough_to_learn_from(cls, cells: int | None) -> int | None:
+        if cells and cells < LEAST_SKETCH:
+            raise ValueError(f"give at least {LEAST_SKETCH}, or 0 for all cells.")
+        return cells
 
     @field_validator("prior")
     @classmethod

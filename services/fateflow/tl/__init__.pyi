@@ -11,6 +11,8 @@ from ._genes import trends as trends
 from ._lineage import lineage as lineage
 from ._modules import modules as modules
 from ._modules import transcription as transcription
+from ._project import layers as layers
+from ._project import project as project
 from ._samples import age as age
 from ._samples import comparison as comparison
 from ._samples import conditions as conditions

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -20,14 +21,18 @@ WRITTEN = "velocity_written"  # In `uns`: the columns that are ours, and that a 
 def checked_problem(adata: AnnData, options: Mapping[str, Any], listener: Listener) -> FitProblem:
     settings = FitSettings.checked(options)
     dataset = checked_dataset(adata, "the AnnData", settings.batch_key, listener)
-    if empty := dataset.is_empty.sum():
-        raise InputError(
-            f"{empty:,} cells have no counts in either layer. Drop them first, with ff.pp.filter_cells or scanpy's."
-        )
+    require_no_empty_cells(dataset.is_empty)
     problem = FitProblem.checked(dataset, settings, listener)
     if adata.is_view:
         adata._init_as_actual(adata.copy())  # As scanpy does, before it writes.
     return problem
+
+
+def require_no_empty_cells(is_empty: np.ndarray) -> None:
+    if empty := is_empty.sum():
+        raise InputError(
+            f"{empty:,} cells have no counts in either layer. Drop them first, with ff.pp.filter_cells or scanpy's."
+        )
 
 
 def write_columns(adata: AnnData, part: str, ours: pd.DataFrame, key: str, listener: Listener) -> dict[str, str]:

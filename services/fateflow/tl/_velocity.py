@@ -5,22 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.checkpoint import Checkpoint
+from fateflow.core.dataset import lazy_dataset
 from fateflow.core.devices import choose_device
 from fateflow.core.gene_choice import FITTED
 from fateflow.core.notebook import notebook_call, prefixed, target
-from fateflow.core.progress import Listener
 from fateflow.lineage.layout import lay_out
+from fateflow.lineage.problem import FitProblem
 from fateflow.model.fitting import fit_model
+from fateflow.model.project.atlas import Atlas, place_shard, with_sketch
+from fateflow.model.project.sketch import sketched, training_sketch
 from fateflow.model.results import summarise
 from fateflow.model.stored import store_fit
 from fateflow.settings.fit import FitSettings
-from fateflow.tl._analysis import forget_analyses
-from fateflow.tl._fitting import checked_problem, write_columns
+from fateflow.tl._fitting import require_no_empty_cells
 from fateflow.tl._lineage import HINTS
+from fateflow.tl._results import write_results
 
 
 def velocity(
@@ -40,6 +42,8 @@ def velocity(
     seed: int = 0,
     seeds: int = 1,
     max_steps: int | None = None,
+    sketch_cells: int | None = None,
+    all_layers: bool = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     threads: int | None = None,
     subset: bool = False,
@@ -79,6 +83,11 @@ def velocity(
         The first seed, and how many to fit. The best is kept.
     max_steps
         Training ends here even if it has not settled.
+    sketch_cells
+        Train on about this many cells, chosen to keep rare states, and place the others. 0 trains on all. Unset: all,
+        or 15,000 if there are over 50,000. `obs["in_sketch"]` marks them.
+    all_layers
+        Write the layers and the neighbours even above 50,000 cells. Otherwise `layers` gives those of any cells.
     device, threads
         "auto" takes a GPU where there is one. Unset threads are every available core.
     subset
@@ -102,49 +111,24 @@ def velocity(
         adata = target(adata, copy)
         earlier = json.loads(adata.uns.get(prefixed(HINTS, key_added), "{}"))
         own = FitSettings.checked(options).model_dump(exclude_defaults=True)
-        problem, place = checked_problem(adata, earlier | own, listener), choose_device(device)
+        settings, place = FitSettings.checked(earlier | own), choose_device(device)
+        dataset = lazy_dataset(adata, "the AnnData", settings.batch_key, listener)
+        sketch = training_sketch(dataset, settings, listener)
+        trained = dataset.loaded() if sketch is None else sketched(dataset, sketch)
+        require_no_empty_cells(trained.is_empty)
+        problem = FitProblem.checked(trained, settings, listener)
         course = problem.course()
         layout = lay_out(course.lineages, course.points, modules, not no_branches, listener)
         fit = fit_model(problem, layout, course.steps, place, listener, Checkpoint())
-        results = summarise(problem, course, fit, listener)
+        if sketch is None:
+            results = summarise(problem, course, fit, listener)
+        else:
+            fit = with_sketch(fit, sketch, problem)
+            placement = place_shard(fit, dataset, 1, 1, listener, settings.thread_count)
+            atlas = Atlas.of(fit, dataset, placement, listener, keep_empty=True)
+            fit, results = atlas.fit, atlas.results(problem, course, listener)
 
         fitted = np.flatnonzero(problem.gene_table["status"] == FITTED)
-        columns, width = (np.arange(len(fitted)), len(fitted)) if subset else (fitted, adata.n_vars)
-        layers: dict[str, np.ndarray] = {}
-        for tile in results.tiles(listener, problem.settings.thread_count):
-            for name, values in tile.layers.items():
-                if name not in layers:
-                    layers[name] = np.full((adata.n_obs, width), np.nan, np.float32)
-                layers[name][tile.cells, columns[tile.genes]] = values
-
-        if subset:
-            adata._inplace_subset_var(fitted)
-        forget_analyses(adata, key_added)
-        _write_annotations(adata, results.found, columns, key_added, listener)
-        for name, values in layers.items():
-            adata.layers[prefixed(name, key_added)] = values
+        write_results(adata, results.found, results.summaries, fitted, settings, subset, key_added, listener)
         store_fit(adata, key_added, fit, results.signatures)
     return adata if copy else None
-
-
-def _write_annotations(adata: AnnData, found: AnnData, genes: np.ndarray, key: str, listener: Listener) -> None:
-    """`genes` are the columns of `adata` that `found` has. The others get NaN, or false."""
-    record, every = dict(found.uns["fit"]), range(adata.n_vars)
-    obs = found.obs.rename(columns=lambda name: name if name == record["cluster_key"] else prefixed(name, key))
-    var = {
-        prefixed(name, key): column.reindex(every, fill_value=False if column.dtype == bool else np.nan)
-        for name, column in found.var.set_axis(genes).items()
-    }
-    moved = write_columns(adata, "obs", obs, key, listener)
-    write_columns(adata, "var", pd.DataFrame(var), key, listener)
-    record |= {name: moved.get(column, column) for name, column in record.items() if name.endswith("_key")}
-
-    adata.obsm.update(found.obsm)
-    for name, values in found.varm.items():
-        adata.varm[prefixed(name, key)] = pd.DataFrame(values, genes).reindex(every).to_numpy()
-    for name, value in (dict(found.uns) | {"fit": record}).items():
-        if name != "neighbors":
-            adata.uns[prefixed(name, key)] = value
-    if "neighbors" not in adata.uns and not set(found.obsp) & set(adata.obsp):
-        adata.obsp.update(found.obsp)
-        adata.uns["neighbors"] = found.uns["neighbors"]

@@ -26,7 +26,7 @@ from fateflow.v1 import files_pb2 as fateflow_dot_v1_dot_files__pb2
 from fateflow.v1 import jobs_pb2 as fateflow_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x66\x61teflow/v1/fit.proto\x12\x0b\x66\x61teflow.v1\x1a\x17\x66\x61teflow/v1/files.proto\x1a\x16\x66\x61teflow/v1/jobs.proto\"\x8b\x01\n\x14\x46itServiceRunRequest\x12!\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x11.fateflow.v1.File\x12*\n\x08settings\x18\x02 \x01(\x0b\x32\x18.fateflow.v1.FitSettings\x12$\n\tposterior\x18\x03 \x01(\x0b\x32\x11.fateflow.v1.File\"=\n\x15\x46itServiceRunResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x15.fateflow.v1.JobEvent\"\x93\x04\n\x0b\x46itSettings\x12\x11\n\x04seed\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07threads\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0b\x63luster_key\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x16\n\tbatch_key\x18\x04 \x01(\tH\x03\x88\x01\x01\x12\x0c\n\x04root\x18\x05 \x03(\t\x12\x15\n\x08time_key\x18\x06 \x01(\tH\x04\x88\x01\x01\x12\x14\n\x07modules\x18\x07 \x01(\rH\x05\x88\x01\x01\x12\x12\n\x05genes\x18\x08 \x01(\rH\x06\x88\x01\x01\x12\x1e\n\x11min_shared_counts\x18\t \x01(\rH\x07\x88\x01\x01\x12\x18\n\x0bno_branches\x18\n \x01(\x08H\x08\x88\x01\x01\x12\r\n\x05prior\x18\x0b \x03(\t\x12\x12\n\x05seeds\x18\x0c \x01(\rH\t\x88\x01\x01\x12\x16\n\tmax_steps\x18\r \x01(\rH\n\x88\x01\x01\x12\x13\n\x06\x64\x65vice\x18\x0e \x01(\tH\x0b\x88\x01\x01\x12\x0f\n\x07lineage\x18\x0f \x03(\t\x12\x14\n\x07use_rep\x18\x10 \x01(\tH\x0c\x88\x01\x01\x42\x07\n\x05_seedB\n\n\x08_threadsB\x0e\n\x0c_cluster_keyB\x0c\n\n_batch_keyB\x0b\n\t_time_keyB\n\n\x08_modulesB\x08\n\x06_genesB\x14\n\x12_min_shared_countsB\x0e\n\x0c_no_branchesB\x08\n\x06_seedsB\x0c\n\n_max_stepsB\t\n\x07_deviceB\n\n\x08_use_rep2\\\n\nFitService\x12N\n\x03Run\x12!.fateflow.v1.FitServiceRunRequest\x1a\".fateflow.v1.FitServiceRunResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x66\x61teflow/v1/fit.proto\x12\x0b\x66\x61teflow.v1\x1a\x17\x66\x61teflow/v1/files.proto\x1a\x16\x66\x61teflow/v1/jobs.proto\"\xae\x01\n\x14\x46itServiceRunRequest\x12!\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x11.fateflow.v1.File\x12*\n\x08settings\x18\x02 \x01(\x0b\x32\x18.fateflow.v1.FitSettings\x12$\n\tposterior\x18\x03 \x01(\x0b\x32\x11.fateflow.v1.File\x12!\n\x06placed\x18\x04 \x03(\x0b\x32\x11.fateflow.v1.File\"=\n\x15\x46itServiceRunResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x15.fateflow.v1.JobEvent\"\x8f\x05\n\x0b\x46itSettings\x12\x11\n\x04seed\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07threads\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0b\x63luster_key\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x16\n\tbatch_key\x18\x04 \x01(\tH\x03\x88\x01\x01\x12\x0c\n\x04root\x18\x05 \x03(\t\x12\x15\n\x08time_key\x18\x06 \x01(\tH\x04\x88\x01\x01\x12\x14\n\x07modules\x18\x07 \x01(\rH\x05\x88\x01\x01\x12\x12\n\x05genes\x18\x08 \x01(\rH\x06\x88\x01\x01\x12\x1e\n\x11min_shared_counts\x18\t \x01(\rH\x07\x88\x01\x01\x12\x18\n\x0bno_branches\x18\n \x01(\x08H\x08\x88\x01\x01\x12\r\n\x05prior\x18\x0b \x03(\t\x12\x12\n\x05seeds\x18\x0c \x01(\rH\t\x88\x01\x01\x12\x16\n\tmax_steps\x18\r \x01(\rH\n\x88\x01\x01\x12\x13\n\x06\x64\x65vice\x18\x0e \x01(\tH\x0b\x88\x01\x01\x12\x0f\n\x07lineage\x18\x0f \x03(\t\x12\x14\n\x07use_rep\x18\x10 \x01(\tH\x0c\x88\x01\x01\x12\x19\n\x0csketch_cells\x18\x11 \x01(\rH\r\x88\x01\x01\x12\x17\n\nall_layers\x18\x12 \x01(\x08H\x0e\x88\x01\x01\x12\x17\n\ntrain_only\x18\x13 \x01(\x08H\x0f\x88\x01\x01\x42\x07\n\x05_seedB\n\n\x08_threadsB\x0e\n\x0c_cluster_keyB\x0c\n\n_batch_keyB\x0b\n\t_time_keyB\n\n\x08_modulesB\x08\n\x06_genesB\x14\n\x12_min_shared_countsB\x0e\n\x0c_no_branchesB\x08\n\x06_seedsB\x0c\n\n_max_stepsB\t\n\x07_deviceB\n\n\x08_use_repB\x0f\n\r_sketch_cellsB\r\n\x0b_all_layersB\r\n\x0b_train_only\"\x83\x02\n\x18\x46itServiceProjectRequest\x12!\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x11.fateflow.v1.File\x12.\n\x08settings\x18\x02 \x01(\x0b\x32\x1c.fateflow.v1.ProjectSettings\x12#\n\x08velocity\x18\x03 \x01(\x0b\x32\x11.fateflow.v1.File\x12$\n\tposterior\x18\x04 \x01(\x0b\x32\x11.fateflow.v1.File\x12%\n\nsignatures\x18\x05 \x01(\x0b\x32\x11.fateflow.v1.File\x12\"\n\x07summary\x18\x06 \x01(\x0b\x32\x11.fateflow.v1.File\"A\n\x19\x46itServiceProjectResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x15.fateflow.v1.JobEvent\"\xc7\x01\n\x0fProjectSettings\x12\x11\n\x04seed\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07threads\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0b\x63luster_key\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x16\n\tbatch_key\x18\x04 \x01(\tH\x03\x88\x01\x01\x12\x17\n\nall_layers\x18\x05 \x01(\x08H\x04\x88\x01\x01\x42\x07\n\x05_seedB\n\n\x08_threadsB\x0e\n\x0c_cluster_keyB\x0c\n\n_batch_keyB\r\n\x0b_all_layers\"\x8f\x01\n\x16\x46itServicePlaceRequest\x12!\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x11.fateflow.v1.File\x12,\n\x08settings\x18\x02 \x01(\x0b\x32\x1a.fateflow.v1.PlaceSettings\x12$\n\tposterior\x18\x03 \x01(\x0b\x32\x11.fateflow.v1.File\"?\n\x17\x46itServicePlaceResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x15.fateflow.v1.JobEvent\"\x8b\x01\n\rPlaceSettings\x12\x11\n\x04seed\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07threads\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x12\n\x05shard\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x13\n\x06shards\x18\x04 \x01(\rH\x03\x88\x01\x01\x42\x07\n\x05_seedB\n\n\x08_threadsB\x08\n\x06_shardB\t\n\x07_shards2\x8e\x02\n\nFitService\x12N\n\x03Run\x12!.fateflow.v1.FitServiceRunRequest\x1a\".fateflow.v1.FitServiceRunResponse0\x01\x12Z\n\x07Project\x12%.fateflow.v1.FitServiceProjectRequest\x1a&.fateflow.v1.FitServiceProjectResponse0\x01\x12T\n\x05Place\x12#.fateflow.v1.FitServicePlaceRequest\x1a$.fateflow.v1.FitServicePlaceResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,11 +34,23 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fateflow.v1.fit_pb2', _glob
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FITSERVICERUNREQUEST']._serialized_start=88
-  _globals['_FITSERVICERUNREQUEST']._serialized_end=227
-  _globals['_FITSERVICERUNRESPONSE']._serialized_start=229
-  _globals['_FITSERVICERUNRESPONSE']._serialized_end=290
-  _globals['_FITSETTINGS']._serialized_start=293
-  _globals['_FITSETTINGS']._serialized_end=824
-  _globals['_FITSERVICE']._serialized_start=826
-  _globals['_FITSERVICE']._serialized_end=918
+  _globals['_FITSERVICERUNREQUEST']._serialized_end=262
+  _globals['_FITSERVICERUNRESPONSE']._serialized_start=264
+  _globals['_FITSERVICERUNRESPONSE']._serialized_end=325
+  _globals['_FITSETTINGS']._serialized_start=328
+  _globals['_FITSETTINGS']._serialized_end=983
+  _globals['_FITSERVICEPROJECTREQUEST']._serialized_start=986
+  _globals['_FITSERVICEPROJECTREQUEST']._serialized_end=1245
+  _globals['_FITSERVICEPROJECTRESPONSE']._serialized_start=1247
+  _globals['_FITSERVICEPROJECTRESPONSE']._serialized_end=1312
+  _globals['_PROJECTSETTINGS']._serialized_start=1315
+  _globals['_PROJECTSETTINGS']._serialized_end=1514
+  _globals['_FITSERVICEPLACEREQUEST']._serialized_start=1517
+  _globals['_FITSERVICEPLACEREQUEST']._serialized_end=1660
+  _globals['_FITSERVICEPLACERESPONSE']._serialized_start=1662
+  _globals['_FITSERVICEPLACERESPONSE']._serialized_end=1725
+  _globals['_PLACESETTINGS']._serialized_start=1728
+  _globals['_PLACESETTINGS']._serialized_end=1867
+  _globals['_FITSERVICE']._serialized_start=1870
+  _globals['_FITSERVICE']._serialized_end=2140
 # @@protoc_insertion_point(module_scope)

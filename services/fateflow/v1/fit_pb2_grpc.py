@@ -40,6 +40,16 @@ class FitServiceStub:
                 request_serializer=fateflow_dot_v1_dot_fit__pb2.FitServiceRunRequest.SerializeToString,
                 response_deserializer=fateflow_dot_v1_dot_fit__pb2.FitServiceRunResponse.FromString,
                 _registered_method=True)
+        self.Project = channel.unary_stream(
+                '/fateflow.v1.FitService/Project',
+                request_serializer=fateflow_dot_v1_dot_fit__pb2.FitServiceProjectRequest.SerializeToString,
+                response_deserializer=fateflow_dot_v1_dot_fit__pb2.FitServiceProjectResponse.FromString,
+                _registered_method=True)
+        self.Place = channel.unary_stream(
+                '/fateflow.v1.FitService/Place',
+                request_serializer=fateflow_dot_v1_dot_fit__pb2.FitServicePlaceRequest.SerializeToString,
+                response_deserializer=fateflow_dot_v1_dot_fit__pb2.FitServicePlaceResponse.FromString,
+                _registered_method=True)
 
 
 class FitServiceServicer:
@@ -54,6 +64,20 @@ class FitServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Project(self, request, context):
+        """Places new cells on an earlier fit, whose genes stay fixed. Results: those of Run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Place(self, request, context):
+        """Places one shard of the cells of a fit that was trained on a sketch. Results: placed.h5 and summary.json.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FitServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -61,6 +85,16 @@ def add_FitServiceServicer_to_server(servicer, server):
                     servicer.Run,
                     request_deserializer=fateflow_dot_v1_dot_fit__pb2.FitServiceRunRequest.FromString,
                     response_serializer=fateflow_dot_v1_dot_fit__pb2.FitServiceRunResponse.SerializeToString,
+            ),
+            'Project': grpc.unary_stream_rpc_method_handler(
+                    servicer.Project,
+                    request_deserializer=fateflow_dot_v1_dot_fit__pb2.FitServiceProjectRequest.FromString,
+                    response_serializer=fateflow_dot_v1_dot_fit__pb2.FitServiceProjectResponse.SerializeToString,
+            ),
+            'Place': grpc.unary_stream_rpc_method_handler(
+                    servicer.Place,
+                    request_deserializer=fateflow_dot_v1_dot_fit__pb2.FitServicePlaceRequest.FromString,
+                    response_serializer=fateflow_dot_v1_dot_fit__pb2.FitServicePlaceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -91,6 +125,60 @@ class FitService:
             '/fateflow.v1.FitService/Run',
             fateflow_dot_v1_dot_fit__pb2.FitServiceRunRequest.SerializeToString,
             fateflow_dot_v1_dot_fit__pb2.FitServiceRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Project(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fateflow.v1.FitService/Project',
+            fateflow_dot_v1_dot_fit__pb2.FitServiceProjectRequest.SerializeToString,
+            fateflow_dot_v1_dot_fit__pb2.FitServiceProjectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Place(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fateflow.v1.FitService/Place',
+            fateflow_dot_v1_dot_fit__pb2.FitServicePlaceRequest.SerializeToString,
+            fateflow_dot_v1_dot_fit__pb2.FitServicePlaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

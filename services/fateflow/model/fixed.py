@@ -1,0 +1,106 @@
+"""A saved fit with its genes held fixed: parts of it, other cells on it, and what cells are compared with."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fateflow.core.progress import Quiet
+from fateflow.model.layers import whole_layers
+from fateflow.model.one_thread import one_torch_thread
+from fateflow.model.places import Places
+from fateflow.model.placing import CellPosterior, Reference
+from fateflow.model.posterior import Posterior
+from fateflow.model.saved import CELL_ARRAYS, SavedFit
+from fateflow.model.summaries import Summaries
+from fateflow.model.train import TRAINING_PLACES
+from fateflow.settings.fit import FitSettings
+
+# Of both formats. The genes are the last axis of the first kind, and the batches the first axis of the second.
+GENE_SITES = (
+    *("signature", "splicing", "degradation", "intron_capture", "count_cv", "batch_effect", "detected_ambient"),
+    *("ambient", "gene_detection", "gene_level"),
+)
+BATCH_SITES = (
+    *("batch_detection", "batch_effect", "batch_intron_capture", "detected_ambient", "ambient_level"),
+    *("ambient", "ambient_cv"),
+)
+GENE_FACTORS = ("gene", "response")  # The genes are their first axis.
+
+
+def of_cells(fit: SavedFit, cells: np.ndarray) -> SavedFit:
+    """`cells` are positions."""
+    arrays = {name: getattr(fit.posterior, name)[..., cells] for name in CELL_ARRAYS}
+    return replace(fit, posterior=replace(fit.posterior, **arrays), cells=[fit.cells[at] for at in cells])
+
+
+def of_genes(fit: SavedFit, genes: np.ndarray) -> SavedFit:
+    """`genes` are positions, in any order."""
+    loc, scale = (
+        {name: values[..., genes] if name in GENE_SITES else values for name, values in sites.items()}
+        for sites in (fit.posterior.loc, fit.posterior.scale)
+    )
+    factors = {
+        name: values[genes] if name in GENE_FACTORS else values for name, values in fit.posterior.factors.items()
+    }
+    posterior = replace(fit.posterior, loc=loc, scale=scale, factors=factors)
+    return replace(fit, posterior=posterior, genes=[fit.genes[at] for at in genes])
+
+
+def with_cells(fit: SavedFit, names: list[str], cells: CellPosterior, batch: np.ndarray) -> SavedFit:
+    """In place of its own. `batch` is each one's position in `fit.batches`."""
+    arrays = {name if name in CELL_ARRAYS else f"cell_{name}": values for name, values in cells._asdict().items()}
+    return replace(fit, posterior=replace(fit.posterior, batch=torch.tensor(batch).long(), **arrays), cells=names)
+
+
+def with_batches(fit: SavedFit, names: list[str], gain: Tensor) -> SavedFit:
+    """In place of its own, each with their usual ambient RNA and with the (batches, genes, 2) `gain`."""
+    loc, scale = (
+        {
+            name: values.mean(0).expand(len(names), *values.shape[1:]).clone() if name in BATCH_SITES else values
+            for name, values in sites.items()
+        }
+        for sites in (fit.posterior.loc, fit.posterior.scale)
+    )
+    # Format 1 holds the detection as a logit, and so cannot exceed 1. Its batches get a half.
+    is_logit = fit.posterior.format_version == 1
+    detection = torch.full((len(names),), math.log(0.5)) if is_logit else gain[:, :, 1].log().median(1).values
+    loc["batch_detection"] = torch.zeros(len(names)) if is_logit else detection
+    loc["batch_effect"] = (gain.log().mT - detection[:, None, None]).contiguous()
+    return replace(fit, posterior=replace(fit.posterior, loc=loc, scale=scale), batches=names)
+
+
+@one_torch_thread()
+def reference_of(fit: SavedFit, places_per_module: int) -> Reference:
+    posterior, priors = fit.posterior, FitSettings(prior=fit.record["settings"]["prior"]).priors
+    sites = dict(posterior.centre().sites)
+    if posterior.format_version == 1:
+        unspliced, spliced = sites["capture"]
+        sites["signature"] = sites["signature"] * spliced * (posterior.scale["signature"].square() / 2).exp()
+        sites["intron_capture"], sites["detected_ambient"] = unspliced / spliced, sites["ambient"] * sites["capture"]
+        sites["place_shares"] = _shares_of_cells(posterior)
+    else:  # The centre is a signature's median, and counts follow its mean.
+        variance = sum(posterior.factors[name][:, : posterior.tree.modules].square().sum(2) for name in GENE_FACTORS)
+        sites["signature"] = sites["signature"] * torch.exp(torch.as_tensor(variance).T / 2)
+    return Reference.of(sites, Places(posterior.tree, places_per_module), priors.cell_detection_shape)
+
+
+def fitted_layers(fit: SavedFit, cells: np.ndarray, threads: int = 1) -> dict[str, np.ndarray]:
+    """`Ms`, `Mu`, `velocity` and the other layers, each (cells, fitted genes). `cells` are positions."""
+    summaries = Summaries(of_cells(fit, cells).posterior, fit.record["settings"]["seed"], threads)
+    return whole_layers(summaries, np.arange(len(fit.genes)), len(fit.genes), Quiet(), threads)
+
+
+def module_and_progress(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+    """The module in whose span each cell lies, and its way through that, which may pass 1 in a last module."""
+    module = posterior.tree.module_at(posterior.cell_loc[0], posterior.lineage)
+    return module.numpy(), (posterior.cell_loc[0] - posterior.tree.depth[module]).numpy()
+
+
+def _shares_of_cells(posterior: Posterior) -> Tensor:
+    module, progress = module_and_progress(posterior)
+    place = module * TRAINING_PLACES + (progress * TRAINING_PLACES).clip(0, TRAINING_PLACES - 1).astype(int)
+    cells = np.bincount(place, minlength=posterior.tree.modules * TRAINING_PLACES) + 1
+    return torch.from_numpy(cells / cells.sum()).float()

@@ -1,0 +1,32 @@
+"""A fit's cells x genes layers, a part at a time or whole."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fateflow.core.progress import Listener
+from fateflow.errors import DivergedError
+from fateflow.model.summaries import Summaries, Tile
+
+
+def checked_tiles(summaries: Summaries, listener: Listener, threads: int) -> Iterator[Tile]:
+    """No cells x genes array need be in memory."""
+    for tile in summaries.layers(threads):
+        for name, values in tile.layers.items():
+            if not np.isfinite(values).all():
+                raise DivergedError(f"The posterior gives a '{name}' that is not finite, so nothing was written.")
+        yield tile
+        listener.progress("Summarising", 100 * tile.cells.stop // len(summaries.posterior.batch), 100)
+
+
+def whole_layers(
+    summaries: Summaries, columns: np.ndarray, width: int, listener: Listener, threads: int
+) -> dict[str, np.ndarray]:
+    """Each (cells, width), with the fitted genes in the rising `columns`, and NaN in the others."""
+    layers: dict[str, np.ndarray] = {}
+    for tile in checked_tiles(summaries, listener, threads):
+        for name, values in tile.layers.items():
+            if name not in layers:
+                layers[name] = np.full((len(summaries.posterior.batch), width), np.nan, np.float32)
+            layers[name][tile.cells, tile.genes if len(columns) == width else columns[tile.genes]] = values
+    return layers

@@ -1,0 +1,126 @@
+"""Placing any number of cells on a fit, a part at a time. No number depends on how the parts are shared out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from threadpoolctl import threadpool_limits
+
+from fateflow.core.counts import Counts, chunks, spread_evenly
+from fateflow.core.dataset import Dataset
+from fateflow.core.expression import Projection
+from fateflow.core.progress import Listener
+from fateflow.core.threads import map_in_threads
+from fateflow.lineage.geometry import principal_axes
+from fateflow.model.blocks import alike_cells, dense_block
+from fateflow.model.fixed import module_and_progress, reference_of
+from fateflow.model.one_thread import one_torch_thread
+from fateflow.model.placing import CellPosterior, Reference, place_block, place_cells
+from fateflow.model.posterior import Posterior
+from fateflow.model.project.misfit import misfit_of
+from fateflow.model.saved import SavedFit
+from fateflow.model.train import FINAL_PLACES, TRAINING_PLACES
+
+CELLS_PER_PART = 8192  # Enough to make blocks of about one depth, in each of several samples.
+CELLS_FOR_AXES = 2000
+CELLS_FOR_A_SHIFT = 20  # A sample's own shift in a module counts half, if it has this many cells there.
+
+# Arrays whose last axis is the cells: the fields of `CellPosterior`, `totals` (2, cells), `misfit`, `is_novel` and
+# `components`.
+Placement = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Placer:
+    fine: Reference
+    coarse: Reference  # The places on which the dispersions were learned.
+    axes: Projection
+
+    @classmethod
+    @one_torch_thread()
+    @threadpool_limits.wrap(1)
+    def of(cls, fit: SavedFit, some: Counts) -> Self:
+        """The principal axes are those of `some` cells and of the places, which speak for the rare states."""
+        fine, coarse = (reference_of(fit, places) for places in (FINAL_PLACES, TRAINING_PLACES))
+        cells = spread_evenly(np.arange(some.cells), CELLS_FOR_AXES)
+        blocks = (dense_block(some, group) for group in alike_cells(some, cells, torch.device("cpu")))
+        usual = coarse.expression.permute(2, 0, 1) + coarse.ambient.mean(0)
+        logged = [_logged(coarse, block.counts / _gain(coarse, block.batch)) for block in blocks]
+        return cls(fine, coarse, principal_axes(np.concatenate([*logged, _logged(coarse, usual)]))[0])
+
+    @one_torch_thread()
+    @threadpool_limits.wrap(1)
+    def place(self, counts: Counts, parts: Sequence[slice], listener: Listener, threads: int) -> Placement:
+        """`counts` have the fit's genes and batches."""
+        found = []
+        for part in parts:
+            found.append(self._place_part(counts.read(part), threads))
+            listener.progress("Placing the cells", len(found), len(parts))
+        return joined(found)
+
+    def _place_part(self, counts: Counts, threads: int) -> Placement:
+        def judge(cells: np.ndarray) -> Placement:
+            block = dense_block(counts, cells)
+            odds, values = self.coarse.odds(block.batch), block.counts.float()
+            flat = values.flatten(1)
+            misfit = misfit_of(self.coarse, odds, flat, place_block(self.coarse, odds, flat))
+            components = self.axes.project(_logged(self.coarse, values.div_(_gain(self.coarse, block.batch))))
+            return {"misfit": misfit.size.numpy(), "is_novel": misfit.is_novel.numpy(), "components": components.T}
+
+        groups = alike_cells(counts, np.arange(counts.cells), torch.device("cpu"))
+        order, judged = np.concatenate(groups).argsort(), joined(map_in_threads(judge, groups, threads))
+        placed = {name: values.numpy() for name, values in place_cells(self.fine, counts, threads)._asdict().items()}
+        return placed | {name: values[..., order] for name, values in judged.items()} | {"totals": counts.layer_totals}
+
+
+def parts_of(cells: int, shard: int = 1, shards: int = 1) -> list[slice]:
+    """Those of one shard, counted from 1. It may have none."""
+    parts = chunks(cells, CELLS_PER_PART)
+    return parts[(shard - 1) * len(parts) // shards : shard * len(parts) // shards]
+
+
+def joined(placements: Sequence[Placement]) -> Placement:
+    filled = [each for each in placements if each]
+    return {name: np.concatenate([each[name] for each in filled], axis=-1) for name in (filled[0] if filled else ())}
+
+
+def are_empty(dataset: Dataset, placement: Placement) -> np.ndarray:
+    """`dataset` has all genes. The `placement` counts only the fitted ones, so its empty cells are read again."""
+    is_empty = ~placement["totals"].any(0)
+    for some in chunks(len(cells := np.flatnonzero(is_empty))):
+        is_empty[cells[some]] = ~dataset.counts.read(cells[some]).layer_totals.any(0)
+    return is_empty
+
+
+def cell_posterior(placement: Placement) -> CellPosterior:
+    return CellPosterior(*(torch.from_numpy(placement[name]) for name in CellPosterior._fields))
+
+
+def mixed_components(placement: Placement, posterior: Posterior) -> np.ndarray:
+    """(cells, components) in which like cells of all samples coincide. Their depths alone would set them apart."""
+    components, is_known = np.ascontiguousarray(placement["components"].T), ~placement["is_novel"]
+    module, batch = module_and_progress(posterior)[0], posterior.batch.numpy()
+    if np.ptp(batch):
+        for cells in pd.Series(module).groupby(module).indices.values():
+            known = cells[is_known[cells]]
+            by_sample = pd.DataFrame(components[known] - components[known].sum(0) / max(len(known), 1))
+            sums = by_sample.groupby(batch[known]).sum().reindex(range(batch.max() + 1), fill_value=0).to_numpy()
+            members = np.bincount(batch[known], minlength=len(sums))[:, None]
+            components[cells] -= (sums / (members + CELLS_FOR_A_SHIFT))[batch[cells]].astype(np.float32)
+    return components
+
+
+def _gain(reference: Reference, batch: int) -> torch.Tensor:
+    """(genes, 2) what sets the batch apart. The floor keeps a stray count of an unmeasured gene small."""
+    gain = reference.gain[batch]
+    return gain.clamp_min(gain.median(0).values / 10)
+
+
+def _logged(reference: Reference, molecules: torch.Tensor) -> np.ndarray:
+    """(cells, genes) log(1 + both layers) of (cells, genes, 2), at the usual depth."""
+    depth = (reference.expression.sum((0, 1)) @ reference.shares) * reference.gain.median()
+    both = molecules[:, :, 0] + molecules[:, :, 1]
+    return both.mul_(depth / both.sum(1, keepdim=True).clamp_min(1e-6)).add_(1).log_().numpy()
