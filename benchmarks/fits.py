@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import anndata
 
-from fateflow.fit import job as fit_job
+from fateflow.fit.service import SERVICE
 from fateflow.io.provenance import file_digest
 from fateflow.model.posterior import Posterior
 from fateflow.posterior.file import load_fit
 from fateflow.rpc.job import Input, Job
 from fateflow.rpc.store import Store
-from fateflow.settings.fit import FitSettings
 
 # Whether any transition is significant is settled before training, so a control needs no more steps than this.
 FEW_STEPS = 100
@@ -29,19 +28,23 @@ class Fitted(NamedTuple):
         return self.summary["direction"]
 
 
+def run_here(step: str, inputs: dict[str, Path], out: Path, **options: Any) -> dict[str, Any]:
+    """One call of the service, on files by their roles. Returns the summary."""
+    call, events = SERVICE.calls[step], []
+    files = {role: Input(Path(path), Path(path).name, file_digest(Path(path))) for role, path in inputs.items()}
+    defaults = {"threads": 1} | ({"device": "cpu"} if step == "fit" else {})
+    out.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as name:
+        job = Job(files, out, Store(Path(name, "store")), events.append, Path(name, "checkpoint"))
+        call.job_function()(job, call.settings.checked(defaults | options))
+        for result in (event.result for event in events if event.HasField("result")):
+            job.store.find(result.sha256).replace(out / result.name)
+    return json.loads((out / "summary.json").read_text())
+
+
 def fit_here(counts: anndata.AnnData, **options: Any) -> Fitted:
     with tempfile.TemporaryDirectory() as name:
-        path, folder, store, events = Path(name, "counts.h5ad"), Path(name, "job"), Store(Path(name, "store")), []
+        path, out = Path(name, "counts.h5ad"), Path(name, "fit")
         counts.copy().write_h5ad(path)
-        folder.mkdir()
-        job = Job(
-            {"counts": Input(path, path.name, file_digest(path))},
-            folder,
-            store,
-            events.append,
-            Path(name, "checkpoint"),
-        )
-        fit_job.run(job, FitSettings.checked({"threads": 1, "device": "cpu"} | options))
-        posterior = next(store.find(event.result.sha256) for event in events if event.HasField("result"))
-        summary = json.loads((folder / "summary.json").read_text())
-        return Fitted(anndata.read_h5ad(folder / "velocity.h5ad"), summary, load_fit(posterior).posterior)
+        summary = run_here("fit", {"counts": path}, out, **options)
+        return Fitted(anndata.read_h5ad(out / "velocity.h5ad"), summary, load_fit(out).posterior)

@@ -8,7 +8,8 @@ import pytest
 from anndata.io import write_elem
 from scipy import sparse
 
-from fateflow.core.matrices import as_raw_counts, raw_count_chunks
+from fateflow.core.lazy_rows import LazyRows
+from fateflow.core.matrices import as_raw_counts
 from fateflow.errors import InputError
 from fateflow.io.containers import refuse_zarr
 from fateflow.io.h5ad import open_anndata
@@ -38,7 +39,8 @@ def assert_is_small(path):
         pd.testing.assert_series_equal(stored.obs["kind"].cat.codes, small().obs["kind"].cat.codes, check_index=False)
         assert list(stored.obs["kind"].cat.categories) == ["stem", "beta"]
         np.testing.assert_array_equal(stored.obsm["X_umap"], UMAP)
-        chunks = list(raw_count_chunks(stored.layers["spliced"], "spliced", "f", 4))
+        rows = LazyRows.of(stored.layers["spliced"], "spliced", "f")
+        chunks = [rows[start : start + 4] for start in range(0, rows.shape[0], 4)]
         np.testing.assert_array_equal(sparse.vstack(chunks).toarray(), COUNTS)
         np.testing.assert_array_equal(as_raw_counts(stored.layers["spliced"], "spliced", "f").toarray(), COUNTS)
         return stored.obs

@@ -7,10 +7,11 @@ from scipy import sparse
 
 from benchmarks.fits import FEW_STEPS, fit_here
 from fateflow.core.counts import LAYERS
+from fateflow.core.dataset import without_empty
 from fateflow.core.gene_choice import normalised_dispersion
 from fateflow.core.progress import Quiet
 from fateflow.errors import InputError
-from fateflow.fit.read import read_dataset
+from fateflow.fit.read import open_dataset
 from fateflow.lineage.problem import FitProblem
 from fateflow.settings.fit import FitSettings
 from fateflow.simulate.counts import simulate_counts
@@ -31,8 +32,9 @@ def check(tmp_path, heard):
     def run(data, **options):
         data.write_h5ad(tmp_path / "in.h5ad")
         settings = FitSettings.checked(options)
-        dataset = read_dataset(tmp_path / "in.h5ad", "in.h5ad", settings.batch_key, heard)
-        return FitProblem.checked(dataset, settings, heard)
+        with open_dataset(tmp_path / "in.h5ad", "in.h5ad", settings.batch_key, heard) as opened:
+            dataset = opened.loaded()
+        return FitProblem.checked(without_empty(dataset, dataset.is_empty, heard), settings, heard)
 
     return run
 

@@ -20,10 +20,9 @@ def test_the_generated_code_is_current(tmp_path):
 
 @pytest.mark.parametrize("name", SERVICES)
 def test_a_proto_has_exactly_the_commands_settings(name):
-    service = service_named(name)
-    assert set(service.run.input_type.fields_by_name["settings"].message_type.fields_by_name) == set(
-        service.settings.model_fields
-    )
+    for call in service_named(name).calls.values():
+        fields = call.run.input_type.fields_by_name["settings"].message_type.fields_by_name
+        assert set(fields) == set(call.settings.model_fields)
 
 
 def test_settings_survive_the_wire_even_where_they_are_zero():

@@ -72,10 +72,6 @@ def as_raw_counts(matrix: Any, layer: str, name: str) -> sparse.csr_matrix:
     return sparse.csr_matrix((values.astype(np.int32, copy=False), counts.indices, counts.indptr), counts.shape)
 
 
-def raw_count_chunks(matrix: Any, layer: str, name: str, cells: int = CELLS_PER_READ) -> Iterator[sparse.csr_matrix]:
-    return (as_raw_counts(chunk, layer, name) for chunk in csr_chunks(matrix, cells))
-
-
 def as_points(entry: Any) -> np.ndarray | None:
     """(cells, dimensions) floats from an entry of `obsm`: an array, a table or a sparse matrix.
 

@@ -1,6 +1,5 @@
 """A saved fit with its genes held fixed: parts of it, other cells on it, and what cells are compared with."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -64,10 +63,10 @@ def with_batches(fit: SavedFit, names: list[str], gain: Tensor) -> SavedFit:
         }
         for sites in (fit.posterior.loc, fit.posterior.scale)
     )
-    # Format 1 holds the detection as a logit, and so cannot exceed 1. Its batches get a half.
-    is_logit = fit.posterior.format_version == 1
-    detection = torch.full((len(names),), math.log(0.5)) if is_logit else gain[:, :, 1].log().median(1).values
-    loc["batch_detection"] = torch.zeros(len(names)) if is_logit else detection
+    detection = loc["batch_detection"] = gain[:, :, 1].log().median(1).values
+    if fit.posterior.format_version == 1:  # It holds a logit, so the effects take whatever lies beyond 1.
+        detection = detection.clamp_max(-1e-3)
+        loc["batch_detection"] = detection.exp().logit()
     loc["batch_effect"] = (gain.log().mT - detection[:, None, None]).contiguous()
     return replace(fit, posterior=replace(fit.posterior, loc=loc, scale=scale), batches=names)
 

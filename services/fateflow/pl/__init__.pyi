@@ -16,6 +16,7 @@ from ._genes import trends as trends
 from ._modules import module as module
 from ._modules import module_timeline as module_timeline
 from ._modules import transcription as transcription
+from ._projection import projection as projection
 from ._samples import age as age
 from ._samples import conditions as conditions
 from ._spatial import spatial_abundance as spatial_abundance

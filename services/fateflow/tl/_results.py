@@ -71,6 +71,6 @@ def _write_annotations(adata: AnnData, found: AnnData, genes: np.ndarray, key: s
     for name, value in (dict(found.uns) | {"fit": record}).items():
         if name != "neighbors":
             adata.uns[prefixed(name, key)] = value
-    if "neighbors" not in adata.uns and not set(found.obsp) & set(adata.obsp):
+    if found.obsp and "neighbors" not in adata.uns and not set(found.obsp) & set(adata.obsp):
         adata.obsp.update(found.obsp)
         adata.uns["neighbors"] = found.uns["neighbors"]

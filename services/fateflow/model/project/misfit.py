@@ -13,7 +13,7 @@ from torch import Tensor
 from fateflow.model.placing import Placed, Reference
 
 NOVEL_MISFIT = 0.5  # A typical gene is off by a factor of 1.65.
-NOVEL_Z = 4.0
+NOVEL_Z = 3.0
 MOST_FROM_A_GENE = 10.0  # Of the half deviance, so that one burst or one stray molecule makes no cell novel.
 # The table of expected deviances. Beyond its last mean and dispersion they no longer change.
 LEAST_LOG_MEAN, MOST_LOG_MEAN, STEPS_PER_LOG = -10, 3, 12

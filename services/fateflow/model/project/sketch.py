@@ -56,14 +56,17 @@ def choose_sketch(dataset: Dataset, size: int, listener: Listener, threads: int)
             points[own] -= points[own].mean(0)
             is_deep[own] = depth[own] > NEARLY_EMPTY_SHARE * np.median(depth[own])
 
-        chosen = highest(ticket, size)
+        def drawn(count: int, density: np.ndarray) -> np.ndarray:
+            """By priority sampling (Duffield et al. 2007): the rare part with chances inverse to the density."""
+            priority = ticket.copy()
+            priority[highest(np.where(is_deep, density * (ticket - 1), np.nan), int(RARE_PART * count))] += 1
+            return highest(priority, count)
+
+        density = np.ones(len(cells))
         for _ in range(ROUNDS):
-            density = _density(points, rng.permutation(chosen)[:CELLS_FOR_LANDMARKS])
-            rare = highest(np.where(is_deep, -density * (1 - ticket), np.nan), int(RARE_PART * size))
-            chosen = highest(ticket + np.isin(np.arange(len(cells)), rare), size)
-    return cells[
-        np.unique(np.concatenate([chosen, *(own[highest(ticket[own], CELLS_OF_EACH_SAMPLE)] for own in samples)]))
-    ]
+            density = _density(points, drawn(min(CELLS_FOR_LANDMARKS, len(cells) // 2), density))
+    of_samples = [own[highest(ticket[own], CELLS_OF_EACH_SAMPLE)] for own in samples]
+    return cells[np.unique(np.concatenate([drawn(size, density), *of_samples]))]
 
 
 def _survey(dataset: Dataset, listener: Listener, threads: int) -> tuple[np.ndarray, np.ndarray]:
