@@ -71,7 +71,7 @@ def test_lazy_rows_are_the_rows_and_columns_asked_for(dense):
 
 
 def test_a_sketch_keeps_a_rare_fate_and_every_sample(tmp_path):
-    write_atlas(tmp_path / "counts.h5ad", 12_000, 200, rare_share=0.005)
+    write_atlas(tmp_path / "counts.h5ad", 12_000, 800, rare_share=0.005)
     cells = anndata.read_h5ad(tmp_path / "counts.h5ad")
     cells.obs["sample"] = cells.obs["sample"].astype(str).mask(np.arange(cells.n_obs) % 400 == 0, "small")
     sketch = cells.obs.iloc[choose_sketch(lazy_dataset(cells, "f", None, Quiet()), 1200, Quiet(), 1)]

@@ -1,6 +1,11 @@
-"""Choosing the cells that an atlas is trained on. Rare states get more than their share, and labels play no part."""
+"""Choosing the cells that an atlas is trained on. Rare states get more than their share, and labels play no part.
 
-from dataclasses import replace
+A rare state is too small to turn the principal axes of an even sample. So the axes are found again, with the cells
+that the first ones explain worst. On those axes, part of the sketch is drawn with chances inverse to the density.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -8,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from fateflow.core.counts import Counts, chunks, in_runs
 from fateflow.core.dataset import Dataset, require_both_layers
-from fateflow.core.expression import highest
+from fateflow.core.expression import Projection, highest
 from fateflow.core.gene_choice import normalised_dispersion
 from fateflow.core.limits import MIN_GENES, MOST_CELLS_IN_FULL, SKETCH_CELLS
 from fateflow.core.progress import Listener
@@ -19,11 +24,14 @@ from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.landmarks import Landmarks
 from fateflow.settings.fit import FitSettings
 
-PILOT_CELLS, PILOT_GENES = 8000, 2000  # They give the axes on which all cells are compared.
-ROUNDS = 2  # In the second, the landmarks come from the first one's sketch, and so more of them lie in rare states.
-CELLS_FOR_LANDMARKS = 10_000
+PILOT_CELLS, PILOT_GENES = 4000, 2000  # They give the first axes.
+SCOUTED_CELLS, ODD_SHARE = 80_000, 0.04  # Of this many cells, the share that is explained worst joins the pilot.
+STATE_COMPONENTS = 10  # How well a cell is explained is held against its depth, and against these.
+READS_AT_ONCE = 8
+ROUNDS = 2  # In the second, the landmarks come from the first one's draw, and so more of them lie in rare states.
+CELLS_FOR_LANDMARKS = 6000
 KERNEL_WIDTH = 0.5  # In radii of a landmark's cells.
-RARE_PART = 0.2  # Of the sketch goes to the thinnest regions. The rest is even, so that it looks like the data.
+RARE_PART = 0.25  # Of the sketch. The rest is even, so that it looks like the data.
 CELLS_OF_EACH_SAMPLE = 100  # At least, for its gene effects.
 
 
@@ -46,57 +54,89 @@ def sketched(dataset: Dataset, sketch: np.ndarray) -> Dataset:
 def choose_sketch(dataset: Dataset, size: int, listener: Listener, threads: int) -> np.ndarray:
     """About `size` positions, in rising order, of cells that have counts. It checks every count."""
     with threadpool_limits(1):
-        points, totals = _survey(dataset, listener, threads)
+        scale, everyone = _Scale.of(dataset), np.arange(len(dataset.obs))
+        axes = _axes_with_rare_states(dataset.counts, scale, listener, threads)
+        points, totals, _ = scale.survey(dataset.counts, everyone, axes, "Choosing a sketch", listener, threads)
         require_both_layers(totals.sum(1), dataset.name)
         cells = np.flatnonzero(totals.any(0))
-        points, depth, batch = points[cells], totals.sum(0)[cells], dataset.counts.batch[cells]
-        samples, rng = pd.Series(batch).groupby(batch).indices.values(), np.random.default_rng(0)
-        is_deep, ticket = np.ones(len(cells), bool), rng.random(len(cells))
+        points, depth, samples = points[cells], totals.sum(0)[cells], _by_sample(dataset.counts.batch[cells])
+        is_deep, ticket = np.ones(len(cells), bool), np.random.default_rng(0).random(len(cells))
         for own in samples:
             points[own] -= points[own].mean(0)
             is_deep[own] = depth[own] > NEARLY_EMPTY_SHARE * np.median(depth[own])
 
-        def drawn(count: int, density: np.ndarray) -> np.ndarray:
-            """By priority sampling (Duffield et al. 2007): the rare part with chances inverse to the density."""
+        def drawn(count: int, rarity: np.ndarray) -> np.ndarray:
             priority = ticket.copy()
-            priority[highest(np.where(is_deep, density * (ticket - 1), np.nan), int(RARE_PART * count))] += 1
+            priority[highest(np.where(is_deep, rarity, np.nan), int(RARE_PART * count))] += 1
             return highest(priority, count)
 
-        density = np.ones(len(cells))
-        for _ in range(ROUNDS):
-            density = _density(points, drawn(min(CELLS_FOR_LANDMARKS, len(cells) // 2), density))
+        rarity = np.abs(points / (points.std(0) + 1e-6)).max(1)
+        for _ in range(ROUNDS):  # Priority sampling: Duffield et al. 2007, Journal of the ACM 54:32.
+            rarity = 1 / (1 - ticket) / _density(points, drawn(CELLS_FOR_LANDMARKS, rarity))
     of_samples = [own[highest(ticket[own], CELLS_OF_EACH_SAMPLE)] for own in samples]
-    return cells[np.unique(np.concatenate([drawn(size, density), *of_samples]))]
+    return cells[np.unique(np.concatenate([drawn(size, rarity), *of_samples]))]
 
 
-def _survey(dataset: Dataset, listener: Listener, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """Every cell's principal components, and its (2, cells) totals."""
-    counts = dataset.counts
-    pilot = counts.read(in_runs(np.arange(counts.cells), PILOT_CELLS))
-    is_seen = pilot.unspliced.getnnz(axis=0) + pilot.spliced.getnnz(axis=0) > 0
-    if is_seen.sum() < MIN_GENES:
-        raise InputError(f"{dataset.name} has too few genes with counts: {is_seen.sum()}, and {MIN_GENES} are needed.")
-    genes = np.flatnonzero(is_seen)[highest(normalised_dispersion(pilot, is_seen), PILOT_GENES)]
-    usual = float(np.median((depth := pilot.layer_totals.sum(0))[depth > 0]))
+@dataclass(frozen=True)
+class _Scale:
+    """log(1 + unspliced + spliced) of the variable genes, at one depth."""
 
-    def logged(some: Counts) -> np.ndarray:
-        layers = (layer if len(genes) == some.genes else layer[:, genes] for layer in (some.unspliced, some.spliced))
-        both = np.add(*(layer.toarray() for layer in layers), dtype=np.float32)
-        both *= (usual / some.layer_totals.sum(0).clip(1)).astype(np.float32)[:, None]
+    pilot: Counts
+    genes: np.ndarray
+    depth: float
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        pilot = dataset.counts.read(in_runs(np.arange(len(dataset.obs)), PILOT_CELLS))
+        is_seen, depth = pilot.unspliced.getnnz(axis=0) + pilot.spliced.getnnz(axis=0) > 0, pilot.layer_totals.sum(0)
+        if is_seen.sum() < MIN_GENES:
+            raise InputError(f"{dataset.name} has counts in {is_seen.sum()} genes, and a fit needs {MIN_GENES}.")
+        genes = np.flatnonzero(is_seen)[highest(normalised_dispersion(pilot, is_seen), PILOT_GENES)]
+        return cls(pilot, genes, float(np.median(depth[depth > 0])))
+
+    def logged(self, some: Counts) -> np.ndarray:
+        unspliced, spliced = (
+            (layer if len(self.genes) == some.genes else layer[:, self.genes]).toarray()
+            for layer in (some.unspliced, some.spliced)
+        )
+        both = np.add(unspliced, spliced, dtype=np.float32)
+        both *= (self.depth / some.layer_totals.sum(0).clip(1)).astype(np.float32)[:, None]
         both += 1
         return np.log(both, out=both)
 
-    axes = principal_axes(logged(pilot))[0]
-    points, totals = np.empty((counts.cells, axes.axes.shape[1]), np.float32), np.empty((2, counts.cells), np.int64)
+    def survey(
+        self, counts: Counts, cells: np.ndarray, axes: Projection, stage: str, listener: Listener, threads: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The `cells`' components, their (2, cells) totals, and the squared length that the axes leave of each."""
+        points, left = np.empty((len(cells), axes.axes.shape[1]), np.float32), np.empty(len(cells), np.float32)
+        totals, runs = np.empty((2, len(cells)), np.int64), chunks(len(cells))
 
-    def read(cells: slice) -> None:
-        some = counts.read(cells)
-        points[cells], totals[:, cells] = axes.project(logged(some)), some.layer_totals
+        def read(run: slice) -> None:
+            centred = self.logged(some := counts.read(cells[run]))
+            centred -= axes.centre
+            points[run], totals[:, run] = centred @ axes.axes, some.layer_totals
+            left[run] = np.einsum("cg,cg->c", centred, centred) - np.square(points[run]).sum(1)
 
-    for done, part in enumerate(parts := chunks(len(runs := chunks(counts.cells)), 8)):
-        map_in_threads(read, runs[part], threads)
-        listener.progress("Choosing a sketch", done + 1, len(parts))
-    return points, totals
+        for some in chunks(len(runs), READS_AT_ONCE):
+            map_in_threads(read, runs[some], threads)
+            listener.progress(stage, some.stop, len(runs))
+        return points, totals, left
+
+
+def _axes_with_rare_states(counts: Counts, scale: _Scale, listener: Listener, threads: int) -> Projection:
+    cells, axes = in_runs(np.arange(counts.cells), SCOUTED_CELLS), principal_axes(scale.logged(scale.pilot))[0]
+    points, totals, left = scale.survey(counts, cells, axes, "Looking for rare states", listener, threads)
+    depth = np.log1p(totals.sum(0))
+    table = np.column_stack([np.log(left.clip(1e-6)), points[:, :STATE_COMPONENTS], depth, depth**2, depth**3])
+    for own in _by_sample(counts.batch[cells]):
+        table[own] -= table[own].mean(0)
+    oddness = table[:, 0] - table[:, 1:] @ np.linalg.lstsq(table[:, 1:], table[:, 0])[0]
+    odd = counts.read(cells[highest(oddness, int(ODD_SHARE * len(cells)) + 1)])
+    return principal_axes(np.concatenate([scale.logged(scale.pilot), scale.logged(odd)]))[0]
+
+
+def _by_sample(batch: np.ndarray) -> list[np.ndarray]:
+    return list(pd.Series(batch).groupby(batch).indices.values())
 
 
 def _density(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
