@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from fateflow.core.fit_view import FitView
+from fateflow.core.palette import category_colours
 from fateflow.pl.canvas import new_figure, shortened
-from fateflow.pl.colours import BACKDROP, category_colours
+from fateflow.pl.colours import BACKDROP
 from fateflow.pl.fit_panels import TIME_LABEL, WIDE
 
 MOST_SAMPLES = 8
