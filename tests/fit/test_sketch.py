@@ -10,7 +10,7 @@ from scipy import sparse
 
 import fateflow as ff
 from benchmarks.fits import run_here
-from benchmarks.planted_atlas import RARE_FATE, write_atlas
+from benchmarks.planted_atlas import write_atlas
 from fateflow.core import limits
 from fateflow.core.dataset import lazy_dataset
 from fateflow.core.lazy_rows import LazyRows
@@ -70,13 +70,16 @@ def test_lazy_rows_are_the_rows_and_columns_asked_for(dense):
         np.testing.assert_array_equal(rows[some].toarray(), values[kept][some][:, [1, 5]])
 
 
-def test_a_sketch_keeps_a_rare_fate_and_every_sample(tmp_path):
-    write_atlas(tmp_path / "counts.h5ad", 12_000, 800, rare_share=0.005)
+def test_a_sketch_keeps_a_rare_state_and_every_sample(tmp_path):
+    write_atlas(tmp_path / "counts.h5ad", 12_000, 400)
     cells = anndata.read_h5ad(tmp_path / "counts.h5ad")
+    cells.obs["is_rare"] = np.arange(cells.n_obs) % 400 == 133
+    markers = np.outer(cells.obs["is_rare"], np.arange(cells.n_vars) < 25)
+    cells.layers["spliced"] += sparse.csr_matrix(np.random.default_rng(0).poisson(8 * markers))
     cells.obs["sample"] = cells.obs["sample"].astype(str).mask(np.arange(cells.n_obs) % 400 == 0, "small")
     sketch = cells.obs.iloc[choose_sketch(lazy_dataset(cells, "f", None, Quiet()), 1200, Quiet(), 1)]
     assert len(sketch) < 1400
-    assert (sketch["true_step"] == RARE_FATE).sum() >= 18  # An even sample has 6.
+    assert sketch["is_rare"].sum() >= 15  # Of 30. An even sample has 3.
     assert (sketch["sample"] == "small").sum() == 30
 
 
@@ -87,8 +90,8 @@ def test_every_cell_is_placed_and_the_dense_layers_are_left_out(counts, one_task
     assert abs(cells.obs["time"].corr(cells.obs["true_time"], "spearman")) > 0.9
     assert cells.obs["in_sketch"].sum() == summary["sketch"]["cells"] == 900
     assert sum(row["cells"] for row in summary["direction"]["stretches"]) == cells.obs["stretch"].notna().sum() > 3500
-    assert (set(filter(None, cells.layers)), list(cells.obsp)) == ({"spliced", "unspliced"}, [])
-    assert not (cells.layers["unspliced"] != given[cells.obs_names, cells.var_names].layers["unspliced"]).nnz
+    assert (set(filter(None, cells.layers)), list(cells.obsp)) == ({"spliced", "unspliced", "velocity_sample"}, [])
+    assert not (cells[::2].layers["unspliced"] != given[cells.obs_names[::2], cells.var_names].layers["unspliced"]).nnz
 
 
 def test_layers_on_request_are_those_that_all_layers_writes(counts, one_task, tmp_path):

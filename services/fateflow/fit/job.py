@@ -63,7 +63,7 @@ def run(job: Job, settings: FitSettings) -> None:
             shutil.copyfile(job.inputs["posterior"].path, path) if saved else save_fit(fit, path)
             job.publish()
             results = summarise(problem, course, fit, job)
-            job.summarise("fit", settings, LIBRARIES, write_fit(job, problem, problem.dataset, fit, results))
+            job.summarise("fit", settings, LIBRARIES, write_fit(job, problem, problem.whole, fit, results))
         else:
             placement = joined(shards) or place_shard(fit, dataset, 1, 1, job, settings.thread_count)
             atlas = Atlas.of(fit, dataset, placement, job, keep_empty=False)

@@ -23,6 +23,7 @@ from fateflow.io.safe_hdf5 import write_h5ad, writing_hdf5
 from fateflow.io.signatures import SIGNATURES_FILE, save_signatures
 from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import transition_table
+from fateflow.model.fixed import velocity_sample
 from fateflow.model.gene_check import model_check
 from fateflow.model.layers import checked_tiles
 from fateflow.model.project.problem import ProjectionProblem
@@ -32,25 +33,33 @@ from fateflow.model.saved import SavedFit
 from fateflow.model.stored import store_fit
 from fateflow.model.summaries import Tile
 from fateflow.rpc.job import Job
+from fateflow.settings.fit import FitSettings
+from fateflow.settings.project import ProjectSettings
 
 VELOCITY_FILE = "velocity.h5ad"
 CELLS_PER_STORED_CHUNK = 1024
 COUNTS_PER_STORED_CHUNK = 2**16
 
 
-def write_fit(job: Job, problem: FitProblem, dataset: Dataset, fit: SavedFit, results: Results) -> dict[str, Any]:
-    """Returns what the summary holds. `dataset` has the cells of `results`, of which `problem` may have a sketch."""
+def write_fit(job: Job, problem: FitProblem, everything: Dataset, fit: SavedFit, results: Results) -> dict[str, Any]:
+    """Returns what the summary holds. `everything` has the cells of `results`, of which `problem` may have a sketch."""
     fitted = np.flatnonzero(problem.gene_table["status"] == FITTED)
-    return _write(job, problem, dataset, fit, results, fitted) | {"training": training_of(fit)}
+    dataset = problem.dataset if everything is problem.whole else everything.of_genes(fitted)
+    genes = problem.gene_table.join(results.found.var.set_index(fitted))
+    summary = _write(job, problem.settings, dataset, everything, fitted, fit, results, genes)
+    return summary | {"training": training_of(fit)}
 
 
 def write_projection(
     job: Job, problem: ProjectionProblem, placed: Projected, signatures: Signatures, direction: dict[str, Any]
 ) -> dict[str, Any]:
     """Returns what the summary holds. The `signatures` and the `direction` are the reference's."""
-    batches = {"key": placed.dataset.batch_key, "names": placed.dataset.batch_names}
+    dataset = placed.whole.of_genes(problem.columns)
+    batches = {"key": dataset.batch_key, "names": dataset.batch_names}
     results = Results(placed.found, placed.summaries, signatures, direction, batches)
-    return _write(job, problem, placed.dataset, placed.fit, results, problem.genes) | {"projection": placed.differences}
+    genes = problem.gene_table.join(placed.found.var.set_index(problem.genes))
+    summary = _write(job, problem.settings, dataset, placed.whole, problem.columns, placed.fit, results, genes)
+    return summary | {"projection": placed.differences}
 
 
 def training_of(fit: SavedFit) -> dict[str, Any]:
@@ -59,20 +68,21 @@ def training_of(fit: SavedFit) -> dict[str, Any]:
 
 def _write(
     job: Job,
-    problem: FitProblem | ProjectionProblem,
+    settings: FitSettings | ProjectSettings,
     dataset: Dataset,
+    everything: Dataset,
+    fitted: np.ndarray,
     fit: SavedFit,
     results: Results,
-    fitted: np.ndarray,
+    gene_table: pd.DataFrame,
 ) -> dict[str, Any]:
-    """`fitted` are the genes' rows in the problem's table."""
-    settings, found = problem.settings, results.found
+    """`dataset` has the `fitted` genes of `everything`."""
+    found = results.found
     moved, moved_in_var = set_aside(dataset.obs, found.obs, job.warn), set_aside(dataset.var, found.var, job.warn)
     keys = {name: moved.get(key, key) for name, key in found.uns["fit"].items() if name.endswith("_key")}
-    unfitted = np.flatnonzero(problem.gene_table["status"] != FITTED)
-    other_counts, other_var = other_genes(
-        problem.whole.counts.spliced, problem.whole.var, unfitted, found.obs["stretch"]
-    )
+    unfitted = np.setdiff1d(np.arange(len(everything.var)), fitted)
+    stretch = found.obs.get("stretch", found.obs["lineage"])  # A reference of format 1 has none.
+    other_counts, other_var = other_genes(everything.counts.spliced, everything.var, unfitted, stretch)
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         whole = anndata.AnnData(
             obs=_joined(dataset.obs.rename(columns=moved), found.obs),
@@ -87,13 +97,16 @@ def _write(
         tiles = checked_tiles(results.summaries, job, settings.thread_count)
     else:
         store_fit(whole, "velocity", fit, results.signatures)  # From which `ff.tl.layers` makes them.
+        whole.layers["velocity_sample"] = velocity_sample(
+            fit, np.arange(len(fitted)), len(fitted), settings.thread_count
+        )
     _write_velocity(whole, dataset.counts, tiles, job.folder / VELOCITY_FILE)
     save_signatures(results.signatures, job.folder / SIGNATURES_FILE)
 
     cluster_key = keys["cluster_key"]
     cells = whole.obs[list(dict.fromkeys([cluster_key, *found.obs]))]
     write_table(cells.reset_index(names="cell" if cluster_key != "cell" else "barcode"), job.folder / "cells.csv")
-    write_table(problem.gene_table.join(found.var.set_index(fitted)), job.folder / "genes.csv")
+    write_table(gene_table, job.folder / "genes.csv")
     write_table(transition_table(results.direction), job.folder / "transitions.csv")
     return {
         "direction": results.direction,
@@ -114,13 +127,12 @@ def _joined(given: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
 def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Tile] | None, path: Path) -> None:
     """The layers go to the file as they come, so no cells x genes array is ever in memory.
 
-    With no `tiles` the file is an atlas's, whose counts take half the room where 16 bits hold them.
+    With no `tiles` the file is an atlas's, whose counts get 16 bits where those hold them.
     """
     write_h5ad(result, path)
     with writing_hdf5(path, "r+") as file:
         for name, layer in zip(LAYERS, (counts.unspliced, counts.spliced), strict=True):
-            is_narrow = tiles is None and counts.genes <= np.iinfo(np.int16).max
-            if not (is_narrow and _write_counts(file["layers"], name, layer, np.int16)):
+            if not (tiles is None and _write_counts(file["layers"], name, layer, np.int16)):
                 _write_counts(file["layers"], name, layer, np.int32)
         file["X"] = file["layers/spliced"]  # A second name for the same data.
         for tile in tiles or ():
@@ -137,14 +149,18 @@ def _write_counts(layers: h5py.Group, name: str, layer: Rows, kind: type[np.sign
     group, lengths = layers.create_group(name), [np.zeros(1, np.int64)]
     group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": layer.shape})
     growing = {"shape": (0,), "maxshape": (None,), "chunks": (min(COUNTS_PER_STORED_CHUNK, math.prod(layer.shape)),)}
-    data, indices = (group.create_dataset(part, dtype=kind, **growing) for part in ("data", "indices"))
+    data, indices = (
+        group.create_dataset("data", dtype=kind, **growing),
+        group.create_dataset("indices", dtype=np.int32, **growing),
+    )
     for chunk in row_chunks(layer):
         if chunk.data.max(initial=0) > np.iinfo(kind).max:
             del layers[name]
             return False
         for stored, values in ((data, chunk.data), (indices, chunk.indices)):
             stored.resize((len(stored) + chunk.nnz,))
-            stored[len(stored) - chunk.nnz :] = values.astype(kind, copy=False)
+            stored[len(stored) - chunk.nnz :] = values.astype(stored.dtype, copy=False)
         lengths.append(np.diff(chunk.indptr))
-    group["indptr"] = np.concatenate(lengths).cumsum()
+    # scipy cannot slice a matrix whose two kinds of index differ in type.
+    group["indptr"] = np.concatenate(lengths).cumsum().astype(np.int32 if len(data) < 2**31 else np.int64)
     return True

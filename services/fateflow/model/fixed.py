@@ -1,21 +1,18 @@
-"""A saved fit with its genes held fixed: parts of it, other cells on it, and what cells are compared with."""
+"""A saved fit with its genes held fixed: parts of it, other cells and samples on it, and the layers of any cells."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from fateflow.core.progress import Quiet
 from fateflow.model.layers import whole_layers
-from fateflow.model.one_thread import one_torch_thread
-from fateflow.model.places import Places
-from fateflow.model.placing import CellPosterior, Reference
 from fateflow.model.posterior import Posterior
 from fateflow.model.saved import CELL_ARRAYS, SavedFit
 from fateflow.model.summaries import Summaries
-from fateflow.model.train import TRAINING_PLACES
-from fateflow.settings.fit import FitSettings
 
 # Of both formats. The genes are the last axis of the first kind, and the batches the first axis of the second.
 GENE_SITES = (
@@ -27,6 +24,7 @@ BATCH_SITES = (
     *("ambient", "ambient_cv"),
 )
 GENE_FACTORS = ("gene", "response")  # The genes are their first axis.
+SAMPLED_VELOCITIES = 5000
 
 
 def of_cells(fit: SavedFit, cells: np.ndarray) -> SavedFit:
@@ -48,9 +46,9 @@ def of_genes(fit: SavedFit, genes: np.ndarray) -> SavedFit:
     return replace(fit, posterior=posterior, genes=[fit.genes[at] for at in genes])
 
 
-def with_cells(fit: SavedFit, names: list[str], cells: CellPosterior, batch: np.ndarray) -> SavedFit:
-    """In place of its own. `batch` is each one's position in `fit.batches`."""
-    arrays = {name if name in CELL_ARRAYS else f"cell_{name}": values for name, values in cells._asdict().items()}
+def with_cells(fit: SavedFit, names: list[str], cells: Mapping[str, Tensor], batch: np.ndarray) -> SavedFit:
+    """In place of its own. `cells` has the fields of a `CellPosterior`, and `batch` indexes `fit.batches`."""
+    arrays = {name if name in CELL_ARRAYS else f"cell_{name}": values for name, values in cells.items()}
     return replace(fit, posterior=replace(fit.posterior, batch=torch.tensor(batch).long(), **arrays), cells=names)
 
 
@@ -71,35 +69,22 @@ def with_batches(fit: SavedFit, names: list[str], gain: Tensor) -> SavedFit:
     return replace(fit, posterior=replace(fit.posterior, loc=loc, scale=scale), batches=names)
 
 
-@one_torch_thread()
-def reference_of(fit: SavedFit, places_per_module: int) -> Reference:
-    posterior, priors = fit.posterior, FitSettings(prior=fit.record["settings"]["prior"]).priors
-    sites = dict(posterior.centre().sites)
-    if posterior.format_version == 1:
-        unspliced, spliced = sites["capture"]
-        sites["signature"] = sites["signature"] * spliced * (posterior.scale["signature"].square() / 2).exp()
-        sites["intron_capture"], sites["detected_ambient"] = unspliced / spliced, sites["ambient"] * sites["capture"]
-        sites["place_shares"] = _shares_of_cells(posterior)
-    else:  # The centre is a signature's median, and counts follow its mean.
-        variance = sum(posterior.factors[name][:, : posterior.tree.modules].square().sum(2) for name in GENE_FACTORS)
-        sites["signature"] = sites["signature"] * torch.exp(torch.as_tensor(variance).T / 2)
-    return Reference.of(sites, Places(posterior.tree, places_per_module), priors.cell_detection_shape)
-
-
 def fitted_layers(fit: SavedFit, cells: np.ndarray, threads: int = 1) -> dict[str, np.ndarray]:
     """`Ms`, `Mu`, `velocity` and the other layers, each (cells, fitted genes). `cells` are positions."""
     summaries = Summaries(of_cells(fit, cells).posterior, fit.record["settings"]["seed"], threads)
     return whole_layers(summaries, np.arange(len(fit.genes)), len(fit.genes), Quiet(), threads)
 
 
+def velocity_sample(fit: SavedFit, columns: np.ndarray, width: int, threads: int) -> sparse.csr_matrix:
+    """(cells, width) for a fit with no layers: the differentiating velocity of some random cells. Others are empty."""
+    cells = np.sort(np.random.default_rng(0).permutation(len(fit.cells))[:SAMPLED_VELOCITIES])
+    layers, lengths = fitted_layers(fit, cells, threads), np.zeros(len(fit.cells) + 1, np.int32)
+    values, lengths[cells + 1] = layers.get("velocity_differentiation", layers["velocity"]), len(columns)
+    parts = values.ravel(), np.tile(columns.astype(np.int32), len(cells)), lengths.cumsum(dtype=np.int32)
+    return sparse.csr_matrix(parts, (len(fit.cells), width))
+
+
 def module_and_progress(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     """The module in whose span each cell lies, and its way through that, which may pass 1 in a last module."""
     module = posterior.tree.module_at(posterior.cell_loc[0], posterior.lineage)
     return module.numpy(), (posterior.cell_loc[0] - posterior.tree.depth[module]).numpy()
-
-
-def _shares_of_cells(posterior: Posterior) -> Tensor:
-    module, progress = module_and_progress(posterior)
-    place = module * TRAINING_PLACES + (progress * TRAINING_PLACES).clip(0, TRAINING_PLACES - 1).astype(int)
-    cells = np.bincount(place, minlength=posterior.tree.modules * TRAINING_PLACES) + 1
-    return torch.from_numpy(cells / cells.sum()).float()

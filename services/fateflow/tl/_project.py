@@ -74,7 +74,9 @@ def project(
         dataset = lazy_dataset(adata, "the AnnData", settings.batch_key, listener)
         problem = ProjectionProblem.checked(dataset, view, settings, listener)
         placed = project_cells(problem, known, listener, keep_empty=True)
-        write_results(adata, placed.found, placed.summaries, problem.columns, settings, subset, key_added, listener)
+        write_results(
+            adata, placed.found, placed.summaries, placed.fit, problem.columns, settings, subset, key_added, listener
+        )
         store_fit(adata, key_added, placed.fit, signatures)
     return adata if copy else None
 

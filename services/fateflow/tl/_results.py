@@ -1,5 +1,7 @@
 """Writing a fit or a projection into the user's AnnData."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -7,7 +9,9 @@ from anndata import AnnData
 from fateflow.core.limits import has_layers
 from fateflow.core.notebook import prefixed
 from fateflow.core.progress import Listener
+from fateflow.model.fixed import velocity_sample
 from fateflow.model.layers import whole_layers
+from fateflow.model.saved import SavedFit
 from fateflow.model.summaries import Summaries
 from fateflow.settings.fit import FitSettings
 from fateflow.settings.project import ProjectSettings
@@ -19,6 +23,7 @@ def write_results(
     adata: AnnData,
     found: AnnData,
     summaries: Summaries,
+    fit: SavedFit,
     fitted: np.ndarray,
     settings: FitSettings | ProjectSettings,
     subset: bool,
@@ -27,9 +32,11 @@ def write_results(
 ) -> None:
     """`fitted` are the columns of `adata` that `found` has. The others are dropped, or get NaN or false."""
     columns, width = (np.arange(len(fitted)), len(fitted)) if subset else (fitted, adata.n_vars)
-    layers = {}
+    layers: dict[str, Any]
     if has_layers(adata.n_obs, settings.all_layers):
         layers = whole_layers(summaries, columns, width, listener, settings.thread_count)
+    else:
+        layers = {"velocity_sample": velocity_sample(fit, columns, width, settings.thread_count)}
     own_copy(adata)
     if subset:
         adata._inplace_subset_var(fitted)
@@ -39,7 +46,7 @@ def write_results(
     write_layers(adata, layers, key)
 
 
-def write_layers(adata: AnnData, layers: dict[str, np.ndarray], key: str) -> None:
+def write_layers(adata: AnnData, layers: dict[str, Any], key: str) -> None:
     """In place of all that an earlier fit under this key wrote."""
     written = adata.uns.setdefault(prefixed(WRITTEN, key), {})
     for name in set(written.get("layers", ())) & set(adata.layers):

@@ -129,6 +129,6 @@ def velocity(
             fit, results = atlas.fit, atlas.results(problem, course, listener)
 
         fitted = np.flatnonzero(problem.gene_table["status"] == FITTED)
-        write_results(adata, results.found, results.summaries, fitted, settings, subset, key_added, listener)
+        write_results(adata, results.found, results.summaries, fit, fitted, settings, subset, key_added, listener)
         store_fit(adata, key_added, fit, results.signatures)
     return adata if copy else None

@@ -56,7 +56,7 @@ def place_shard(
 
 @dataclass(frozen=True)
 class Atlas:
-    dataset: Dataset  # The cells that have counts, and the fitted genes.
+    dataset: Dataset  # The cells that have counts, with all genes.
     fit: SavedFit
     placement: Placement
     sketch: np.ndarray  # Positions among those cells.
@@ -64,12 +64,12 @@ class Atlas:
     @classmethod
     def of(cls, fit: SavedFit, dataset: Dataset, placement: Placement, listener: Listener, keep_empty: bool) -> Self:
         """`dataset` and `placement` have all cells."""
-        cells, genes = (np.array(fit.record["sketch"][name]) for name in ("cells", "genes"))
+        cells = np.array(fit.record["sketch"]["cells"])
         is_empty = are_empty(dataset, placement) & (not keep_empty)
         placement = (
             {name: values[..., ~is_empty] for name, values in placement.items()} if is_empty.any() else placement
         )
-        dataset = without_empty(dataset, is_empty, listener).of_genes(genes)
+        dataset = without_empty(dataset, is_empty, listener)
         fit = with_cells(fit, list(map(str, dataset.obs.index)), cell_posterior(placement), _batches(fit, dataset))
         return cls(dataset, fit, placement, cells - np.cumsum(is_empty)[cells])
 

@@ -13,10 +13,11 @@ from fateflow.core.dataset import Dataset, require_both_layers, without_empty
 from fateflow.core.fit_view import FitView
 from fateflow.core.limits import has_layers
 from fateflow.core.progress import Listener
-from fateflow.model.fixed import of_cells, of_genes, reference_of, with_batches, with_cells
+from fateflow.model.fixed import of_cells, of_genes, with_batches, with_cells
 from fateflow.model.project.differences import Fates, compare, describe, time_edges, time_shares
 from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.problem import ProjectionProblem
+from fateflow.model.project.reference import reference_of
 from fateflow.model.project.samples import SampleEffects, sample_effects
 from fateflow.model.project.stream import Placer, are_empty, cell_posterior, mixed_components, parts_of
 from fateflow.model.results import OWN_COMPONENTS, add_neighbours
@@ -33,7 +34,7 @@ MANY_NOVEL = 0.5
 
 @dataclass(frozen=True)
 class Projected:
-    dataset: Dataset  # The cells that have counts.
+    whole: Dataset  # The cells that have counts, with all their genes.
     fit: SavedFit  # The reference's genes, with those cells and their samples.
     found: AnnData  # Cells x genes. It holds only what is ours, and no layers.
     summaries: Summaries
@@ -43,7 +44,7 @@ class Projected:
 def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listener, keep_empty: bool) -> Projected:
     """`known` is the fit that `problem.reference` describes."""
     settings, reference, dataset = problem.settings, problem.reference, problem.dataset
-    counts, threads = dataset.counts, settings.thread_count
+    whole, counts, threads = problem.whole, dataset.counts, settings.thread_count
     by_sample = pd.Series(counts.batch).groupby(counts.batch).indices.values()
     some = counts.read(np.sort(np.concatenate([in_runs(cells, CELLS_FOR_EFFECTS) for cells in by_sample])))
     # No counts were trained on, so the posterior cannot be summarised again as a fit's can.
@@ -57,8 +58,8 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
 
     # A cell with none of these genes is as unlike the reference as can be.
     placement["is_novel"] |= ~placement["totals"].any(0)
-    if not keep_empty and (is_empty := are_empty(problem.whole, placement)).any():
-        dataset, fit = without_empty(dataset, is_empty, listener), of_cells(fit, np.flatnonzero(~is_empty))
+    if not keep_empty and (is_empty := are_empty(whole, placement)).any():
+        whole, fit = without_empty(whole, is_empty, listener), of_cells(fit, np.flatnonzero(~is_empty))
         placement = {name: values[..., ~is_empty] for name, values in placement.items()}
 
     summaries, origin = (
@@ -75,7 +76,7 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
         genes["velocity_genes"] &= ~effects.is_unmeasured.all(0)
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(
-            obs=obs.set_axis(dataset.obs.index),
+            obs=obs.set_axis(whole.obs.index),
             var=genes.set_axis(dataset.var.index),
             obsm={use_rep: mixed_components(placement, fit.posterior)},
             varm={"signature": summaries.signatures()} | summaries.batch_effects(),
@@ -86,7 +87,7 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
     found.uns["projection"] = _as_tables(differences)
     if has_layers(found.n_obs, settings.all_layers):
         add_neighbours(found, use_rep, found.obsm[use_rep], threads)
-    return Projected(dataset, fit, found, summaries, differences)
+    return Projected(whole, fit, found, summaries, differences)
 
 
 def view_of_posterior(fit: SavedFit) -> FitView:

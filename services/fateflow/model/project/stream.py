@@ -16,11 +16,12 @@ from fateflow.core.progress import Listener
 from fateflow.core.threads import map_in_threads
 from fateflow.lineage.geometry import principal_axes
 from fateflow.model.blocks import alike_cells, dense_block
-from fateflow.model.fixed import module_and_progress, reference_of
+from fateflow.model.fixed import module_and_progress
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.placing import CellPosterior, Reference, place_block, place_cells
 from fateflow.model.posterior import Posterior
 from fateflow.model.project.misfit import misfit_of
+from fateflow.model.project.reference import reference_of
 from fateflow.model.saved import SavedFit
 from fateflow.model.train import FINAL_PLACES, TRAINING_PLACES
 
@@ -95,8 +96,8 @@ def are_empty(dataset: Dataset, placement: Placement) -> np.ndarray:
     return is_empty
 
 
-def cell_posterior(placement: Placement) -> CellPosterior:
-    return CellPosterior(*(torch.from_numpy(placement[name]) for name in CellPosterior._fields))
+def cell_posterior(placement: Placement) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(placement[name]) for name in CellPosterior._fields}
 
 
 def mixed_components(placement: Placement, posterior: Posterior) -> np.ndarray:

@@ -1,0 +1,36 @@
+"""What cells are compared with, from a saved fit of either format."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fateflow.model.fixed import GENE_FACTORS, module_and_progress
+from fateflow.model.one_thread import one_torch_thread
+from fateflow.model.places import Places
+from fateflow.model.placing import Reference
+from fateflow.model.posterior import Posterior
+from fateflow.model.saved import SavedFit
+from fateflow.model.train import TRAINING_PLACES
+from fateflow.settings.fit import FitSettings
+
+
+@one_torch_thread()
+def reference_of(fit: SavedFit, places_per_module: int) -> Reference:
+    posterior, priors = fit.posterior, FitSettings(prior=fit.record["settings"]["prior"]).priors
+    sites = dict(posterior.centre().sites)
+    if posterior.format_version == 1:
+        unspliced, spliced = sites["capture"]
+        sites["signature"] = sites["signature"] * spliced * (posterior.scale["signature"].square() / 2).exp()
+        sites["intron_capture"], sites["detected_ambient"] = unspliced / spliced, sites["ambient"] * sites["capture"]
+        sites["place_shares"] = _shares_of_cells(posterior)
+    else:  # The centre is a signature's median, and counts follow its mean.
+        variance = sum(posterior.factors[name][:, : posterior.tree.modules].square().sum(2) for name in GENE_FACTORS)
+        sites["signature"] = sites["signature"] * torch.exp(torch.as_tensor(variance).T / 2)
+    return Reference.of(sites, Places(posterior.tree, places_per_module), priors.cell_detection_shape)
+
+
+def _shares_of_cells(posterior: Posterior) -> Tensor:
+    module, progress = module_and_progress(posterior)
+    place = module * TRAINING_PLACES + (progress * TRAINING_PLACES).clip(0, TRAINING_PLACES - 1).astype(int)
+    cells = np.bincount(place, minlength=posterior.tree.modules * TRAINING_PLACES) + 1
+    return torch.from_numpy(cells / cells.sum()).float()
