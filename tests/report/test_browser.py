@@ -1,6 +1,5 @@
 """The gene browser in a real browser, and the size of the page."""
 
-import json
 import re
 import shutil
 
@@ -36,10 +35,7 @@ def run_with_genes(planted, folder, genes):
     spliced, curves = rng.poisson(3, (genes, CELLS)), rng.random((FITTED, 2, 2, 20))
     names[[35, 50, 51]] = "Late", "Early", ODD_GENE
     spliced[35], spliced[50] = 2000 * (time > 0.75), time < 0.1
-    curves[35, 1] = [
-        np.full(20, 500),
-        np.linspace(0, 1000, 20),
-    ]  # Half of the cells' unspliced level, and up to theirs.
+    curves[35, 1, 0], curves[35, 1, 1] = 500, np.linspace(0, 1000, 20)  # The cells' level is 1,000 in both layers.
     np.savez(
         folder / "downstream" / BROWSER_FILE,
         genes=names.astype(str),
@@ -57,8 +53,6 @@ def run_with_genes(planted, folder, genes):
         curves=curves,
         fit_error=1 + np.arange(FITTED) / 100,
     )
-    summary = json.loads((path := folder / "downstream/summary.json").read_text())
-    path.write_text(json.dumps(summary | {"files": [*summary["files"], BROWSER_FILE]}))
     return folder
 
 

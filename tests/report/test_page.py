@@ -4,7 +4,7 @@ import csv
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from analysed import FORMULA, MATHS, SCRIPT
 
@@ -39,7 +39,7 @@ def test_it_opens_offline_with_no_error_and_asks_for_nothing(opened, planted):
 
 def test_it_leads_with_the_verdict_and_ends_with_the_methods(opened, planted):
     page, _ = opened
-    titles = ["Direction", "Flow", "Modules", "Conditions", "Modules on the tissue", "Quality", "Methods"]
+    titles = ["Direction", "Flow", "Genes", "Modules", "Conditions", "Modules on the tissue", "Quality", "Methods"]
     assert page.locator("h2").all_inner_texts() == titles
     assert "No slide was mapped" in page.inner_text("main")
     assert page.locator("#direction > div").first.inner_text().startswith("The data support a direction.")
@@ -48,6 +48,14 @@ def test_it_leads_with_the_verdict_and_ends_with_the_methods(opened, planted):
     methods = page.inner_text("#methods")
     assert f"torch {planted.summary()['versions']['torch']}" in methods
     assert "doi:10.1038/s41592-025-02608-3" in methods
+
+
+def test_a_click_on_a_driver_shows_its_own_counts_in_the_browser(opened, planted):
+    page, _ = opened
+    gene = planted.summary()["drivers"][1]["gene"]
+    page.locator("#genes td a", has_text=gene).first.click()
+    seen = (planted.cells()[:, gene].layers["spliced"] > 0).mean()
+    expect(page.get_by_role("status")).to_contain_text(f"{gene} is detected in {seen:.0%} of the cells.")
 
 
 def test_awkward_names_stay_text_in_the_page(opened):

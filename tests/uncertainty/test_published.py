@@ -93,6 +93,9 @@ def test_bargaje_with_five_clusters(read):
     for path, sizes in zip(summary["paths"], [(249, 69, 54), (250, 69, 68)], strict=True):
         assert (path["peak_bits"], path["rise_bits"], path["fall_bits"]) == pytest.approx(sizes, abs=1)
         assert path["peak_pseudotime"] == pytest.approx(0.52, abs=0.02)
+        assert (path["fork"]["cluster"], path["fork"]["peak_is"]) == ("2", "at")
+    mesoderm, endoderm = (set(lineage["genes"][:5]) for lineage in summary["lineages"])
+    assert (mesoderm > {"HAND1", "KDR"}, endoderm > {"SOX17", "CXCR4"}) == (True, True)
 
 
 def seeded_summaries(experiment, monkeypatch):

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 import fateflow as ff
-from benchmarks.uncertainty_support import planted_fit, planted_fork
+from benchmarks.uncertainty_support import analysis_of, experiment_of, planted_fit, planted_fork
 from fateflow.errors import InputError
 from fateflow.landscape.forks import against_fork
+from fateflow.landscape.summary import summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -51,6 +52,25 @@ def test_a_marker_is_found_though_it_was_neither_fitted_nor_analysed():
         "a1",
         "a2",
     }
+
+
+def test_a_cluster_has_the_colour_that_the_fit_gives_it(course, course_file, tmp_path):
+    fit = planted_fit(course, np.ones(course.n_obs))
+    fit.obs["stage"] = pd.Categorical(fit.obs["stage"], ["s4", "s3", "s2", "s1", "s0"])
+    fit.uns["stage_colors"] = ["#000004", "#000003", "#000002", "#000001", "#000000"]
+    fit.write_h5ad(tmp_path / "velocity.h5ad")
+    summary = summarise(
+        analysis_of(experiment_of(course_file, data_type="droplet", velocity=tmp_path / "velocity.h5ad"))
+    )
+    assert {row["name"]: row["colour"] for row in summary["clusters"]} == {f"s{n}": f"#00000{n}" for n in range(5)}
+
+
+def test_a_path_has_the_colour_of_its_end(forked):
+    data = forked[0].copy()
+    data.obs["stage"] = data.obs["stage"].astype("category")
+    data.uns["stage_colors"] = [f"#0000{name.replace('s', '0')}" for name in data.obs["stage"].cat.categories]
+    lines = ff.pl.uncertainty_profiles(data, panel="raw").lines[:2]
+    assert {line.get_label()[:5]: line.get_color() for line in lines} == {"to a4": "#0000a4", "to b4": "#0000b4"}
 
 
 def test_a_genes_uncertainty_peaks_where_it_flares(forked):

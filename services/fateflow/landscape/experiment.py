@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from fateflow.core.columns import as_labels, as_times, is_blank, require_column
 from fateflow.core.messages import listing
+from fateflow.core.palette import cluster_colours
 from fateflow.errors import InputError
 from fateflow.landscape.data_types import expression_values
 from fateflow.landscape.matching import Pairs, pair_with_fit, pair_with_itself
@@ -46,6 +48,7 @@ class Experiment:
     table_genes: pd.Index  # The names of its table's columns.
     clusters: pd.Categorical | None  # None where they have to be found.
     cluster_key: str | None
+    colours: dict[str, str]  # Of the given clusters.
     capture_time: np.ndarray | None
     time_key: str | None
     root: Root | None
@@ -107,6 +110,7 @@ def checked_experiment(
         table_genes=source.genes,
         clusters=clusters,
         cluster_key=cluster_key,
+        colours=_colours(source, fit, cluster_key),
         capture_time=capture_time,
         time_key=time_key,
         root=root,
@@ -161,6 +165,14 @@ def _without(kept: Expression, unwanted: np.ndarray, reason: str, warn: Warn) ->
     if lost := np.count_nonzero(unwanted[kept.cells]):
         warn(f"{lost:,} cells {reason}, and are left out.")
     return kept.of_cells(~unwanted[kept.cells])
+
+
+def _colours(source: Source, fit: VelocityFit | None, key: str | None) -> dict[str, str]:
+    """A cluster of the fit keeps the colour that it has in the fit's figures."""
+    if key is None:
+        return {}
+    labels = AnnData(obs=pd.DataFrame({key: source.obs[key].array}).rename(index=str), uns=source.colours)
+    return cluster_colours(labels, key) | (cluster_colours(fit.data, key) if fit else {})
 
 
 def _same_labels(ours: pd.Categorical | None, theirs: pd.Categorical | None) -> bool:

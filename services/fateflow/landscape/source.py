@@ -1,7 +1,7 @@
 """The expression to analyse, whatever its format."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,7 @@ class Source:
     time_key: str | None = None  # The column whose name says that it holds capture times.
     embedding: np.ndarray | None = None  # (cells, 2)
     borrowed: bool = False  # Whether `values` may be the user's own array, which must stay as it is.
+    colours: dict[str, Any] = field(default_factory=dict)  # scanpy's `<column>_colors`, from `uns`
 
     @cached_property
     def cells(self) -> pd.Index:
@@ -59,7 +60,9 @@ def source_of(data: Any, name: str, settings: UncertaintySettings, *, borrowed: 
         entry = np.isfinite(values.data).argmin()
         cell, gene = obs.index[np.searchsorted(values.indptr, entry, "right") - 1], var.index[values.indices[entry]]
         raise InputError(f"{name}: the cell '{cell}' has no value for '{gene}'. Fill it in, or drop the cell or gene.")
-    return Source(name, values, obs, var, embedding=embedding_of(data, settings.embedding), borrowed=borrowed)
+    colours = {key: data.uns[key] for key in data.uns if key.endswith("_colors")}
+    embedding = embedding_of(data, settings.embedding)
+    return Source(name, values, obs, var, embedding=embedding, borrowed=borrowed, colours=colours)
 
 
 def embedding_of(data: Any, key: str | None) -> np.ndarray | None:

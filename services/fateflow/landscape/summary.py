@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.messages import listing
+from fateflow.core.palette import category_colours
 from fateflow.landscape import lag
 from fateflow.landscape.analysis import Analysis, Measure, PathLag
 from fateflow.landscape.consensus import eigengap_candidates
@@ -101,10 +102,12 @@ def _clustering(analysis: Analysis) -> Record:
 def _clusters(analysis: Analysis) -> Iterator[Record]:
     structure, pseudotime = analysis.structure, analysis.structure.tree.pseudotime
     means = {name: cluster_means(measure.values, structure.labels) for name, measure in analysis.measures.items()}
+    colours = dict(zip(structure.names, category_colours(len(structure.names)), strict=True))
     for at, name in enumerate(structure.names):
         ranked = np.argsort(-analysis.uncertain_share[at], kind="stable")
         yield {
             "name": name,
+            "colour": analysis.experiment.colours.get(name, colours[name]),
             "cells": int(np.count_nonzero(structure.labels == at)),
             "stage": None if structure.stages is None else float(structure.stages[at]),
             "pseudotime": None if pseudotime is None else float(pseudotime[at]),

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from fateflow.core.messages import listing
-from fateflow.core.palette import category_colours
+from fateflow.core.palette import cluster_colours
 from fateflow.errors import InputError
 from fateflow.landscape.stored import Landscape, landscape_of
 from fateflow.pl.canvas import new_figure, one_panel, shortened
@@ -120,7 +120,7 @@ def uncertainty_tree(
             cells.values(axes, table[COLUMNS[name]].to_numpy(), f"{TITLES[name]} (bits)", vmin=low, vmax=high)
             return
         title = f"Clusters and edges (dashed: support under {FIRM_SUPPORT})"
-        cells.labels(axes, pd.Categorical(table["cluster"]), title, alpha=0.6)
+        cells.labels(axes, pd.Categorical(table["cluster"]), title, alpha=0.6, colours=_colours(adata, found))
         for edge in found.summary["edges"]:
             x, y, _ = centres.loc[[edge["from"], edge["to"]]].to_numpy().T
             axes.plot(x, y, color=INK, linewidth=1.2, linestyle="-" if edge["support"] >= FIRM_SUPPORT else "--")
@@ -361,13 +361,13 @@ def uncertainty_lag(
             view(axes, found, lags[ends[0]])
             axes.legend()
         return axes
-    with new_figure((11, 0.4 + 2.3 * len(ends)), _verdict(found)) as figure:
+    with new_figure((11, 0.9 + 2.1 * len(ends)), _verdict(found)) as figure:
         rows = figure.subplots(len(ends), len(views), squeeze=False)
         for row, name in zip(rows, ends, strict=True):
             for axes, view in zip(row, views.values(), strict=True):
                 view(axes, found, lags[name])
-        for axes in rows[0]:
-            axes.legend()
+        for axes in rows[-1]:
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.3), ncols=2)
     return figure
 
 
@@ -379,8 +379,9 @@ def _table(found: Landscape, name: str, part: str) -> pd.DataFrame:
 
 
 def _colours(adata: AnnData, found: Landscape) -> dict[str, str]:
-    names = [cluster["name"] for cluster in found.summary["clusters"]]
-    return dict(zip(names, category_colours(len(names)), strict=True))
+    """Those at the time of the analysis, unless the user has changed them since."""
+    then = {cluster["name"]: cluster["colour"] for cluster in found.summary["clusters"]}
+    return then | cluster_colours(adata, found.summary["clustering"]["cluster_key"])
 
 
 def _verdict(found: Landscape) -> str | None:
