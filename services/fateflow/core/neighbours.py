@@ -24,7 +24,7 @@ UMAP_START_SPREAD = 4
 def nearest_neighbours(points: np.ndarray, k: int, *, seed: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """The indices and distances, both (points, k), of each point's `k` nearest others, nearest first.
 
-    Among many points, a few are missed for others that lie almost as near.
+    Among many points, some are missed for others that lie almost as near.
     """
     if len(points) <= POINTS_FOR_EXACT_SEARCH:
         indices, distances = nearest_among(points, points, k + 1)
