@@ -62,3 +62,28 @@ def dealt_to_two_samples(data: anndata.AnnData, seed: int) -> anndata.AnnData:
         dealt.layers[name] = rng.binomial(data.layers[name].toarray(), kept).astype(np.int32)
     dealt.obs["sample"] = pd.Categorical.from_codes(sample, ["a", "b"])
     return dealt
+
+
+def mean_arrow(angles: pd.Series) -> complex:
+    """Its length is the mean resultant length."""
+    return complex(np.exp(1j * angles.dropna()).mean())
+
+
+def pancreas_cycle(obs: pd.DataFrame) -> tuple[float, float]:
+    """In cycling Ductal cells: the radians by which S peaks before G2/M, and the multiple correlation of time with phase."""
+    cells = obs[(obs["clusters"] == "Ductal") & obs["cycle_phase"].notna()]
+    design = np.column_stack([np.cos(cells["cycle_phase"]), np.sin(cells["cycle_phase"]), np.ones(len(cells))])
+    fits = np.linalg.lstsq(design, cells[["S_score", "G2M_score", "time"]].to_numpy(float))[0]
+    first, second = fits[0, :2] + 1j * fits[1, :2]
+    return float(np.angle(second / first)), float(np.corrcoef(design @ fits[:, 2], cells["time"])[0, 1])
+
+
+def calibration_error(cells: anndata.AnnData) -> float:
+    """The mean gap, in ten bins, between a branch's probability and how often it is the cell's true fate.
+
+    Each fitted lineage counts towards the fate that most of its surest cells have.
+    """
+    chances, truth = cells.obsm["branch_probabilities"], pd.get_dummies(cells.obs["true_fate"]).to_numpy(float)
+    by_fate = chances @ np.eye(truth.shape[1])[((chances**4).T @ truth).argmax(1)]
+    gaps = pd.Series((by_fate - truth).ravel()).groupby(np.minimum(10 * by_fate.ravel(), 9).astype(int))
+    return float(gaps.sum().abs().sum() / truth.size)

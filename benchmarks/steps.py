@@ -23,7 +23,7 @@ def training_of(path: Path) -> tuple[Training, np.ndarray]:
     data, settings = anndata.read_h5ad(path), FitSettings()
     problem = FitProblem.checked(checked_dataset(data, path.name, None, Quiet()), settings, Quiet())
     course = problem.course()
-    layout = lay_out(course.lineages, course.points, None, True, Quiet())
+    layout = lay_out(course, None, True, Quiet())
     training = Training(problem.dataset.counts, layout, settings.priors, torch.device("cpu"), 1, None)
     return training, data.obs["true_time"].to_numpy()
 

@@ -46,7 +46,10 @@ def log_joint(model, sites):
 def test_the_model_draws_negative_binomial_counts_around_the_exact_kinetics(seed):
     model = small_model(cells=400)
     sites = sampled(model, seed)
-    draw, module = Draw(with_derived_sites(sites, FORKED), FORKED), model.places.module[sites["cell_place"]]
+    draw, module = (
+        Draw(with_derived_sites(sites, FORKED), FORKED, torch.empty(0)),
+        model.places.module[sites["cell_place"]],
+    )
     _, u, s = gene_states(draw.kinetics, sites["time"], FORKED.paths[FORKED.first_lineage[module]])
     captured = torch.stack([sites["intron_capture"] * u, s], dim=1) + sites["detected_ambient"][model.batch]
     mean = (sites["cell_detection"][:, None, None] * sites["batch_effect"][model.batch] * captured).double().numpy()
@@ -168,7 +171,7 @@ def test_the_loss_is_the_pyro_models_likelihood_with_the_places_summed_out(train
     trainer.leash = trainer.leash._replace(log_prior=0 * trainer.leash.log_prior)
     sites = with_derived_sites({k: v.double() for k, v in trainer.estimate.sites(trainer.tree).items()}, trainer.tree)
     trainer.look()
-    draw, counts = Draw(sites, trainer.tree), trainer.training.counts
+    draw, counts = Draw(sites, trainer.tree, torch.empty(0)), trainer.training.counts
     capture, ambient, theta = (part.numpy() for part in draw.measurement)
     states = gene_states(draw.kinetics, draw.time_at(trainer.places.module, trainer.places.progress))
     relative = np.exp(np.linspace(-1.5, 1.5, 61))

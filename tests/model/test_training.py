@@ -115,15 +115,16 @@ def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_from, monke
     """Each cell is pinned to a row, since the summaries integrate over its place where the draws would sample it."""
     monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 60)
     posterior = trained(training_from(simulate_counts(150, 200, seed=0, depth=3), [-1, 0, 1, 2, 3, 4, 4])).posterior
-    rows = (posterior.cell_loc * ROWS_PER_MODULE).round() / ROWS_PER_MODULE
-    posterior = dataclasses.replace(posterior, cell_loc=rows, cell_scale=posterior.cell_scale / 1000)
+    chance, loc, scale = posterior.branches
+    pinned = chance == chance.amax(0), (loc * ROWS_PER_MODULE).round() / ROWS_PER_MODULE, scale / 1000
+    posterior = dataclasses.replace(posterior, branches=torch.stack(pinned))
     summaries, some = Summaries(posterior, seed=3), torch.tensor([0, 55, 156, 199])
     tiles = list(summaries.layers(threads=2))
     assert [tile.cells.start for tile in tiles] == [0, 60, 120]
     draws = []
     for draw in posterior.draws(seed=3):
         kinetics = draw.kinetics.of_genes(some).to(torch.float64)
-        _, u, s = gene_states(kinetics, draw.time.double(), posterior.tree.paths[posterior.lineage])
+        _, u, s = gene_states(kinetics, draw.time.double(), posterior.tree.paths[draw.lineage])
         captured = u * (draw.measurement.gene_detection / summaries.gene_detection)[0, some]
         draws.append(torch.stack([captured, s, kinetics.splicing * u - kinetics.degradation * s]))
     draws = torch.stack(draws)

@@ -115,7 +115,7 @@ def _train(job: Job, problem: FitProblem, course: Course) -> "SavedFit":
     from fateflow.model.fitting import fit_model
 
     settings = problem.settings
-    layout = lay_out(course.lineages, course.points, settings.modules, not settings.no_branches, job)
+    layout = lay_out(course, settings.modules, not settings.no_branches, job)
     fit = fit_model(problem, layout, course.steps, choose_device(settings.device), job, CheckpointFile(job.checkpoint))
     fit.record["counts_sha256"] = job.inputs["counts"].digest
     fit.record["settings"]["train_only"] = False  # It is no property of the fit.

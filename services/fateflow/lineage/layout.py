@@ -1,6 +1,7 @@
 """Laying modules along the skeleton: which module follows which, and where each cell starts."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,11 +10,15 @@ from fateflow.lineage.directed import Directed
 from fateflow.lineage.group import feet_in_chunks
 from fateflow.settings.spelling import option
 
+if TYPE_CHECKING:
+    from fateflow.lineage.course import Course
+
 NO_PARENT = -1
 MOST_MODULES = 30
 # Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
 # the square root of the cells, within this range.
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 25
+SHORTEST_LINK = 0.7  # Of a module. A whole one on a shorter link between forks would hold back the fates beyond it.
 MODULES_IN_A_FATE = 2  # At least. With one, no gene could rise sharply and late, as hormones do.
 
 
@@ -23,12 +28,12 @@ class Layout:
     module: np.ndarray  # (cells,) the module in whose span a cell lies
     progress: np.ndarray  # (cells,) its way through that span, in [0, 1)
     outlier: np.ndarray | None = None  # (cells,) true for a cell that is on no skeleton, and is given the nearest span
+    phase: np.ndarray | None = None  # (cells,) radians, or NaN for a cell that does not cycle. None without a cycle.
 
 
-def lay_out(
-    lineages: list[Directed], points: np.ndarray, modules: int | None, branching: bool, listener: Listener
-) -> Layout:
+def lay_out(course: "Course", modules: int | None, branching: bool, listener: Listener) -> Layout:
     """Without `branching`, or with too few modules for it, the stretches follow one another on one chain."""
+    lineages, points, phase = course.lineages, course.points, course.cycle.phase if course.cycle else None
     stretch, progress, parents, weights = _stretches(lineages, len(points))
     outlier = stretch < 0
     if outlier.any():
@@ -36,8 +41,16 @@ def lay_out(
 
     longest = max(each.group.longest_weight for each in lineages)
     along = np.clip(np.sqrt(len(points) / CELLS_PER_SQUARED_MODULE), *MODULES_ALONG)
+    if branching:
+        stretch, progress, parents, weights = _without_short_links(
+            stretch, progress, parents, weights, SHORTEST_LINK * longest / along
+        )
     least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
     needs = np.maximum(along * weights / longest, least)
+    if course.cycle and not course.cycle.has_exit:  # Beside a bare ring, more modules would find only noise.
+        needs[
+            np.bincount(stretch, course.cycle.is_cycling, len(needs)) > np.bincount(stretch, None, len(needs)) / 2
+        ] = 1
     wanted = int(needs.round().sum())
     if not modules and wanted > MOST_MODULES:
         listener.warn(f"The data suggest {wanted} modules, and the fit has {MOST_MODULES}. Set {option('modules')}.")
@@ -48,7 +61,7 @@ def lay_out(
         order, before = _depth_first(parents, NO_PARENT), np.zeros(len(parents))
         before[order] = np.cumsum(weights[order]) - weights[order]
         place = modules * (before[stretch] + progress * weights[stretch]) / weights.sum()
-        return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier)
+        return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase)
 
     counts = _apportion(modules, needs)
     first, follows = np.cumsum(counts) - counts, []
@@ -56,7 +69,7 @@ def lay_out(
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]
         follows += range(first[at], first[at] + counts[at] - 1)
     place = first[stretch] + counts[stretch] * progress
-    return Layout(follows, place.astype(int), place % 1, outlier)
+    return Layout(follows, place.astype(int), place % 1, outlier, phase)
 
 
 def cells_on_stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.ndarray]:
@@ -81,6 +94,20 @@ def _stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.nda
             weights.append(each.group.weights @ each.group.curves.between(stretch.nodes[0], stretch.nodes[-1]))
             reached.append(weights[-1] + (reached[parents[-1]] if inflows else 0))
     return *cells_on_stretches(lineages, cells), parents, np.array(weights)
+
+
+def _without_short_links(
+    stretch: np.ndarray, progress: np.ndarray, parents: list[int], weights: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray, list[int], np.ndarray]:
+    """Two forks with less than `least` between them become one, and the cells between lie just before it."""
+    short = np.array(
+        [weights[at] < least and at in parents and parent != NO_PARENT for at, parent in enumerate(parents)]
+    )
+    home = np.cumsum(~short) - 1
+    for at in np.flatnonzero(short):
+        home[at] = home[parents[at]]
+    kept = [NO_PARENT if parent == NO_PARENT else int(home[parent]) for parent in np.array(parents)[~short]]
+    return home[stretch], np.where(short[stretch], 0.99, progress), kept, weights[~short]
 
 
 def _nearest_stretches(lineages: list[Directed], points: np.ndarray) -> np.ndarray:

@@ -1,17 +1,20 @@
 """One pass over the cells: place them, and sum their counts by place and batch. The genes need nothing else of them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import hardshrink, one_hot
 
 from fateflow.core.threads import map_in_threads
 from fateflow.lineage.layout import Layout
 from fateflow.model.blocks import CellBlock, Minibatches
+from fateflow.model.cycle import PHASES, CycleSums, phase_states, swing_table
 from fateflow.model.dispersion import CellTerms, cell_terms
 from fateflow.model.places import Places
-from fateflow.model.placing import Reference, place_block
+from fateflow.model.placing import Placed, Reference, place_block
 
 BLOCKS_AT_ONCE = 16  # Their sums are held until they can be added in a fixed order, whatever the threads.
 LEASH, LEASH_SOFTNESS = 1.0, 0.1  # in modules
@@ -24,54 +27,89 @@ class Leash(NamedTuple):
 
     place: Tensor  # (cells,)
     log_prior: Tensor  # (places, places)
+    state: (
+        Tensor | None
+    )  # (cells,) in the cycle, if there is one. It stays as it is, since the phases would drift round.
 
     @classmethod
     def of(cls, layout: Layout, places: Places) -> "Leash":
         progress = places.progress.view(-1, places.per_module).cpu().numpy()[layout.module]
         place = layout.module * places.per_module + np.abs(progress - layout.progress[:, None]).argmin(1)
         beyond = ((places.distances() - LEASH) / LEASH_SOFTNESS).clamp_min(0)
-        return cls(torch.from_numpy(place).long().to(beyond.device), -(beyond.square() / 2).clamp_max(LEASH_STRENGTH))
+        state = None if layout.phase is None else phase_states(torch.tensor(layout.phase, device=beyond.device))
+        return cls(
+            torch.tensor(place, device=beyond.device).long(), -(beyond.square() / 2).clamp_max(LEASH_STRENGTH), state
+        )
 
 
 class Census(NamedTuple):
     counts: Tensor  # (genes, 2, batches, places)
     cells: Tensor  # (batches, places)
     detection: Tensor  # (batches, places) their mean detection, relative to the batch
+    cycle: CycleSums | None = None
+    swing: Tensor | None = None  # (genes, 2, batches, places) the cells' mean, once it is known
 
     def batch_means(self, values: Tensor) -> Tensor:
         """(batches, 1) over the cells, of (batches, places) `values`."""
         return (values * self.cells).sum(1, keepdim=True) / self.cells.sum(1, keepdim=True)
 
+    def with_swing(self, harmonics: Tensor) -> "Census":
+        if self.cycle is None:
+            return self
+        excess = torch.einsum("kg,bkp->gbp", swing_table(harmonics) - 1, self.cycle.cells / self.cells[:, None])
+        return self._replace(swing=(1 + excess).unflatten(0, (-1, 2)))
+
 
 def census_of_layout(cells: Minibatches, leash: Leash, batches: int) -> Census:
-    device, places = leash.place.device, len(leash.log_prior)
-    counts = torch.zeros((*cells.blocks[0].counts.shape[1:], batches, places), device=device)
-    members = torch.full((batches, places), TRACE, device=device)
-    for block in cells.blocks:
-        weights = torch.nn.functional.one_hot(leash.place[block.cells], places).float()
-        counts[:, :, block.batch] += torch.tensordot(block.counts.to(device).float(), weights, ([0], [0]))
-        members[block.batch] += weights.sum(0)
-    return Census(counts, members, torch.ones_like(members))
+    def laid_out(block: CellBlock, values: Tensor) -> tuple[Placed, None]:
+        weights = one_hot(leash.place[block.cells], len(leash.log_prior)).float()
+        phases = None if leash.state is None else one_hot(leash.state[block.cells], PHASES + 1).float()
+        return Placed(weights, torch.ones_like(values[:, 0]), torch.ones_like(weights[0]), phases), None
+
+    return _summed(cells, leash, batches, laid_out, 1)[0]
 
 
 def take_census(
     reference: Reference, cells: Minibatches, leash: Leash, threads: int, exact: bool
 ) -> tuple[Census, CellTerms]:
     """The terms cost as much as the rest, and are zero unless `exact` asks for them."""
-    (batches, genes, _), places, like = reference.gain.shape, len(reference.places), reference.expression
-    counts, totals = like.new_zeros((genes, 2, batches, places)), like.new_full((2, batches, places), TRACE)
-    terms = nothing = CellTerms(like.new_zeros((5, 2 * genes)).double(), like.new_zeros(()).double())
 
-    def count(block: CellBlock) -> tuple[Tensor, Tensor, CellTerms]:
-        values, odds = block.counts.to(like.device).flatten(1).float(), reference.odds(block.batch)
-        placed = place_block(reference, odds, values, leash.log_prior[leash.place[block.cells]])
-        members = torch.stack([placed.weights.sum(0), placed.depth @ placed.weights / placed.size])
-        return values.T @ placed.weights, members, cell_terms(reference, odds, values, placed) if exact else nothing
+    def place(block: CellBlock, values: Tensor) -> tuple[Placed, CellTerms | None]:
+        odds, state = reference.odds(block.batch), None if leash.state is None else leash.state[block.cells]
+        placed = place_block(reference, odds, values, leash.log_prior[leash.place[block.cells]], state)
+        return placed, cell_terms(reference, odds, values, placed) if exact else None
+
+    return _summed(cells, leash, len(reference.gain), place, threads)
+
+
+def _summed(
+    cells: Minibatches,
+    leash: Leash,
+    batches: int,
+    place: Callable[[CellBlock, Tensor], tuple[Placed, CellTerms | None]],
+    threads: int,
+) -> tuple[Census, CellTerms]:
+    genes, places, zeros = cells.blocks[0].counts.shape[1], len(leash.log_prior), leash.log_prior.new_zeros
+    counts, totals = zeros((genes, 2, batches, places)), zeros((2, batches, places)) + TRACE
+    by_phase, members_by_phase = zeros((PHASES + 1, 2 * genes)), zeros((batches, PHASES + 1, places))
+    by_gene, rest = zeros((5, 2 * genes)).double(), zeros(()).double()
+
+    def count(block: CellBlock) -> tuple[Tensor, Tensor, CycleSums | None, CellTerms | None]:
+        values = block.counts.to(counts.device).flatten(1).float()
+        (weights, depth, size, phases), terms = place(block, values)
+        cycle = None if phases is None else CycleSums(phases.T @ values, phases.T @ weights)
+        return values.T @ weights, torch.stack([weights.sum(0), depth @ weights / size]), cycle, terms
 
     for first in range(0, len(cells.blocks), BLOCKS_AT_ONCE):
         blocks = cells.blocks[first : first + BLOCKS_AT_ONCE]
-        for block, (sums, members, own) in zip(blocks, map_in_threads(count, blocks, threads), strict=True):
+        for block, (sums, members, cycle, terms) in zip(blocks, map_in_threads(count, blocks, threads), strict=True):
             counts[:, :, block.batch] += sums.view(genes, 2, places)
             totals[:, block.batch] += members
-            terms = CellTerms(terms.by_gene + own.by_gene, terms.rest + own.rest)
-    return Census(torch.nn.functional.hardshrink(counts, TRACE), totals[0], totals[1] / totals[0]), terms
+            if cycle:
+                by_phase += cycle.counts
+                members_by_phase[block.batch] += cycle.cells
+            if terms:
+                by_gene += terms.by_gene
+                rest += terms.rest
+    cycle = None if leash.state is None else CycleSums(by_phase, hardshrink(members_by_phase, TRACE**2))
+    return Census(hardshrink(counts, TRACE), totals[0], totals[1] / totals[0], cycle), CellTerms(by_gene, rest)

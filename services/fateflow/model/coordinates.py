@@ -15,6 +15,7 @@ from fateflow.model.sites import module_duration
 
 GENE_RATES = ("splicing", "degradation", "intron_capture")
 WARPS = ("time_warp", "detection_warp")
+AS_THEY_ARE = (*WARPS, "cycle_harmonics", "cycling_shares")  # These have no logarithm taken.
 
 
 class SharedVector:
@@ -53,4 +54,4 @@ def unpack_genes(vectors: Tensor) -> dict[str, Tensor]:
 
 
 def as_sites(coordinates: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: values if name in WARPS else torch.exp(values) for name, values in coordinates.items()}
+    return {name: values if name in AS_THEY_ARE else torch.exp(values) for name, values in coordinates.items()}

@@ -49,11 +49,12 @@ def runs_of_genes(census: Census, columns: int = 0) -> list[slice]:
     return chunks(genes, max(1, at_once // (layers * places * (columns + 8 * batches))))
 
 
-def odds_of(estimate: Estimate, expression: Tensor, detection: Tensor, genes: slice) -> tuple[Tensor, Tensor]:
+def odds_of(estimate: Estimate, expression: Tensor, census: Census, genes: slice) -> tuple[Tensor, Tensor]:
     """(genes, 2, batches, places) a cell's mean count over its dispersion, and the captured RNA that is behind it."""
     by_batch, theta = estimate.by_batch[genes].exp(), dispersion_of(estimate.count_cv[genes].exp())
     present = expression[:, :, None] + by_batch[..., AMBIENT, None]
     gain = by_batch[..., EFFECT] * estimate.batch_detection.exp() / theta[:, :, None]
+    detection = census.detection if census.swing is None else census.detection * census.swing[genes]
     return (present * detection).mul_(gain[..., None]), present
 
 
@@ -74,7 +75,7 @@ def information(
         expression = _fill(
             jacobian, sites["signature"][:, genes], kept[:, genes], activity if with_timing else activity[:1]
         )
-        odds, present = odds_of(estimate, expression, census.detection, genes)
+        odds, present = odds_of(estimate, expression, census, genes)
         expected = odds * census.cells * theta[genes, :, None, None]
         damping = odds.add_(1).reciprocal_()
         score, weight = (census.counts[genes] - expected).mul_(damping), expected.mul_(damping)  # by the log mean

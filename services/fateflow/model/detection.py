@@ -21,7 +21,7 @@ def with_best_detection(
     theta, shape = dispersion_of(estimate.count_cv.exp())[:, :, None, None], hierarchy.priors.cell_detection_shape
 
     def sums(genes: slice) -> Tensor:
-        odds = odds_of(estimate, expression[genes], census.detection, genes)[0]
+        odds = odds_of(estimate, expression[genes], census, genes)[0]
         total = odds + 1
         return torch.stack([(census.counts[genes] / total).sum(0), (odds * theta[genes] / total).sum(0)])
 

@@ -16,7 +16,7 @@ VALUES_AT_ONCE = {"cpu": 2**16}  # These stay in the cache.
 
 
 class CellTerms(NamedTuple):
-    """Sums over cells, each at its best place and its own detection. share = odds / (1 + odds)."""
+    """Sums over cells, each at its best place and phase and its own detection. share = odds / (1 + odds)."""
 
     # (5, genes * 2) log(1 + odds), share, share^2, count (1 - share) and count (1 - share)^2
     by_gene: Tensor
@@ -35,9 +35,14 @@ def cell_terms(reference: Reference, odds: Tensor, counts: Tensor, placed: Place
     rest = reference.shares[best].log() - weight.log() + shape * (detection.log() - detection + 1)
     rest, table, terms = rest.sum(dtype=torch.float64), odds.T.contiguous(), odds.new_zeros((5, len(odds)))
     at_once = max(1, VALUES_AT_ONCE.get(odds.device.type, counts.numel()) // len(odds))
-    for seen, place, factor in zip(*(part.split(at_once) for part in (counts, best, detection)), strict=True):
+    state = best if placed.phases is None else placed.phases.argmax(1)
+    for seen, place, factor, phase in zip(
+        *(part.split(at_once) for part in (counts, best, detection, state)), strict=True
+    ):
         work = odds.new_empty((6, *seen.shape))
         own = torch.index_select(table, 0, place, out=work[5]).mul_(factor[:, None])
+        if reference.swing is not None:
+            own *= torch.index_select(reference.swing, 0, phase, out=work[0])
         total = torch.add(own, 1, out=work[0])
         share = torch.div(own, total, out=work[1])
         torch.mul(share, share, out=work[2])

@@ -45,9 +45,9 @@ class Course(NamedTuple):
 class Ensemble:
     def __init__(self, posterior: Posterior, draws: int, seed: int, origin: float) -> None:
         self.tree, self.lineage, self.origin = posterior.tree, posterior.lineage, origin
-        sampled = [(draw.kinetics, draw.time) for draw in posterior.draws(draws, seed)]
-        self.draws = [kinetics for kinetics, _ in sampled]
-        self.times = torch.stack([time for _, time in sampled])  # (draws, cells) hours since the first module went on
+        sampled = [(draw.kinetics, draw.time, draw.lineage.to(torch.uint8)) for draw in posterior.draws(draws, seed)]
+        self.draws, self.lineages = [each[0] for each in sampled], [each[2] for each in sampled]
+        self.times = torch.stack([each[1] for each in sampled])  # (draws, cells) hours since the first module went on
         self.time = self.times.mean(0)
         self.mean = Kinetics(
             *(torch.stack([getattr(each, f.name) for each in self.draws]).mean(0) for f in fields(Kinetics))
@@ -65,13 +65,13 @@ class Ensemble:
         return other
 
     def velocity_draws(self, genes: np.ndarray) -> Iterator[Timeline]:
-        for kinetics, time in zip(self.draws, self.times, strict=True):
+        for kinetics, time, lineages in zip(self.draws, self.times, self.lineages, strict=True):
             kinetics = kinetics.of_genes(torch.as_tensor(genes))
             tables: list[np.ndarray] = []
             row, fraction = np.empty(len(time), np.int32), np.empty(len(time), np.float32)
             # A lineage at a time, so that each table ends with its last cell, and stays in the cache.
-            for lineage in self.lineage.unique():
-                own = self.lineage == lineage
+            for lineage in lineages.unique().tolist():
+                own = lineages == lineage
                 part = _solve(kinetics, self.tree.paths[lineage, None], time[own]).velocity.occupied()
                 row[own], fraction[own] = part.row + sum(map(len, tables)), part.fraction
                 tables.append(part.table)

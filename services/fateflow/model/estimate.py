@@ -20,6 +20,9 @@ class Estimate:
     count_cv: Tensor  # (genes, 2)
     batch_detection: Tensor  # (batches,)
     place_shares: Tensor  # (places,)
+    # These two are no logarithms, and are empty if there is no cycle.
+    cycle_harmonics: Tensor  # (terms, 2, genes)
+    cycling_shares: Tensor  # (places,)
     # The priors that are learned. A likeness is the precision of a normal prior on logarithms.
     rate_likeness: Tensor  # (3,)
     speed_likeness: Tensor  # ()
@@ -29,9 +32,11 @@ class Estimate:
 
     def coordinates(self, tree: ModuleTree) -> dict[str, Tensor]:
         """By the model's sites, and in their shapes."""
+        cycle = {"cycle_harmonics": self.cycle_harmonics, "cycling_shares": self.cycling_shares}
         return (
             SharedVector(tree.modules).unpack(self.shared)
             | unpack_genes(self.genes)
+            | (cycle if len(self.cycling_shares) else {})
             | {
                 "batch_effect": self.by_batch[..., EFFECT].permute(2, 1, 0),
                 "detected_ambient": self.by_batch[..., AMBIENT].permute(2, 1, 0),

@@ -6,12 +6,14 @@ A coordinate is the logarithm of its site, with these exceptions.
 - `signature` is what gets detected of the steady state, and `degradation` is the detected unspliced over spliced there.
 """
 
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fateflow.model.posterior import Draw, Posterior
+from fateflow.model.posterior import DRAWS, Draw, Posterior
 
 LOG_FLOOR = -25.0  # Of a signature or an ambient level, which keeps it a normal float32.
 
@@ -19,7 +21,17 @@ LOG_FLOOR = -25.0  # Of a signature or an ambient level, which keeps it a normal
 class FormatOnePosterior(Posterior):
     format_version: ClassVar[int] = 1
 
-    def _at(self, shared: dict[str, Tensor], cells: Tensor) -> Draw:
+    def draws(self, count: int = DRAWS, seed: int = 0) -> Iterator[Draw]:
+        generator = torch.Generator().manual_seed(seed)
+
+        def normal(loc: Tensor, scale: Tensor) -> Tensor:
+            return loc + scale * torch.randn(loc.shape, generator=generator).to(loc.device)
+
+        for _ in range(count):
+            shared = {name: normal(self.loc[name], self.scale[name]) for name in sorted(self.loc)}
+            yield self._at(shared, normal(self.cell_loc, self.cell_scale), self.lineage)
+
+    def _at(self, shared: dict[str, Tensor], cells: Tensor, lineage: Tensor) -> Draw:
         logs = dict(shared)
         unspliced, spliced = logs["layer_detection"] + logs["gene_detection"]
         logs["signature"] = (logs["signature"] - spliced).clamp_min(LOG_FLOOR)
@@ -30,10 +42,17 @@ class FormatOnePosterior(Posterior):
         sites = {name: log.exp() for name, log in logs.items()}
 
         place, gaps = cells[0], sites["switch_gap"]
-        module = self.tree.module_at(place, self.lineage)
+        module = self.tree.module_at(place, lineage)
         sites["cell_time"] = self.tree.switch_on(gaps)[module] + gaps[module] * (place - self.tree.depth[module])
         sites["cell_detection"] = cells[1].exp() * sites["batch_detection"][self.batch]
         sites["capture"] = sites["layer_detection"] * sites["gene_detection"]
         sites["lead"] = gaps.new_zeros(())
         sites.setdefault("batch_effect", torch.ones_like(sites["ambient"]))  # Only a projection has any.
-        return Draw(sites, self.tree)
+        return Draw(sites, self.tree, lineage)
+
+
+def implied_cell_arrays(arrays: Mapping[str, Any], lineages: int) -> dict[str, np.ndarray]:
+    """Those that format 1 lacks: each cell is certain of its lineage, and none cycles."""
+    chance = np.arange(lineages)[:, None] == arrays["lineage"]
+    branches = np.stack(np.broadcast_arrays(chance, arrays["cell_loc"][0], arrays["cell_scale"][0]))
+    return {"branches": branches.astype(np.float32), "phase": np.full_like(arrays["cell_loc"], np.nan)}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fateflow.core.counts import Counts, chunks, group_sums
+from fateflow.model.cycle import PHASES, phase_states, swing_table
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.sites import Sites
 from fateflow.model.summaries import Summaries
@@ -51,16 +52,20 @@ def fold_beyond_noise(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def _expected_counts(summaries: Summaries, sites: Sites, stretch: Tensor, detection: Tensor) -> np.ndarray:
-    """(2, M, genes) in each module's stretch."""
-    modules, ambient = summaries.posterior.tree.modules, sites["ambient"] * sites["capture"]
-    pool, exposure = (
-        summaries.posterior.batch * modules + stretch,
-        torch.zeros(len(ambient) * modules, len(summaries.rows.module)),
-    )
+    """(2, M, genes) in each module's stretch. Cells of one batch, stretch and phase are summed first."""
+    posterior, ambient = summaries.posterior, sites["ambient"] * sites["capture"]
+    kinds = posterior.batch, stretch, phase_states(posterior.phase[0])
+    shape = len(ambient), posterior.tree.modules, PHASES + 1
+    keys, pool = torch.from_numpy(np.ravel_multi_index(kinds, shape)).unique(return_inverse=True)
+    exposure = torch.zeros(len(keys), len(summaries.rows.module))
     for cells in chunks(len(pool)):
         exposure.index_add_(0, pool[cells], summaries.rows.weights(cells) * detection[cells, None])
     captured = summaries.moments[:2] * summaries.gene_detection[:, None]
-    expected = torch.zeros(2, modules, captured.shape[2])
-    for own, soup, effect in zip(exposure.split(modules), ambient, sites["batch_effect"], strict=True):
-        expected += (own @ captured + own.sum(1, keepdim=True) * soup[:, None]) * effect[:, None]
-    return expected.numpy()
+    expected = torch.zeros(posterior.tree.modules, 2, captured.shape[2])
+    for some in chunks(len(keys)):
+        batch, module, state = map(torch.from_numpy, np.unravel_index(keys[some].numpy(), shape))
+        own = (exposure[some] @ captured).transpose(0, 1) + exposure[some].sum(1)[:, None, None] * ambient[batch]
+        if posterior.has_cycle:
+            own *= swing_table(sites["cycle_harmonics"]).unflatten(1, (-1, 2)).mT[state]
+        expected.index_add_(0, module, own * sites["batch_effect"][batch])
+    return expected.transpose(0, 1).numpy()

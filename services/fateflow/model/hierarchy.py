@@ -15,7 +15,6 @@ from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.settings.priors import Priors
 
 CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_rate`.
-LEAD_SHAPE = 1.0
 BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
 WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
 LEAST_AMBIENT = 1e-6  # counts in an empty droplet
@@ -23,6 +22,11 @@ LEAST_AMBIENT = 1e-6  # counts in an empty droplet
 MOST_UNMEASURED_AMBIENT = 0.02
 NO_EFFECT = 1e8  # The likeness of a single batch's effects, which have nothing to differ from.
 MOST_CHANGE = 0.5  # Of a logarithm, in one step.
+
+
+def lead_prior(modules: int) -> tuple[float, float]:
+    """Its centre and shape. A lone module is the ground of a bare ring, and has been on for long enough to be at rest."""
+    return (1 / modules, 1.0) if modules > 1 else (30.0, 1e6)
 
 
 class Hierarchy:
@@ -67,7 +71,7 @@ class Hierarchy:
         typical = row["typical_rates"]
         terms = [  # Combinations of coordinates, each with the centre and the shape of its prior.
             (row["time_scale"], priors.time_scale, priors.time_scale_shape),
-            (row["lead"], gap, LEAD_SHAPE),
+            (row["lead"], *lead_prior(self.modules)),
             (row["switch_gap"], gap, priors.switch_gap_shape),
             (row["gaps_on"], priors.module_duration, priors.module_duration_shape),
             (row["switch_speed"], priors.switch_speed, priors.switch_speed_shape),

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fateflow.model.cycle import cycle_speed
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.placing import CellPosterior
@@ -22,14 +23,16 @@ def laplace_posterior(
     estimate: Estimate,
     genes: GeneSystems,
     shared: SharedSystem,
-    count_cv_sd: Tensor,
+    sds: dict[str, Tensor],
     cells: CellPosterior,
     batch: np.ndarray,
     tree: ModuleTree,
 ) -> Posterior:
-    """On the CPU."""
+    """On the CPU. `sds` are those of the sites that are in neither system."""
     loc, by_batch = estimate.coordinates(tree), genes.batch_variance.sqrt().permute(3, 2, 1, 0)
-    scale = {"batch_effect": by_batch[EFFECT], "detected_ambient": by_batch[AMBIENT], "count_cv": count_cv_sd.T}
+    scale = {"batch_effect": by_batch[EFFECT], "detected_ambient": by_batch[AMBIENT]} | sds
+    if "cycle_harmonics" in loc:
+        loc["cycle_speed"] = cycle_speed(loc["cycle_harmonics"], sds["cycle_harmonics"], loc["degradation"].exp()).log()
     if len(estimate.batch_detection) == 1:
         loc["batch_effect"] = 0 * scale.pop("batch_effect")
     factors = {"shared": shared.factor, "gene": genes.factor, "response": shared.gene_response @ shared.factor.float()}
@@ -40,7 +43,18 @@ def laplace_posterior(
         {name: values.float().contiguous().cpu() for name, values in part.items()} for part in (loc, scale, factors)
     )
     batches = torch.from_numpy(batch).long()
-    return Posterior(loc, scale, cells.loc, cells.scale, batches, cells.lineage, ModuleTree(tree.parents), factors)
+    return Posterior(
+        loc,
+        scale,
+        cells.loc,
+        cells.scale,
+        batches,
+        cells.lineage,
+        cells.branches,
+        cells.phase,
+        ModuleTree(tree.parents),
+        factors,
+    )
 
 
 def with_slack(posterior: Posterior) -> Posterior:

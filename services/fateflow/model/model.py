@@ -5,6 +5,7 @@ a cells x modules x genes array, and so is for small data. Every site is one eve
 The layer axis is (unspliced, spliced).
 """
 
+import math
 from dataclasses import dataclass
 
 import pyro
@@ -12,7 +13,8 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from fateflow.model.hierarchy import BATCH_INTRONS_SHAPE, CEILING_SOFTNESS, LEAD_SHAPE
+from fateflow.model.cycle import HARMONIC_SD, swing_of, waves
+from fateflow.model.hierarchy import BATCH_INTRONS_SHAPE, CEILING_SOFTNESS, lead_prior
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.places import Places
 from fateflow.model.posterior import Draw
@@ -27,6 +29,7 @@ class VelocityModel:
     batch: Tensor  # (cells,)
     ambient_profile: Tensor  # (batches, 2, genes) each gene's share of the ambient RNA, with the mean 1
     measured_ambient: Tensor  # (batches, 2, 1) a gene's mean count in an empty droplet, or NaN
+    has_cycle: bool = False
 
     def __call__(self, counts: Tensor | None = None) -> Tensor:
         """Observe the (cells, 2, genes) `counts`, or draw them."""
@@ -39,14 +42,25 @@ class VelocityModel:
         offset = pyro.sample("cell_offset", dist.Uniform(0.0, 1.0).expand(self.batch.shape).to_event(1))
         detection = _gamma("cell_detection", self.priors.cell_detection_shape, sites["batch_detection"][self.batch])
 
-        draw, module = Draw(sites, tree), self.places.module[place]
+        module = self.places.module[place]
+        draw = Draw(sites, tree, tree.first_lineage[module])
         time = pyro.deterministic("time", draw.time_at(module, self.places.progress_within(place, offset)))
-        molecules = torch.stack(gene_states(draw.kinetics, time, tree.paths[tree.first_lineage[module]])[1:], dim=1)
+        molecules = torch.stack(gene_states(draw.kinetics, time, tree.paths[draw.lineage])[1:], dim=1)
         capture, ambient, theta = draw.measurement
         mean = (
             detection[:, None, None] * sites["batch_effect"][self.batch] * capture * (molecules + ambient[self.batch])
         )
+        if self.has_cycle:
+            mean = mean * self._swing(place)
         return pyro.sample("counts", dist.NegativeBinomial(theta, logits=(mean / theta).log()).to_event(3), obs=counts)
+
+    def _swing(self, place: Tensor) -> Tensor:
+        sd = _tensor(list(HARMONIC_SD))[:, None, None]
+        harmonics = _sample("cycle_harmonics", dist.Normal(0, sd), (len(sd), *self.ambient_profile.shape[1:]))
+        shares = _sample("cycling_shares", dist.Uniform(0.0, 1.0), (len(self.places),))
+        cycles = _sample("cell_cycles", dist.Bernoulli(shares[place]), ())
+        phase = _sample("cell_phase", dist.Uniform(0.0, 2 * math.pi), (len(place),))
+        return swing_of(cycles[:, None] * waves(phase), harmonics)
 
     def _switches(self) -> dict[str, Tensor]:
         priors, modules = self.priors, self.places.tree.modules
@@ -58,7 +72,7 @@ class VelocityModel:
         return {
             "rise_and_fall": _log_normal("rise_and_fall", priors.rise_and_fall_shape, speeds, 2, modules),
             "time_scale": _log_normal("time_scale", priors.time_scale_shape, priors.time_scale),
-            "lead": _log_normal("lead", LEAD_SHAPE, 1 / modules),
+            "lead": _log_normal("lead", *lead_prior(modules)[::-1]),
             "switch_gap": _log_normal("switch_gap", priors.switch_gap_shape, 1 / modules, modules),
             "gaps_on": _log_normal("gaps_on", priors.module_duration_shape, priors.module_duration, modules),
         }

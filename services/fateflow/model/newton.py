@@ -66,12 +66,13 @@ class Newton:
 
     def _likelihood_gain(self, old: Estimate, expression: Tensor, new: Estimate, census: Census) -> Tensor:
         """(genes,) from ratios, which keep the digits that a difference of sums would lose."""
-        changed, detection = self.places.expression(new.sites(self.places.tree)), self._warped(new, census)
+        changed = self.places.expression(new.sites(self.places.tree))
+        warped = census._replace(detection=self._warped(new, census))
         theta = dispersion_of(old.count_cv.exp())[:, :, None, None]
 
         def gain(genes: slice) -> Tensor:
-            before = odds_of(old, expression[genes], census.detection, genes)[0]
-            after, counts = odds_of(new, changed[genes], detection, genes)[0], census.counts[genes]
+            before = odds_of(old, expression[genes], census, genes)[0]
+            after, counts = odds_of(new, changed[genes], warped, genes)[0], census.counts[genes]
             ratio = (after / before).log_().mul_(counts)
             total = after.add_(1).div_(before.add_(1)).log_()
             return ratio.addcmul_(torch.addcmul(counts, theta[genes], census.cells), total, value=-1).sum((1, 2, 3))

@@ -45,6 +45,12 @@ class Places:
         meeting = torch.minimum(common, torch.minimum(along, along[:, None]))
         return torch.where(common > 0, along + along[:, None] - 2 * meeting, torch.inf)
 
+    def lineage_chances(self, shares: Tensor) -> Tensor:
+        """(lineages, places) that a cell there is on each lineage. Before a fork, they go by how full the branches are."""
+        own = self.on_lineage * (self.on_lineage.sum(0) == 1)
+        chances = self.on_lineage * (own @ shares / own.sum(1))[:, None]
+        return chances / chances.sum(0)
+
     def hours(self, sites: Sites) -> Tensor:
         knots = knot_times(sites, self.tree)
         return sites["time_scale"][..., None] * (knots @ self.knot_weights.to(knots.dtype))

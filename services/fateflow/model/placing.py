@@ -10,6 +10,7 @@ from torch import Tensor
 from fateflow.core.counts import Counts
 from fateflow.core.threads import map_in_threads
 from fateflow.model.blocks import alike_cells, dense_block
+from fateflow.model.cycle import PHASES, phase_posterior, phase_weights, swing_table
 from fateflow.model.places import Places
 from fateflow.model.sites import Sites, dispersion_of
 
@@ -27,18 +28,26 @@ class Reference:
     dispersion: Tensor  # (genes, 2)
     shares: Tensor  # (places,) of the cells
     detection_shape: float
+    swing: Tensor | None = None  # (PHASES + 1, genes * 2) if there is a cycle
+    cycling: Tensor | None = None  # (places,) the share of the cells there that cycle
 
     @classmethod
     def of(cls, sites: Sites, places: Places, detection_shape: float) -> "Reference":
-        shares = sites["place_shares"][None, None]
+        def by_place(name: str) -> Tensor:
+            return torch.nn.functional.interpolate(sites[name][None, None], len(places))[0, 0]
+
+        cycle = (
+            (swing_table(sites["cycle_harmonics"]), by_place("cycling_shares")) if "cycle_harmonics" in sites else ()
+        )
         return cls(
             places,
             places.expression(sites),
             sites["detected_ambient"].mT,
             (sites["batch_detection"][:, None, None] * sites["batch_effect"]).mT,
             dispersion_of(sites["count_cv"]).T,
-            torch.nn.functional.interpolate(shares, len(places))[0, 0] * (shares.numel() / len(places)),
+            by_place("place_shares") * (len(sites["place_shares"]) / len(places)),
             detection_shape,
+            *cycle,
         )
 
     def odds(self, batch: int) -> Tensor:
@@ -48,23 +57,50 @@ class Reference:
 
 
 class Placed(NamedTuple):
+    """At a place, a cell's detection relative to its batch is Gamma(depth, size)."""
+
     weights: Tensor  # (cells, places) the posterior probability of each place
-    depth: (
-        Tensor  # (cells,) and `size` (places,): at a place, the detection relative to the batch is Gamma(depth, size)
-    )
-    size: Tensor
+    depth: Tensor  # (cells,)
+    size: Tensor  # (places,)
+    phases: Tensor | None = None  # (cells, PHASES + 1) the same for each state of the cycle, if there is one
 
 
 class CellPosterior(NamedTuple):
-    loc: Tensor  # (2, cells) modules along the lineage, and log detection relative to the batch
+    """As in `Posterior`."""
+
+    loc: Tensor
     scale: Tensor
-    lineage: Tensor  # (cells,) the most likely one
+    lineage: Tensor
+    branches: Tensor
+    phase: Tensor
 
 
-def place_block(reference: Reference, odds: Tensor, counts: Tensor, log_prior: Tensor | float = 0) -> Placed:
+def place_block(
+    reference: Reference, odds: Tensor, counts: Tensor, log_prior: Tensor | float = 0, state: Tensor | None = None
+) -> Placed:
     """`counts` (cells, genes * 2) are of about one depth, and of the batch whose `odds` are given.
 
-    A cell's depth tells its detection at each place. Its counts are then scored against that place's means at the
+    With a cycle, a `state` (cells,) holds each cell's phase fixed. Without one, places and phases are found in turn.
+    """
+    swing, cycling, theta = reference.swing, reference.cycling, reference.dispersion.flatten()
+    if swing is None or cycling is None:
+        return _place(reference, odds, counts, log_prior, None)
+    if state is not None:
+        return _place(reference, odds, counts, log_prior, torch.nn.functional.one_hot(state, PHASES + 1).float())
+    usual = (odds @ (reference.shares * cycling) / (reference.shares @ cycling)).expand_as(counts)
+    phases = phase_weights(swing, usual, theta, counts, torch.full_like(counts[:, 0], 0.5), None)
+    for _ in range(2):
+        placed = _place(reference, odds, counts, log_prior, phases)
+        best = placed.weights.argmax(1)
+        own = odds.T.contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
+        phases = phase_weights(swing, own, theta, counts, cycling[best], phases)
+    return placed._replace(phases=phases)
+
+
+def _place(
+    reference: Reference, odds: Tensor, counts: Tensor, log_prior: Tensor | float, phases: Tensor | None
+) -> Placed:
+    """A cell's depth tells its detection at each place. Its counts are then scored against that place's means at the
     block's depth. The score is linear in the counts, and its slope has the mean zero at any depth.
     """
     theta, shape = reference.dispersion.flatten(), reference.detection_shape
@@ -74,30 +110,39 @@ def place_block(reference: Reference, odds: Tensor, counts: Tensor, log_prior: T
     scaled = odds * (usual / size)
     log_total = (scaled + 1).log_()
     score = counts @ scaled.log_().sub_(log_total)
-    score.addr_(depth / usual, theta @ log_total, alpha=-1).addr_(depth, (shape / size).log1p(), alpha=-1)
+    if phases is None or reference.swing is None or reference.cycling is None:
+        exposure = theta @ log_total
+    else:
+        typical = weight * theta * (odds @ (reference.shares * reference.cycling))
+        depth = depth / (phases @ (reference.swing @ typical / typical.sum()))
+        exposure = phases @ ((reference.swing * theta) @ log_total)
+    score.addcmul_(depth[:, None], exposure / usual + (shape / size).log1p(), value=-1)
     score += log_prior + reference.shares.log() - shape * (size + shape).log()
     weights = score.sub_(score.amax(1, keepdim=True)).clamp_min_(LEAST_LOG_WEIGHT).exp_()
-    return Placed(weights.div_(weights.sum(1, keepdim=True)), depth + shape, size + shape)
+    return Placed(weights.div_(weights.sum(1, keepdim=True)), depth + shape, size + shape, phases)
 
 
 def place_cells(reference: Reference, counts: Counts, threads: int = 1) -> CellPosterior:
     """Each cell's posterior, on the CPU. The counts are made dense a block at a time."""
     places, device = reference.places, reference.expression.device
+    on_lineage = places.lineage_chances(reference.shares).double()
+    position, spread = places.position.double(), places.width.square() / 12  # A cell is anywhere within its place.
 
     def place(cells: np.ndarray) -> tuple[Tensor, ...]:
         block = dense_block(counts, cells)
         placed = place_block(reference, reference.odds(block.batch), block.counts.to(device).flatten(1).float())
-        # Where a cell is as likely on several lineages, as before a fork, rounding must not choose between them.
-        lineage = (placed.weights @ places.on_lineage.T).round(decimals=3).argmax(1)
-        weights = placed.weights * places.on_lineage[lineage]
-        weights /= weights.sum(1, keepdim=True)
-        values = torch.stack([places.position, -placed.size.log()])[:, None]
-        mean = (weights * values).sum(2)
-        variance = (weights * (values - mean[:, :, None]).square()).sum(2)
-        mean[1] += placed.depth.digamma()
-        variance[0] += weights @ places.width.square() / 12  # The cell is anywhere within its place.
-        variance[1] += 1 / placed.depth
-        return mean.cpu(), variance.sqrt().cpu(), lineage.cpu()
+        weights, log_size = placed.weights.double().T, placed.size.double().log()
+        chance, first, second = (on_lineage * power @ weights for power in (1, position, position.square() + spread))
+        branches = torch.stack([chance, first / chance, (second / chance - (first / chance).square()).sqrt()]).float()
+        lineage, mean = chance.argmax(0), log_size @ weights
+        loc, scale = branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
+        variance = (log_size.square() @ weights - mean.square()).clamp_min(0) + 1 / placed.depth
+        loc, scale = (
+            torch.stack([loc, placed.depth.digamma() - mean.float()]),
+            torch.stack([scale, variance.sqrt().float()]),
+        )
+        phase = torch.full_like(loc, torch.nan) if placed.phases is None else phase_posterior(placed.phases)
+        return tuple(part.cpu() for part in (loc, scale, lineage, branches, phase))
 
     groups = alike_cells(counts, np.arange(counts.cells), device)
     order = torch.from_numpy(np.concatenate(groups)).argsort()

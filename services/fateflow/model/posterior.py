@@ -1,9 +1,11 @@
 """The posterior, and joint draws from it."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +23,7 @@ class Draw:
 
     sites: dict[str, Tensor]
     tree: ModuleTree
+    lineage: Tensor  # (cells,)
 
     @property
     def kinetics(self) -> Kinetics:
@@ -52,42 +55,57 @@ class Posterior:
 
     loc: dict[str, Tensor]  # by shared site
     scale: dict[str, Tensor]
-    cell_loc: Tensor  # (2, cells) modules along the lineage, and log detection relative to the batch
+    cell_loc: Tensor  # (2, cells) modules along that `lineage`, and log detection relative to the batch
     cell_scale: Tensor
     batch: Tensor  # (cells,)
     lineage: Tensor  # (cells,) the most likely one, of those in `tree`
+    branches: Tensor  # (3, lineages, cells) the chance of each lineage, and the loc and scale of the place along it
+    phase: Tensor  # (2, cells) radians and their sd. NaN for a cell that does not cycle.
     tree: ModuleTree
     factors: dict[str, Tensor] = field(default_factory=dict)
 
+    @property
+    def has_cycle(self) -> bool:
+        return "cycle_harmonics" in self.loc
+
     def centre(self) -> Draw:
         """The sites at the coordinates' means."""
-        return self._at(self.loc, self.cell_loc)
+        return self._at(self.loc, self.cell_loc, self.lineage)
 
     def draws(self, count: int = DRAWS, seed: int = 0) -> Iterator[Draw]:
-        """Joint draws. The noise comes from the CPU, so a seed gives the same draws on any device."""
-        generator = torch.Generator().manual_seed(seed)
+        """Joint draws. The noise comes from the CPU, so a seed gives the same draws on any device.
 
-        def noise(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=generator).to(self.cell_loc.device)
+        Each part has a stream of its own. So the timing's draws do not depend on how many cells or genes there are.
+        """
+        streams: dict[str, torch.Generator] = {}
 
+        def noise(part: str, *shape: int) -> Tensor:
+            if part not in streams:
+                start = np.random.SeedSequence([seed, zlib.crc32(part.encode())]).generate_state(1)[0]
+                streams[part] = torch.Generator().manual_seed(int(start))
+            return torch.randn(shape, generator=streams[part]).to(self.cell_loc.device)
+
+        shared, gene, response = (self.factors[name] for name in ("shared", "gene", "response"))
+        cells, bounds = len(self.batch), self.branches[0].cumsum(0)[:-1]
         for _ in range(count):
-            shifts = {name: self.scale[name] * noise(*self.scale[name].shape) for name in sorted(self.scale)}
-            if self.factors:
-                shared, gene, response = (self.factors[name] for name in ("shared", "gene", "response"))
-                common = noise(len(shared))
-                joint = SharedVector(self.tree.modules).unpack(shared @ common)
-                joint |= unpack_genes((gene * noise(len(gene), 1, gene.shape[2])).sum(2) + response @ common)
-                shifts |= {name: shift + shifts.get(name, 0) for name, shift in joint.items()}
-            cells = self.cell_loc + self.cell_scale * noise(*self.cell_loc.shape)
-            yield self._at({name: loc + shifts.get(name, 0) for name, loc in self.loc.items()}, cells)
+            common = noise("shared", len(shared))
+            shifts = SharedVector(self.tree.modules).unpack(shared @ common)
+            shifts |= unpack_genes((gene * noise("gene", len(gene), 1, gene.shape[2])).sum(2) + response @ common)
+            for name, scale in self.scale.items():
+                shifts[name] = shifts.get(name, 0) + scale * noise(name, *scale.shape)
+            place, detection, choice = noise("cells", 3, cells)
+            lineage = (torch.special.ndtr(choice) > bounds).sum(0)
+            loc, scale = self.branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
+            own = torch.stack([loc + scale * place, self.cell_loc[1] + self.cell_scale[1] * detection])
+            yield self._at({name: loc + shifts.get(name, 0) for name, loc in self.loc.items()}, own, lineage)
 
-    def _at(self, shared: dict[str, Tensor], cells: Tensor) -> Draw:
+    def _at(self, shared: dict[str, Tensor], cells: Tensor, lineage: Tensor) -> Draw:
         sites, tree = with_derived_sites(as_sites(shared), self.tree), self.tree
-        module = tree.module_at(cells[0], self.lineage)
+        module = tree.module_at(cells[0], lineage)
         knots = torch.stack([knot_times(sites, tree), sites["detection_warp"]])
         sites["cell_time"], warp = tree.between_knots(knots, module, cells[0] - tree.depth[module])
         sites["cell_detection"] = (cells[1] + warp).exp() * sites["batch_detection"][self.batch]
-        return Draw(sites, tree)
+        return Draw(sites, tree, lineage)
 
 
 def on_one_scale(times: Tensor) -> Tensor:

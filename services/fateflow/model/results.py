@@ -41,10 +41,14 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
     settings, dataset = problem.settings, problem.dataset
     summaries = Summaries(fit.posterior, settings.seed, settings.thread_count, outlier=course.places[0] < 0)
     direction, batches = careful_verdict(problem, course, summaries.cells["time"].to_numpy())
+    columns = cell_columns(problem, course, direction)
+    if fit.posterior.has_cycle:
+        del columns["cycle_phase"]  # The fitted one stays.
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(
-            obs=summaries.cells.assign(**cell_columns(problem, course, direction)).set_axis(dataset.obs.index),
+            obs=summaries.cells.assign(**columns).set_axis(dataset.obs.index),
             var=summaries.genes.join(check_genes(summaries, dataset.counts)).set_axis(dataset.var.index),
+            obsm={"branch_probabilities": fit.posterior.branches[0].T.contiguous().numpy()},
             varm={"signature": summaries.signatures()} | summaries.batch_effects(),
             uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )
@@ -52,6 +56,8 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
     add_neighbours(found, use_rep, points, settings.thread_count)
     found.uns["fit"] = {"cluster_key": problem.cluster_key, "time_origin": summaries.origin, "use_rep": use_rep}
     found.uns["fit"] |= {"time_key": settings.time_key} if settings.time_key else {}
+    if fit.posterior.has_cycle:
+        found.uns["fit"]["cycle_period"] = 2 * np.pi / float(fit.posterior.loc["cycle_speed"].exp())
     for text in (*fit.record["training"]["warnings"], *direction["caveats"]):
         listener.warn(text)
     signatures = extended_signatures(problem.whole, summaries, course.clusters, direction["verdict"])

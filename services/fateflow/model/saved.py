@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from fateflow.model.format_1 import FormatOnePosterior
+from fateflow.model.format_1 import FormatOnePosterior, implied_cell_arrays
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.posterior import Posterior
 
 POSTERIORS = {kind.format_version: kind for kind in (FormatOnePosterior, Posterior)}
 FORMAT_VERSION = max(POSTERIORS)
 GROUPS = ("loc", "scale", "factors")
-CELL_ARRAYS = ("cell_loc", "cell_scale", "batch", "lineage")  # Their last axis is the cells.
+CELL_ARRAYS = ("cell_loc", "cell_scale", "batch", "lineage", "branches", "phase")  # Their last axis is the cells.
 NAMES = ("cells", "genes", "batches")
 
 
@@ -50,9 +50,11 @@ def from_arrays(arrays: Mapping[str, Any], device: torch.device | str = "cpu") -
     def tensors(named: Mapping[str, Any]) -> dict[str, torch.Tensor]:
         return {name: torch.as_tensor(values, device=device) for name, values in named.items()}
 
+    tree = ModuleTree(arrays["module_parents"].tolist(), device)
+    if arrays["format_version"] == 1:
+        arrays = implied_cell_arrays(arrays, tree.lineages) | dict(arrays)
     parts: dict[str, Any] = {group: tensors(arrays.get(group, {})) for group in GROUPS}
     parts |= tensors({name: arrays[name] for name in CELL_ARRAYS})
-    tree = ModuleTree(arrays["module_parents"].tolist(), device)
     posterior = POSTERIORS[int(arrays["format_version"])](tree=tree, **parts)
     names = {name: list(map(str, arrays[name])) for name in NAMES}
     return SavedFit(posterior, loss=arrays["loss"], record=json.loads(arrays["record"]), **names)

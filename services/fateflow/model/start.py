@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from fateflow.model.census import Census
+from fateflow.model.cycle import HARMONIC_SD, LEAST_CYCLING_SHARE, PHASES
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
-from fateflow.model.hierarchy import NO_EFFECT, Hierarchy
+from fateflow.model.hierarchy import NO_EFFECT, Hierarchy, lead_prior
 from fateflow.model.places import Places
 
 HOURS_PER_MODULE = 3.0  # Long enough, at rates near 1/h, for a module to leave its mark on the spliced counts.
@@ -36,8 +37,8 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
     part = hierarchy.vector.unpack(shared)
     part["time_scale"].fill_(math.log(HOURS_PER_MODULE * modules) - rate)
     part["typical_rates"].copy_(typical)
-    for name in ("lead", "switch_gap"):
-        part[name].fill_(-math.log(modules))
+    part["lead"].fill_(math.log(lead_prior(modules)[0]))
+    part["switch_gap"].fill_(-math.log(modules))
     for name in ("rise_and_fall", "module_speed", "switch_speed"):
         part[name].fill_(math.log(priors.switch_speed))
 
@@ -54,6 +55,8 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
         count_cv=genes.new_full((len(genes), 2), -math.log(priors.count_evenness)),
         batch_detection=batch_detection,
         place_shares=place_shares(census, places, hierarchy),
+        cycle_harmonics=genes.new_zeros((len(HARMONIC_SD) if census.cycle else 0, 2, len(genes))),
+        cycling_shares=cycling_shares(census),
         rate_likeness=new([priors.splicing_likeness, priors.degradation_likeness, CAPTURE_LIKENESS]).log(),
         speed_likeness=new(hierarchy.speed_likeness[0]).log(),
         batch_centre=centre,
@@ -66,3 +69,15 @@ def place_shares(census: Census, places: Places, hierarchy: Hierarchy) -> Tensor
     """(places,) the log of their posterior mean, under a Dirichlet prior that is worth one cell a place."""
     cells = census.cells.sum(0) + len(places) * places.expected_shares(hierarchy.priors)
     return (cells / cells.sum()).clamp_min(1e-20).log()
+
+
+def cycling_shares(census: Census) -> Tensor:
+    """(places,) of the cells that cycle, with one more cell at the share of all. Empty if there is no cycle."""
+    if census.cycle is None:
+        return census.cells.new_zeros(0)
+    cycling, cells = census.cycle.cells[:, :PHASES].sum((0, 1)), census.cells.sum(0)
+    shares = ((cycling + cycling.sum() / cells.sum()) / (cells + 1)).clamp_max(1)
+    shares = torch.where(
+        census.cycle.cells[:, PHASES].sum() > 0.5, shares, 1
+    )  # Where all cycle, no rounding may stop one.
+    return torch.where(shares >= shares.max().clamp_max(LEAST_CYCLING_SHARE), shares, 0)

@@ -16,7 +16,9 @@ def store_fit(adata: AnnData, key: str, fit: SavedFit, signatures: Signatures | 
     arrays = as_arrays(replace(fit, cells=[]))
     del arrays["cells"]
     by_cell = {name: np.asarray(arrays.pop(name)) for name in CELL_ARRAYS}
-    adata.obsm[prefixed("velocity_posterior", key)] = np.vstack(list(by_cell.values())).T.astype(np.float32)
+    adata.obsm[prefixed("velocity_posterior", key)] = np.vstack(
+        [values.reshape(-1, adata.n_obs) for values in by_cell.values()]
+    ).T.astype(np.float32)
     arrays["cell_arrays"] = {name: values[..., :1] for name, values in by_cell.items()}  # For their shapes and types.
     adata.uns[prefixed("velocity_posterior", key)] = arrays
     if signatures is None:

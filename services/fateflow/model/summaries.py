@@ -17,12 +17,14 @@ from torch import Tensor
 
 from fateflow.core.counts import LAYERS, chunks
 from fateflow.core.threads import map_in_threads
+from fateflow.model.cycle_summaries import cycle_columns, with_cycle
 from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.lags import lag_edges, memory, past_activity, without_dust
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.posterior import Posterior, on_one_scale
 
 ROWS_PER_MODULE = 12
+LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
 FURTHEST = 4  # Modules before the start or past the end of a lineage, beyond which cells share the last row.
 CELLS_PER_TILE, GENES_PER_TASK = 2048, 64
 DRAWS_FOR_SPREAD = 40  # Of the velocity. Each costs as much as all the means together.
@@ -40,10 +42,10 @@ class Rows:
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, tree = posterior, posterior.tree
-        loc, scale = posterior.cell_loc[0], posterior.cell_scale[0]
-        ends = torch.zeros(tree.lineages).scatter_reduce(0, posterior.lineage, loc + 3 * scale, "amax")
+        chance, loc, scale = posterior.branches
+        ends = torch.where(chance > LEAST_CHANCE, loc + 3 * scale, 0).amax(1).clamp_min(0)
         ends = (ROWS_PER_MODULE * torch.minimum(ends, tree.paths.sum(1) + FURTHEST)).ceil().long()
-        first = math.floor(ROWS_PER_MODULE * float((loc - 3 * scale).min().clamp(-FURTHEST, 0)))
+        first = math.floor(ROWS_PER_MODULE * float((loc - 3 * scale)[chance > LEAST_CHANCE].min().clamp(-FURTHEST, 0)))
         self.steps = torch.arange(first, int(ends.max()) + 2)
         steps = torch.minimum(self.steps, ends[:, None])  # (lineages, steps)
         module = tree.module_at(steps // ROWS_PER_MODULE, torch.arange(tree.lineages)[:, None])
@@ -53,17 +55,22 @@ class Rows:
         self.paths = tree.usual_paths(self.module)
 
     def weights(self, cells: slice) -> Tensor:
-        """(cells, rows) the mean, under each cell's normal, of the weights that interpolate between the rows."""
-        loc, scale = (
-            ROWS_PER_MODULE * part[0, cells, None].double()
-            for part in (self.posterior.cell_loc, self.posterior.cell_scale)
-        )
-        scale = (scale.square() - 1 / 6).clamp_min(1e-6).sqrt()  # Interpolation adds that much variance.
-        z = (loc - self.steps) / scale
+        """(cells, rows) the mean, under each cell's posterior, of the weights that interpolate between the rows."""
+        branches = self.posterior.branches[:, :, cells]
+        lineage, cell = (branches[0] > LEAST_CHANCE).nonzero().T
+        chance, loc, scale = branches[:, lineage, cell, None].double()
+        # Interpolation adds a variance of 1 / 6 rows.
+        scale = ((ROWS_PER_MODULE * scale).square() - 1 / 6).clamp_min(1e-6).sqrt()
+        reach = min(len(self.steps), math.ceil(2 * REACH * float(scale.max())) + 3)
+        first = ((ROWS_PER_MODULE * loc).round().long() - self.steps[0] - reach // 2).clamp(0, len(self.steps) - reach)
+        window = first + torch.arange(reach)
+        z = (ROWS_PER_MODULE * loc - self.steps[window]) / scale
         beyond = scale * (z * torch.special.ndtr(z) + (-z.square().clamp_max(80) / 2).exp() / math.sqrt(2 * math.pi))
         passed = torch.nn.functional.pad(torch.nn.functional.pad(-beyond.diff(), (1, 0), value=1), (0, 1))
-        weights = torch.zeros(len(loc), len(self.module))
-        return weights.scatter_add_(1, self.index[self.posterior.lineage[cells]], without_dust(-passed.diff()))
+        weights = torch.zeros(branches.shape[2], len(self.module))
+        at = cell[:, None] * len(self.module) + self.index[lineage[:, None], window]
+        weights.view(-1).scatter_add_(0, at.flatten(), without_dust(-passed.diff() * chance).flatten())
+        return weights / weights.sum(1, keepdim=True)
 
 
 class Summaries:
@@ -92,7 +99,8 @@ class Summaries:
         table["time_q95"] = np.maximum(table["time_q95"], table["time"])
         table["lineage"] = pd.Categorical(self.posterior.lineage.numpy().astype(str))
         table["detection"] = self.posterior.centre().sites["cell_detection"].numpy()
-        return table
+        table["cycle_phase"] = self.posterior.phase[0].numpy()
+        return table.assign(cycle_phase_sd=self.posterior.phase[1].numpy()) if self.posterior.has_cycle else table
 
     @cached_property
     def genes(self) -> pd.DataFrame:
@@ -103,7 +111,7 @@ class Summaries:
         for index, layer in enumerate(LAYERS):
             table[f"detection_{layer}"] = self.gene_detection[index].numpy()
             table[f"dispersion_{layer}"] = self.dispersion[index].numpy()
-        return table
+        return table.assign(**cycle_columns(self.posterior)) if self.posterior.has_cycle else table
 
     @cached_property
     @one_torch_thread()
@@ -171,6 +179,7 @@ class Summaries:
             unspliced, spliced, velocity, square = self.rows.weights(some) @ moments
             sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).sqrt_()
             layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
+            layers = with_cycle(layers, self.posterior, some) if self.posterior.has_cycle else layers
             return Tile(some, slice(0, moments.shape[2]), {name: values.numpy() for name, values in layers.items()})
 
         tiles = chunks(cells, CELLS_PER_TILE)

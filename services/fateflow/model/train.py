@@ -20,6 +20,7 @@ from fateflow.model.blocks import split_cells
 from fateflow.model.census import Census, Leash, census_of_layout, take_census
 from fateflow.model.coordinates import WARPS
 from fateflow.model.curvature import information
+from fateflow.model.cycle import fitted_harmonics
 from fateflow.model.detection import with_best_detection
 from fateflow.model.dispersion import dispersed
 from fateflow.model.estimate import Estimate
@@ -32,7 +33,7 @@ from fateflow.model.places import Places
 from fateflow.model.placing import Reference, place_cells
 from fateflow.model.posterior import Posterior
 from fateflow.model.quadratic import GeneSystems, SharedSystem, gene_systems, shared_system
-from fateflow.model.start import place_shares, starting_estimate
+from fateflow.model.start import cycling_shares, place_shares, starting_estimate
 from fateflow.settings.priors import Priors
 
 logger = logging.getLogger(__name__)
@@ -116,6 +117,7 @@ class Trainer:
         self.newton = Newton(self.places, self.hierarchy, self.threads)
         self.estimate = starting_estimate(self.laid_out, self.places, self.hierarchy, seed)
         self.losses: list[float] = []
+        self.harmonic_sd = self.estimate.cycle_harmonics  # Until the first `_turn`.
 
     @property
     def has_settled(self) -> bool:
@@ -126,7 +128,7 @@ class Trainer:
 
     def learn_layout(self) -> None:
         for _ in range(STEPS_ON_THE_LAYOUT):
-            self._move_genes(self.laid_out)
+            self._move_genes(self._turn(self.laid_out, self._reference(self.places)))
 
     def look(self) -> Surroundings:
         """Place the cells, record the loss, and bring the dispersions and the detection up to date."""
@@ -153,7 +155,10 @@ class Trainer:
     def posterior(self, around: Surroundings) -> Posterior:
         counts = self.training.counts
         cells = place_cells(self._reference(Places(self.tree, FINAL_PLACES)), counts, self.threads)
-        return laplace_posterior(self.estimate, *around[1:], cells, counts.batch, self.tree)
+        sds = {"count_cv": around.count_cv_sd.T} | (
+            {"cycle_harmonics": self.harmonic_sd} if around.census.cycle else {}
+        )
+        return laplace_posterior(self.estimate, around.genes, around.shared, sds, cells, counts.batch, self.tree)
 
     def state(self) -> State:
         """All that the next step depends on."""
@@ -168,7 +173,8 @@ class Trainer:
         return Reference.of(self.estimate.sites(self.tree), places, self.training.priors.cell_detection_shape)
 
     def _follow(self, census: Census, reference: Reference) -> Census:
-        """Update what a census gives in closed form."""
+        """Update what a census gives with no line search."""
+        census = self._turn(census, reference)
         estimate, census = with_best_detection(
             self.estimate, census, reference.expression, self.hierarchy, self.threads
         )
@@ -176,6 +182,18 @@ class Trainer:
         if not self.estimate.is_finite():
             raise FloatingPointError
         return census
+
+    def _turn(self, census: Census, reference: Reference) -> Census:
+        """Move the cycle, if there is one."""
+        if census.cycle is None:
+            return census
+        theta, exposure = reference.dispersion.flatten(), census.cycle.cells * census.detection[:, None]
+        expected = theta * sum(own @ reference.odds(batch).T for batch, own in enumerate(exposure))
+        harmonics, self.harmonic_sd = fitted_harmonics(self.estimate.cycle_harmonics, census.cycle, expected, theta)
+        self.estimate = replace(
+            self.estimate, cycle_harmonics=harmonics.contiguous(), cycling_shares=cycling_shares(census)
+        )
+        return census.with_swing(harmonics)
 
     def _move_genes(self, census: Census) -> None:
         found = information(self.estimate, census, self.places, self.hierarchy, self.threads, with_timing=False)

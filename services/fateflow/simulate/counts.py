@@ -1,6 +1,7 @@
 """Counts with known truth, drawn from the velocity model through its exact kinetics."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from scipy import sparse
 from fateflow.model.kinetics.exact import Kinetics, gene_states
 from fateflow.simulate.annotations import marker_scores
 from fateflow.simulate.conditions import delayed
+from fateflow.simulate.cycle import PlantedCycle
 
-MODULES = 6
+MODULES, TRUNK = 6, 3  # on each lineage, and before the fork
 HOURS = 24.0
 STAGES = 5
 SPLICING_RATE, DEGRADATION_RATE = 1.8, 0.7  # Means, in 1/h. A third of the counts is then unspliced, as in whole cells.
@@ -33,23 +35,57 @@ class Measurement:
 
 
 def simulate_counts(
-    cells: int, genes: int, seed: int, batches: int = 1, depth: float = 1.0, delay: float = 0.0
+    cells: int,
+    genes: int,
+    seed: int,
+    batches: int = 1,
+    depth: float = 1.0,
+    delay: float = 0.0,
+    fates: int | Sequence[float] = 1,
+    cycling: float = 0.0,
 ) -> AnnData:
-    """One trajectory of overlapping modules. At depth 1, a cell has about two spliced counts a gene.
+    """A trajectory of overlapping modules. At depth 1, a cell has about two spliced counts a gene.
 
-    The cells of every second batch are on average `delay` hours behind.
+    The cells of every second batch are on average `delay` hours behind. Halfway, the trajectory forks into `fates`:
+    a number of equal ones, or each one's share of the cells that have passed the fork. The share `cycling` of the cells
+    are progenitors that divide, and have not set out. If all are, there is a cycle and nothing else.
     """
-    rng = np.random.default_rng(seed)
-    kinetics = draw_kinetics(genes, rng)
-    time = rng.choice(np.linspace(0.04 * HOURS, HOURS, DISTINCT_TIMES), cells)
+    rng, later = np.random.default_rng(seed), np.random.default_rng([seed, 4])
+    shares = np.ones(fates) if isinstance(fates, int) else np.array(fates, float)
+    kinetics, paths = with_fates(draw_kinetics(genes, rng), len(shares), later)
+    start = float(kinetics.switch_off[0].minimum(kinetics.switch_on[1])) if cycling else 0.04 * HOURS
+    time = rng.choice(np.linspace(start, HOURS, DISTINCT_TIMES), cells)
     measurement = draw_measurement(cells, genes, batches, depth, rng)
-    time = delayed(time, measurement.batch, delay)
-    counts = draw_counts(kinetics, time, measurement, rng)
+    fate, cycles = later.choice(len(shares), cells, p=shares / shares.sum()), later.permutation(cells) < cycling * cells
+    time = np.where(cycles, start, delayed(time, measurement.batch, delay))
+    cycle = PlantedCycle.drawn(cycles, time - start, genes, later) if cycling else None
+    if cycle:
+        kinetics.switch_on[0] = -10 * HOURS  # The progenitors are at rest.
+
+    counts = draw_counts(kinetics, time, measurement, rng, paths[fate], cycle)
     counts.varm["true_marker_score"] = marker_scores(kinetics, time)
     counts.varm["true_signature"] = kinetics.signature.T.numpy().copy()
-    stage = np.minimum(time / HOURS * STAGES, STAGES - 1).astype(int)
-    counts.obs["clusters"] = pd.Categorical([f"stage{index + 1}" for index in stage])
+    names = pd.Series(np.minimum(time / HOURS * STAGES, STAGES - 1).astype(int) + 1).map("stage{}".format)
+    if len(shares) > 1:
+        counts.obs["true_fate"] = pd.Categorical([f"fate{index + 1}" for index in fate])
+        counts.obs["true_forked"] = forked = time > float(kinetics.switch_on[TRUNK])
+        names = names.mask(forked, counts.obs["true_fate"].to_numpy(str))
+    if cycle:
+        counts.obs["true_phase"], counts.var["true_peak_phase"] = cycle.phase, cycle.spliced_peak(kinetics)
+        names = names.mask(cycles, "progenitor")
+    counts.obs["clusters"] = pd.Categorical(names)
     return counts
+
+
+def with_fates(kinetics: Kinetics, fates: int, rng: np.random.Generator) -> tuple[Kinetics, np.ndarray]:
+    """Each further fate repeats the modules after the trunk, with new signatures. Also the (fates, modules) paths."""
+    own, genes = MODULES - TRUNK, kinetics.signature.shape[1]
+    module = np.r_[:TRUNK, np.tile(np.arange(TRUNK, MODULES), fates)]
+    level = (kinetics.signature.mean(0).numpy() + 1) / 0.625  # About the level that the gene was drawn with.
+    further = torch.from_numpy(rng.gamma(3 / MODULES, level, (own * (fates - 1), genes)))
+    timing = {name: getattr(kinetics, name)[module] for name in ("switch_on", "switch_off", "rise", "fall")}
+    paths = np.hstack([np.ones((fates, TRUNK)), np.eye(fates).repeat(own, axis=1)])
+    return replace(kinetics, signature=torch.cat([kinetics.signature, further]), **timing), paths
 
 
 def draw_kinetics(genes: int, rng: np.random.Generator) -> Kinetics:
@@ -88,6 +124,7 @@ def draw_counts(
     measurement: Measurement,
     rng: np.random.Generator,
     path: np.ndarray | None = None,
+    cycle: PlantedCycle | None = None,
 ) -> AnnData:
     """Negative binomial counts for cells at `time` (hours), with the truth in `obs` and `var`.
 
@@ -103,6 +140,7 @@ def draw_counts(
         for start in range(0, len(time), CELLS_PER_CHUNK):
             cells = slice(start, start + CELLS_PER_CHUNK)
             present = molecules.numpy()[row[cells]].clip(0) + measurement.ambient[measurement.batch[cells], layer]
+            present += cycle.of_cells(kinetics, cells)[layer].clip(0) if cycle else 0
             mean = measurement.cell_detection[cells, None] * measurement.gene_detection[layer] * present
             chunks.append(sparse.csr_matrix(rng.poisson(rng.gamma(theta, mean / theta)).astype(np.int32)))
         layers[name] = sparse.vstack(chunks, format="csr")

@@ -22,6 +22,10 @@ class SimulateSettings(ComputeSettings):
     delay: float = Field(
         0.0, ge=0, le=10, description="Hours, of 24, by which the 'treated' samples lag. Every second one is treated."
     )
+    fates: int = Field(1, ge=1, le=8, description="Fates into which the cells fork halfway.")
+    cycling: float = Field(
+        0.0, ge=0, le=1, description="Share of the cells that are dividing progenitors. 1: a cell line."
+    )
     reads: bool = Field(False, description="Also write whitelists, a samplesheet and FASTQs.")
     lanes: int = Field(1, ge=1, le=8, description="With --reads: lanes a sample.")
     protocol: tuple[Annotated[str, AfterValidator(_chemistry_named)], ...] = Field(

@@ -23,7 +23,14 @@ def simulate(out: Path, settings: SimulateSettings) -> None:
     reads = SIMULATED_READS if settings.reads else ()
     with step_output(out, "simulate", also=reads) as folder, threadpool_limits(settings.thread_count):
         truth = simulate_counts(
-            settings.cells, settings.genes, settings.seed, settings.samples, settings.depth, settings.delay
+            settings.cells,
+            settings.genes,
+            settings.seed,
+            settings.samples,
+            settings.depth,
+            settings.delay,
+            settings.fates,
+            settings.cycling,
         )
         if settings.samples > 1:
             truth.obs["condition"] = conditions_of(truth.obs["sample"])

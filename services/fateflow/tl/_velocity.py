@@ -118,7 +118,7 @@ def velocity(
         require_no_empty_cells(trained.is_empty)
         problem = FitProblem.checked(trained, settings, listener)
         course = problem.course()
-        layout = lay_out(course.lineages, course.points, modules, not no_branches, listener)
+        layout = lay_out(course, modules, not no_branches, listener)
         fit = fit_model(problem, layout, course.steps, place, listener, Checkpoint())
         if sketch is None:
             results = summarise(problem, course, fit, listener)
