@@ -20,6 +20,7 @@ from benchmarks.measure import markdown_table, real_data
 from benchmarks.peers import PEERS, peer_layers
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.simulate.counts import Measurement, draw_counts, draw_kinetics, simulate_counts
+from fateflow.simulate.cycle import PERIOD
 
 SEEDS = range(5)
 
@@ -88,6 +89,47 @@ def verdicts() -> str:
         counted = [sum(d["verdict"] == verdict for d in found) for verdict in ("supported", "no_evidence", "conflict")]
         rows.append([name, *counted, f"{largest:.1f}"])
     return markdown_table(["Control", "`supported`", "`no_evidence`", "`conflict`", "Largest z"], rows)
+
+
+def cycles() -> str:
+    rows = []
+    for cells, genes, share in [(200, 50, 1), (200, 10_000, 1), (1000, 300, 1), (800, 100, 0.3), (2000, 500, 0.3)]:
+        found = [fit_here(simulate_counts(cells, genes, seed, cycling=share)).cells for seed in range(100, 103)]
+        lengths = [abs(model_scores.mean_arrow(each.obs["cycle_phase"] - each.obs["true_phase"])) for each in found]
+        periods = [each.uns["fit"].get("cycle_period", np.nan) for each in found]
+        rows.append(
+            [cells, genes, share, ", ".join(map("{:.2f}".format, lengths)), ", ".join(map("{:.0f}".format, periods))]
+        )
+    lead, following = np.mean([model_scores.pancreas_cycle(pancreas_fit(seed).cells.obs) for seed in SEEDS], axis=0)
+    header = [
+        "Cells",
+        "Genes",
+        "Share cycling",
+        "Phase against the truth, resultant length",
+        f"Period (truly {PERIOD:g} h)",
+    ]
+    on_pancreas = (
+        f"In Ductal cells S peaks {lead:.2f} radians before G2/M, and time follows the phase with R = {following:.2f}."
+    )
+    return f"{markdown_table(header, rows)}\n\n{on_pancreas}"
+
+
+def branches() -> str:
+    rows = []
+    for cells, genes, fates in [(1000, 200, [2, 1]), (1500, 300, [1, 1, 1]), (3000, 500, [4, 3, 2, 1])]:
+        found = [fit_here(simulate_counts(cells, genes, seed, fates=fates)).cells for seed in range(100, 104)]
+        scores = [
+            (
+                each.obsm["branch_probabilities"].shape[1],
+                model_scores.calibration_error(each),
+                scoring.time_coverage(each.obs),
+            )
+            for each in found
+        ]
+        rows.append(
+            [cells, genes, len(fates), *(", ".join(map("{:.2g}".format, kind)) for kind in zip(*scores, strict=True))]
+        )
+    return markdown_table(["Cells", "Genes", "Fates", "Found", "Calibration error", "Coverage of time"], rows)
 
 
 def recovery() -> str:
@@ -191,7 +233,10 @@ def sensitivity() -> str:
     return markdown_table(["Setting", "Halved: Spearman", "Halved: scale", "Doubled: Spearman", "Doubled: scale"], rows)
 
 
-PARTS = {part.__name__: part for part in (peers, seeds, verdicts, genes, samples, recovery, coverage, sensitivity)}
+PARTS = {
+    part.__name__: part
+    for part in (peers, seeds, verdicts, genes, samples, cycles, branches, recovery, coverage, sensitivity)
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -100,7 +100,8 @@ def test_the_pyro_model_draws_counts_that_swing_with_the_phase():
 
 @pytest.fixture(scope="module")
 def forked():
-    return fit_here(simulate_counts(1000, 100, seed=2, fates=[2, 1], depth=0.5))
+    """With enough counts for the lineage to find the fork."""
+    return fit_here(simulate_counts(1000, 200, seed=2, fates=[2, 1]))
 
 
 def test_branch_probabilities_are_calibrated_and_without_a_cycle_there_is_no_phase(forked):

@@ -110,7 +110,6 @@ class Posterior:
 
 def on_one_scale(times: Tensor) -> Tensor:
     """Each of the (draws, cells) times, moved to the origin and scale of their mean, since both are arbitrary."""
-    mean = times.mean(0)
-    centred, reference = times - times.mean(1, keepdim=True), mean - mean.mean()
-    stretch = (centred @ reference / (reference @ reference))[:, None]
-    return mean + centred - stretch * reference
+    mean, moved = times.mean(0), times - times.mean(1, keepdim=True)
+    reference = mean - mean.mean()
+    return moved.addr_(moved @ reference / (reference @ reference), reference, alpha=-1).add_(mean)

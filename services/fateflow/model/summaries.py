@@ -21,7 +21,7 @@ from fateflow.model.cycle_summaries import cycle_columns, with_cycle
 from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.lags import lag_edges, memory, past_activity, without_dust
 from fateflow.model.one_thread import one_torch_thread
-from fateflow.model.posterior import Posterior, on_one_scale
+from fateflow.model.posterior import DRAWS, Posterior, on_one_scale
 
 ROWS_PER_MODULE = 12
 LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
@@ -79,14 +79,14 @@ class Summaries:
         """An `outlier` lies on no lineage. It has a time, but does not set time zero."""
         self.on_tree = torch.ones(len(posterior.batch), dtype=torch.bool) if outlier is None else torch.tensor(~outlier)
         self.posterior, self.threads, self.rows = posterior, threads, Rows(posterior)
-        self.kinetics, times, row_times, sites = [], [], [], []
-        for draw in posterior.draws(seed=seed):
+        self.kinetics, self.times, row_times, sites = [], torch.empty(DRAWS, len(posterior.batch)), [], []
+        for number, draw in enumerate(posterior.draws(seed=seed)):
             self.kinetics.append(draw.kinetics)
-            times.append(draw.time)
+            self.times[number] = draw.time
             row_times.append(draw.time_at(self.rows.module, self.rows.progress))
             measurement = draw.measurement
             sites.append(torch.stack([measurement.gene_detection, measurement.dispersion]))
-        self.times, self.row_times = torch.stack(times), torch.stack(row_times)  # (draws, cells) and (draws, rows)
+        self.row_times = torch.stack(row_times)  # (draws, rows)
         self.origin = float(self.times.mean(0)[self.on_tree].min())  # Reported times start at the earliest cell.
         self.gene_detection, self.dispersion = torch.stack(sites).log().mean(0).exp()
         # Unspliced RNA and its capture are far less certain than their product, which the two summaries keep.
@@ -94,7 +94,8 @@ class Summaries:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        table = pd.DataFrame(_describe("time", on_one_scale(self.times) - self.origin))
+        parts = on_one_scale(self.times).sub_(self.origin).split(CELLS_PER_TILE, dim=1)
+        table = pd.concat([pd.DataFrame(_describe("time", part)) for part in parts], ignore_index=True)
         table["time"] = (table["time"] - table["time"][self.on_tree.numpy()].min()).clip(lower=0)  # Exactly 0 at first.
         table["time_q95"] = np.maximum(table["time_q95"], table["time"])
         table["lineage"] = pd.Categorical(self.posterior.lineage.numpy().astype(str))
