@@ -70,7 +70,7 @@ def mean_arrow(angles: pd.Series) -> complex:
 
 
 def pancreas_cycle(obs: pd.DataFrame) -> tuple[float, float]:
-    """In cycling Ductal cells: the radians by which S peaks before G2/M, and the multiple correlation of time with phase."""
+    """In Ductal cells: the radians by which S peaks before G2/M, and the multiple correlation of time with phase."""
     cells = obs[(obs["clusters"] == "Ductal") & obs["cycle_phase"].notna()]
     design = np.column_stack([np.cos(cells["cycle_phase"]), np.sin(cells["cycle_phase"]), np.ones(len(cells))])
     fits = np.linalg.lstsq(design, cells[["S_score", "G2M_score", "time"]].to_numpy(float))[0]

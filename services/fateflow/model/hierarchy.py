@@ -25,7 +25,7 @@ MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 
 
 def lead_prior(modules: int) -> tuple[float, float]:
-    """Its centre and shape. A lone module is the ground of a bare ring, and has been on for long enough to be at rest."""
+    """Its centre and shape. A lone module is the ground of a bare ring, and has long been at rest."""
     return (1 / modules, 1.0) if modules > 1 else (30.0, 1e6)
 
 

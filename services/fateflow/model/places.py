@@ -46,7 +46,7 @@ class Places:
         return torch.where(common > 0, along + along[:, None] - 2 * meeting, torch.inf)
 
     def lineage_chances(self, shares: Tensor) -> Tensor:
-        """(lineages, places) that a cell there is on each lineage. Before a fork, they go by how full the branches are."""
+        """(lineages, places) that a cell there is on each lineage. Before a fork, the fuller branch has more."""
         own = self.on_lineage * (self.on_lineage.sum(0) == 1)
         chances = self.on_lineage * (own @ shares / own.sum(1))[:, None]
         return chances / chances.sum(0)
