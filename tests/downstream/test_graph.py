@@ -44,7 +44,7 @@ def assert_same_cosines(ours, data):
 
 
 def test_a_single_draw_gives_scvelos_graph_and_arrows(fitted, model, space):
-    paths = model.tree.paths[model.lineage]
+    paths = model.tree.paths[model.lineages[0].long()]
     state = exact.gene_states(model.draws[0].to(torch.float64), model.times[0].double(), paths)
     velocity = (model.draws[0].splicing * state.unspliced - model.draws[0].degradation * state.spliced).numpy()
     velocity = velocity[:, fitted.velocity_genes]

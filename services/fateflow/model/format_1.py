@@ -28,7 +28,7 @@ class FormatOnePosterior(Posterior):
             return loc + scale * torch.randn(loc.shape, generator=generator).to(loc.device)
 
         for _ in range(count):
-            shared = {name: normal(self.loc[name], self.scale[name]) for name in sorted(self.loc)}
+            shared = self.loc | {name: normal(self.loc[name], self.scale[name]) for name in sorted(self.scale)}
             yield self._at(shared, normal(self.cell_loc, self.cell_scale), self.lineage)
 
     def _at(self, shared: dict[str, Tensor], cells: Tensor, lineage: Tensor) -> Draw:

@@ -15,6 +15,7 @@ from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.sites import Measurement, kinetics_of, knot_times, measurement_of, with_derived_sites
 
 DRAWS = 100
+EARLIEST = 0.1  # Of the lead. The tail of a normal must not put a cell where it has no RNA yet.
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ class Posterior:
         sites, tree = with_derived_sites(as_sites(shared), self.tree), self.tree
         module = tree.module_at(cells[0], lineage)
         knots = torch.stack([knot_times(sites, tree), sites["detection_warp"]])
-        sites["cell_time"], warp = tree.between_knots(knots, module, cells[0] - tree.depth[module])
+        time, warp = tree.between_knots(knots, module, cells[0] - tree.depth[module])
+        sites["cell_time"] = time.maximum(EARLIEST * sites["lead"])
         sites["cell_detection"] = (cells[1] + warp).exp() * sites["batch_detection"][self.batch]
         return Draw(sites, tree, lineage)
 

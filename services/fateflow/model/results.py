@@ -48,7 +48,7 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
         found = AnnData(
             obs=summaries.cells.assign(**columns).set_axis(dataset.obs.index),
             var=summaries.genes.join(check_genes(summaries, dataset.counts)).set_axis(dataset.var.index),
-            obsm={"branch_probabilities": fit.posterior.branches[0].T.contiguous().numpy()},
+            obsm=summaries.branches(),
             varm={"signature": summaries.signatures()} | summaries.batch_effects(),
             uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )

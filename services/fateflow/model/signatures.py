@@ -4,6 +4,9 @@ Many good markers have too few unspliced counts to be fitted. Each gene's splice
 modules made of the fitted genes:
 
     spliced[c, g] ~ Poisson(detection[c] * sum over m of molecules[c, m] * yield[m, g]),  yield >= 0
+
+No module describes a cluster of outliers, such as a few glia beside a lineage of neurons. It gets a signature of its
+own, as an `island`, or a slide would give its RNA to the modules.
 """
 
 import numpy as np
@@ -24,6 +27,8 @@ PRIOR_CELLS = 0.1  # Every module also sees this much of the average cell, so th
 def extended_signatures(dataset: Dataset, summaries: Summaries, clusters: pd.Categorical, verdict: str) -> Signatures:
     """`dataset` holds all genes."""
     molecules, cells = summaries.module_molecules().astype(float).clip(1e-30), summaries.cells
+    islands, typical = island_members(clusters, ~summaries.on_tree.numpy()), molecules.sum(1).mean()
+    molecules = np.hstack([molecules * ~islands.any(1, keepdims=True), typical * islands]).clip(1e-30)
     shares, time = molecules / molecules.sum(1, keepdims=True), cells["time"].to_numpy()
 
     pool = pools_of_like_cells(shares, time)
@@ -33,20 +38,27 @@ def extended_signatures(dataset: Dataset, summaries: Summaries, clusters: pd.Cat
     prior = PRIOR_CELLS * exposure.sum() / len(cells)
     yields = poisson_regression(spliced[:, expressed], exposure, prior)
 
-    names = [f"module_{module}" for module in range(shares.shape[1])]
+    parents, extra = list(summaries.posterior.tree.parents), range(islands.shape[1])
+    names = [f"module_{module}" for module in range(len(parents))] + [f"island_{island}" for island in extra]
     cluster_shares = pd.DataFrame(shares, columns=names).groupby(clusters, observed=True).mean().T
     modules = pd.DataFrame(
         {
-            "time": time @ shares / shares.sum(0),
-            "follows": summaries.posterior.tree.parents,
+            "time": np.where(np.arange(len(names)) < len(parents), time @ shares / shares.sum(0), np.nan),
+            "follows": parents + [-1] * len(extra),
             "spare": spare_modules(shares)[0],
             "cluster": cluster_shares.idxmax(axis=1),
         },
         index=names,
     )
     genes = with_ids_and_symbols(dataset.var)[["gene_id", "gene_symbol"]][expressed]
-    steady_state = yields * summaries.signatures().sum(0)[:, None]
+    steady_state = yields * np.append(summaries.signatures().sum(0), [typical] * len(extra))[:, None]
     return Signatures(steady_state.astype(np.float32), modules, genes, cluster_shares, verdict)
+
+
+def island_members(clusters: pd.Categorical, outlier: np.ndarray) -> np.ndarray:
+    """(cells, islands) for the outliers of each cluster that is mostly outliers."""
+    share = pd.Series(outlier).groupby(clusters, observed=True).mean()
+    return (clusters.codes[:, None] == clusters.categories.get_indexer(share.index[share > 0.5])) & outlier[:, None]
 
 
 def pools_of_like_cells(shares: np.ndarray, time: np.ndarray) -> np.ndarray:

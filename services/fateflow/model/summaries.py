@@ -152,6 +152,10 @@ class Summaries:
         speeds = {f"{name}_speed": self._stacked(name).mean(0).numpy() for name in ("rise", "fall")}
         return pd.DataFrame({"module": range(tree.modules), "follows": tree.parents} | times | speeds)
 
+    def branches(self) -> dict[str, np.ndarray]:
+        """(cells, lineages)"""
+        return {"branch_probabilities": self.posterior.branches[0].T.contiguous().numpy()}
+
     def batch_effects(self) -> dict[str, np.ndarray]:
         """(genes, batches) for each layer, at the posterior's centre. A single batch has none."""
         effects = self.posterior.centre().sites["batch_effect"].permute(1, 2, 0).contiguous().numpy()

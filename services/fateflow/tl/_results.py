@@ -72,7 +72,8 @@ def _write_annotations(adata: AnnData, found: AnnData, genes: np.ndarray, key: s
     write_columns(adata, "var", pd.DataFrame(var), key, listener)
     record |= {name: moved.get(column, column) for name, column in record.items() if name.endswith("_key")}
 
-    adata.obsm.update(found.obsm)
+    for name, values in found.obsm.items():
+        adata.obsm[name if name.startswith("X_") else prefixed(name, key)] = values
     for name, values in found.varm.items():
         adata.varm[prefixed(name, key)] = pd.DataFrame(values, genes).reindex(every).to_numpy()
     for name, value in (dict(found.uns) | {"fit": record}).items():

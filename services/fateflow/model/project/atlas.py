@@ -90,8 +90,9 @@ class Atlas:
         direction, use_rep = _recounted(known.direction, obs["stretch"]), known.found.uns["fit"]["use_rep"]
         with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
             found = AnnData(obs=obs.set_axis(self.dataset.obs.index), var=known.found.var, varm=dict(known.found.varm))
-        if known.found.obsm:
-            found.obsm = dict.fromkeys(known.found.obsm, mixed_components(self.placement, posterior))
+        found.obsm = summaries.branches()
+        if names := known.found.obsm.keys() - found.obsm.keys():
+            found.obsm.update(dict.fromkeys(sorted(names), mixed_components(self.placement, posterior)))
         found.uns["modules"], found.uns["direction"] = (
             summaries.modules().rename(index=str),
             direction_record(direction),

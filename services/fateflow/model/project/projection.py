@@ -78,7 +78,7 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
         found = AnnData(
             obs=obs.set_axis(whole.obs.index),
             var=genes.set_axis(dataset.var.index),
-            obsm={use_rep: mixed_components(placement, fit.posterior)},
+            obsm={use_rep: mixed_components(placement, fit.posterior)} | summaries.branches(),
             varm={"signature": summaries.signatures()} | summaries.batch_effects(),
             uns={name: reference.of_fit("uns", name).copy() for name in ("modules", "direction")},
         )
