@@ -47,7 +47,7 @@ def run_with_genes(planted, folder, genes):
         cluster=np.arange(CELLS) % 3 - 1,
         cluster_names=["blue", "<b>red"],
         cluster_colours=["#0000ff", "#ff0000"],
-        lineage_names=["blue", "<b>red"],
+        lineage_names=["to blue", "to <b>red"],
         on_lineage=np.ones((2, CELLS), bool),
         curve_time=np.tile(np.linspace(0, 1, 20), (2, 1)),
         curves=curves,
@@ -77,12 +77,12 @@ def boxes(page, gene, status, colour):
 
 
 def test_a_fitted_gene_shows_where_it_is_and_its_curves(page):
-    status = "Late is detected in 25% of the cells. Seen and expected counts differ at most 1.35-fold."
+    status = "Late is detected in 25% of the cells. Beyond noise, its counts are at most 1.35-fold off"
     assert boxes(page, " late ", status, DEEPEST)[0][:2] == pytest.approx([0.72, 0.97], abs=0.04)
     _, along_time, portrait = boxes(page, "LATE", status, RED)
     assert along_time[2:] == pytest.approx([0.05, 0.95], abs=0.05)
     assert portrait[2:] == pytest.approx([0.5, 0.5], abs=0.04)
-    page.get_by_label("Lineage").select_option(label="blue")
+    page.get_by_label("Lineage").select_option(label="to blue")
     assert boxes(page, "Late", status, RED)[2] is None
     page.get_by_label("Lineage").select_option(label="All")
 

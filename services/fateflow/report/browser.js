@@ -32,7 +32,8 @@
 
   const mean = (values, some) => some.reduce((sum, cell) => sum + values[cell], 0) / some.length;
   const clusterColour = (cell) => data.cluster_colours[data.cluster[cell]] ?? BACKDROP;
-  const lineageColour = (lineage) => data.cluster_colours[data.cluster_names.indexOf(data.lineage_names[lineage])] ?? INK;
+  const endOf = (lineage) => data.cluster_names.indexOf(data.lineage_names[lineage].replace(/^to /, ""));
+  const lineageColour = (lineage) => data.cluster_colours[endOf(lineage)] ?? INK;
   const extent = (values) => [Math.min(...values), Math.max(...values)];
 
   // Where a scale ends, so that a few stray cells do not flatten the rest.
@@ -130,11 +131,13 @@
   function draw() {
     if (!gene) return;
     const range = (layer) => [0, top(gene[layer], gene.curves?.map((curve) => curve[layer]))];
+    // A rare gene's single counts lie far above its curve, and would flatten the loop.
+    const near = (layer) => [0, Math.min(range(layer)[1], 3 * Math.max(...gene.curves.flatMap((curve) => curve[layer])) || 1)];
     drawMap();
     drawCourse(timeCanvas, data.time, gene.spliced, extent([...data.time, ...data.curve_time.flat()]), range("spliced"),
       ["Time (model hours)", "Spliced"], (lineage) => [data.curve_time[lineage], gene.curves[lineage].spliced]);
     if (gene.curves) {
-      drawCourse(phaseCanvas, gene.spliced, gene.unspliced, range("spliced"), range("unspliced"),
+      drawCourse(phaseCanvas, gene.spliced, gene.unspliced, near("spliced"), near("unspliced"),
         ["Spliced", "Unspliced"], (lineage) => [gene.curves[lineage].spliced, gene.curves[lineage].unspliced]);
     } else {
       const view = plot(phaseCanvas, [0, 1], [0, 1]);
@@ -146,7 +149,7 @@
     const seen = gene.spliced.filter(Boolean).length / cells.length;
     const start = `${gene.name} is detected in ${(100 * seen).toFixed(seen < 0.1 ? 1 : 0)}% of the cells.`;
     if (!gene.curves) return `${start} It was not fitted, so the lines join the cells' means.`;
-    return gene.error === null ? start : `${start} Seen and expected counts differ at most ${gene.error.toFixed(2)}-fold.`;
+    return gene.error === null ? start : `${start} Beyond noise, its counts are at most ${gene.error.toFixed(2)}-fold off the model.`;
   }
 
   async function show() {

@@ -15,7 +15,7 @@
     const right = (x - 0.5) * cos - (y - 0.5) * sin, away = (x - 0.5) * sin + (y - 0.5) * cos;
     const up = away * Math.sin(view.tilt) + (z - 0.5) * TALL * Math.cos(view.tilt);
     const scale = Math.min(width / 1.5, height / 1.4);
-    return [width / 2 + scale * right, height / 2 - scale * up, away];
+    return [width / 2 + scale * right, 0.46 * height - scale * up, away];
   }
 
   function squares(heights) {
