@@ -46,5 +46,6 @@ def test_a_seed_still_gives_the_draws_that_it_gave(stored, tmp_path):
 
 def test_the_later_steps_read_the_folder(stored, tmp_path):
     assert FitView(anndata.read_h5ad(stored / "velocity.h5ad")).neighbours[0].shape[0] == 60
-    assert len(load_signatures(stored / "signatures.h5ad", "fit").modules) == load_fit(stored).posterior.tree.modules
+    names = load_signatures(stored / "signatures.h5ad", "fit").modules.index
+    assert names.str.startswith("module_").sum() == load_fit(stored).posterior.tree.modules
     assert "60 cells" in report(stored, out=tmp_path).read_text()
