@@ -20,7 +20,9 @@ def steps_of(direction, verdict=None):
 @pytest.mark.parametrize("shape", trees.SHAPES)
 def test_each_planted_shape_is_found_with_its_starts_and_ends(direction, shape, seed):
     paths = trees.SHAPES[shape]
-    found = direction(trees.planted(paths, seed, genes=400, changing=0.3, dispersion=10, depth=0.5, uneven=0.4))
+    found = direction(
+        trees.planted(paths, seed, genes=600, cells=100, changing=0.2, dispersion=10, depth=0.5, uneven=0.3)
+    )
     table = found["stretches"]
     assert found["verdict"] == "supported"
     assert sorted(table["name"][table["is_end"]]) == sorted({path[-2:] for path in paths})

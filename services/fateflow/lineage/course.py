@@ -54,8 +54,10 @@ class Course:
         on_ring = {a for a, _ in self.cycle.steps(self.clusters)} if self.cycle else set()
         for naming in (each for each in self.namings if not only_cycles(each.directed.group, self.cycle)):
             own = [(a, b) for a, b in naming.transitions if not {a, b} <= named and b not in later | on_ring]
-            if self.cycle:
-                own = [(self.cycle.last_cluster(self.clusters) if a in on_ring else a, b) for a, b in own]
+            if self.cycle and on_ring & set(naming.homes):
+                last, reached = self.cycle.last_cluster(self.clusters), on_ring | later | {b for _, b in own}
+                leaving = [(last, b) for b in self.cycle.clusters(self.clusters) if b not in reached]
+                own = leaving + [(last if a in on_ring else a, b) for a, b in own]
             found += [(naming, a, b) for a, b in (*given, *own) if a in naming.homes and b in naming.homes]
         return found
 
@@ -94,9 +96,11 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     def evidence(groups: list[Group]) -> Iterator[tuple[Group, Evidence]]:
         for each in groups:
             group = each.unbranched(geometry.points, cycle.is_cycling) if cycle and only_cycles(each, cycle) else each
-            lag = Lag.along(
-                group.curves, group.curves.feet(geometry.points[(shares := shares_of(group)).cells]), shares
-            )
+            shares = shares_of(group)
+            # The lag of cycling cells runs round the ring, and says nothing of the way out of it.
+            if cycle and not cycle.is_cycling[shares.cells].all():
+                shares = shares.among(np.flatnonzero(~cycle.is_cycling))
+            lag = Lag.along(group.curves, group.curves.feet(geometry.points[shares.cells]), shares)
             yield group, Evidence(group.curves, lag, len(groups))
 
     unaided = []

@@ -73,8 +73,9 @@ class Cycle:
         return list(zip(names, names[1:] + names[:1], strict=True)) if len(names) >= LEAST_CLUSTERS else []
 
     def last_cluster(self, labels: pd.Categorical) -> str:
-        """The one from which cells leave."""
-        return str((self._mean_arrows(labels) * np.exp(1j * JUST_BEFORE)).map(np.real).idxmax())
+        """The one from which cells leave, of those that have steps round the ring."""
+        arrows = self._mean_arrows(labels)[[a for a, _ in self.steps(labels)]]
+        return str((arrows * np.exp(1j * JUST_BEFORE)).map(np.real).idxmax())
 
     def _mean_arrows(self, labels: pd.Categorical) -> pd.Series:
         arrows = pd.Series(np.exp(1j * self.phase)).groupby(labels, observed=True)

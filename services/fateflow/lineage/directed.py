@@ -103,6 +103,18 @@ class Directed:
         starts = {stretch.nodes[0] for stretch in self.stretches}
         return [stretch for stretch in self.stretches if stretch.nodes[-1] not in starts]
 
+    def judged_within_stretches(self, start: int, end: int) -> tuple[float, str]:
+        """As `judged`, but no surer than the best of the stretches that the way passes."""
+        curves, (z, verdict) = self.group.curves, self.judged(start, end)
+        passed = [
+            each
+            for each in self.stretches
+            if (curves.between(each.nodes[0], each.nodes[-1]) & curves.between(start, end)).any()
+        ]
+        if verdict == "supported" and all(each.verdict != verdict for each in passed):
+            return max(each.z for each in passed), "no_evidence"
+        return z, verdict
+
     def judged(self, start: int, end: int) -> tuple[float, str]:
         """The z and the verdict of the way between two nodes, as far as it runs downstream."""
         curves = self.group.curves

@@ -18,6 +18,7 @@ SKETCH_CELLS = 20_000  # The axes and the skeleton are found on this many cells,
 POWER_STEPS, SPARE_COMPONENTS = 4, 10
 COMPONENTS_FOR_NOISE = 10  # What these leave of a gene's variance is taken as its noise.
 NOISE_MARGIN = 1.1  # Over the largest variance that pure noise gives.
+LEAST_CARRYING_CELLS = 5  # With many more genes than cells, a noisy cell gets a component to itself.
 MOST_THINNING = 0.25
 # A cell has too few counts to be placed if it is below both.
 NEARLY_EMPTY_COUNTS, NEARLY_EMPTY_SHARE = 30, 0.1
@@ -55,6 +56,7 @@ class Geometry:
         noise = _gene_noise(logged, projection.axes, variances)
         unit = np.float32(np.median(noise))
         kept = _signal_shares(components[sketch].var(0) / unit**2, logged.shape[1] / len(logged)) / unit
+        kept[2:] *= _cells_that_carry(components[sketch, 2:]) >= LEAST_CARRYING_CELLS
         points = (components * kept)[:, kept > 0].astype(np.float32)
         logged /= unit
         return cls(components, points, is_placed, sketch, logged, noise / unit, scaling.capture)
@@ -112,3 +114,9 @@ def _signal_shares(variances: np.ndarray, genes_per_cell: float) -> np.ndarray:
     signal = signal.clip(1.2 * np.sqrt(genes_per_cell))
     stands_out = (variances > NOISE_MARGIN * (1 + np.sqrt(genes_per_cell)) ** 2) | (np.arange(len(variances)) < 2)
     return stands_out * (signal**2 - genes_per_cell) / (signal + genes_per_cell) / (signal + 1)
+
+
+def _cells_that_carry(components: np.ndarray) -> np.ndarray:
+    """The participation ratio of each."""
+    squares = np.square(components, dtype=float)
+    return np.square(squares.sum(0)) / (np.square(squares).sum(0) + 1e-30)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fateflow.lineage.directed import Directed
 
-FILLS = 2 / 3  # Of a node's labelled cells.
+FILLS, NEIGHBOURING = 0.6, 1.5  # A cluster fills a node with this share of the labelled cells within so many edges.
 LAST_SHARE = 1 / 3  # An end is named by this much of its stretch.
 
 
@@ -65,13 +65,12 @@ class Naming:
         earlier, waiting, found = names[: names.index(child)], [self.homes[child]], []
         while waiting:
             node = waiting.pop()
-            filling = self.labels.categories[self.tally[node].argmax()]
+            near = (
+                self.directed.group.curves.along[node] < NEIGHBOURING * self.directed.group.curves.lengths.mean()
+            ) @ self.tally
+            filling = self.labels.categories[near.argmax()]
             here = [name for name in earlier if self.homes[name] == node]
-            if here or (
-                self.tally[node].max() > FILLS * self.tally[node].sum()
-                and filling in earlier
-                and filling not in self.ends
-            ):
+            if here or (near.max() > FILLS * near.sum() and filling in earlier and filling not in self.ends):
                 found.append(here[-1] if here else filling)
             else:
                 waiting += steps[steps[:, 1] == node, 0].tolist()

@@ -19,7 +19,7 @@ ROUNDS = 3
 # of the sample's own. Others only touch, or lie apart, and part of what differs between them may be biology.
 OVERLAP_OF_SHIFT, OVERLAP_OF_SAMPLE = 0.33, 0.7
 CAPTURE_SD = 0.5  # Of a gene's log capture between samples, before any counts are seen.
-MOST_CAPTURE_SD = 0.95  # Samples that do not overlap, and whose genes differ by more, hold other cells.
+MOST_CAPTURE_SD = 0.65  # Samples that do not overlap, and whose genes differ by more, hold other cells.
 BIOLOGY_Z = 3.0  # Between those, a gene that differs this much more than most does so for biological reasons.
 
 

@@ -178,7 +178,7 @@ def _check_given_steps(course: Course) -> tuple[dict[tuple[str, str], str], list
 
 def _transition(naming: Naming, a: str, b: str, time: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
     directed, start, end = naming.directed, naming.homes[a], naming.homes[b]
-    (z, verdict), curves = directed.judged(start, end), directed.group.curves
+    (z, verdict), curves = directed.judged_within_stretches(start, end), directed.group.curves
     gene_z = directed.evidence.lag.own_gene_z(curves.away_from(start), curves.between(start, end))
     later = share_later(time[naming.labels == a], time[naming.labels == b])
     if later < 0.5:
