@@ -20,7 +20,7 @@ from fateflow.lineage.naming import Naming
 from fateflow.lineage.orientation import Evidence
 from fateflow.lineage.rings import find_ring
 from fateflow.lineage.steps import Step
-from fateflow.lineage.survey import survey
+from fateflow.lineage.survey import steady_survey, survey
 from fateflow.settings.spelling import option
 
 SAME_CELLS = 0.95
@@ -89,7 +89,8 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
             replace(geometry, points=cycle.set_aside(geometry.points)),
             cycle.is_cycling * division[1],
         )
-        groups = survey(geometry, hints) if cycle.has_exit else groups
+    if not cycle or cycle.has_exit:
+        groups = steady_survey(geometry, hints, None if cycle else groups)
     clusters = _own_clusters(groups, cycle, counts.cells) if hints.labels is None else hints.labels
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
 

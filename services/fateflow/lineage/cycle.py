@@ -13,6 +13,7 @@ from fateflow.lineage.group import Group, feet_in_chunks
 from fateflow.lineage.rings import Ring
 
 OFF_RING, FAR_AWAY = 0.5, 1.5  # In radii of the ring: where an exit begins, and how far it must lead.
+LEAST_LEAVING = 30  # Fewer cells make no exit.
 CLEAR_PHASE = 0.4  # A cluster marks a part of the ring if its cells' phases have this mean resultant length.
 ON_RING = 0.85  # Of its cells must cycle, too. The first cells on the way out still look as if they did.
 JUST_BEFORE = 0.5  # Radians before the exit.
@@ -41,6 +42,8 @@ class Cycle:
         is_cycling = np.ones(len(own), bool)
         if len(rest):
             is_cycling = feet.distance < feet_in_chunks(Curves(skeleton.nodes, rest), own).distance
+        if (~is_cycling).sum() < LEAST_LEAVING:
+            is_cycling[:], rest = True, rest[:0]
         on_ring = Group(curves, cells[is_cycling], feet._make(part[is_cycling] for part in feet))
 
         first = int(np.bincount(on_ring.feet.edge).argmax())  # With no exit, where the cells linger.

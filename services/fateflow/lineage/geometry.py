@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from fateflow.core.counts import Counts, chunks, spread_evenly
 from fateflow.core.expression import Projection, log_normalise
+from fateflow.core.matrices import cell_sums, gene_sums
 from fateflow.lineage.samples import log_capture, match_samples, remaining_shifts
 
 COMPONENTS = 30
@@ -19,6 +21,8 @@ POWER_STEPS, SPARE_COMPONENTS = 4, 10
 COMPONENTS_FOR_NOISE = 10  # What these leave of a gene's variance is taken as its noise.
 NOISE_MARGIN = 1.1  # Over the largest variance that pure noise gives.
 LEAST_CARRYING_CELLS = 5  # With many more genes than cells, a noisy cell gets a component to itself.
+DEPTH_KNOTS = np.geomspace(1 / 16, 16, 13)  # Times the usual depth.
+SURE_COUNT = 25  # From here on, counting noise hardly bends a logarithm.
 MOST_THINNING = 0.25
 # A cell has too few counts to be placed if it is below both.
 NEARLY_EMPTY_COUNTS, NEARLY_EMPTY_SHARE = 30, 0.1
@@ -32,6 +36,7 @@ class Geometry:
     sketch: np.ndarray  # The cells that shape the skeleton.
     logged: np.ndarray  # (sketch, genes) their centred log expression, in the unit of `points`
     gene_noise: np.ndarray  # (genes,) sd, with a median of 1
+    shallowness: np.ndarray  # (sketch,) the median depth over each cell's
     capture: np.ndarray  # (batches, genes) each sample's relative capture of each gene
 
     @classmethod
@@ -59,7 +64,8 @@ class Geometry:
         kept[2:] *= _cells_that_carry(components[sketch, 2:]) >= LEAST_CARRYING_CELLS
         points = (components * kept)[:, kept > 0].astype(np.float32)
         logged /= unit
-        return cls(components, points, is_placed, sketch, logged, noise / unit, scaling.capture)
+        shallowness = np.median(depth[sketch]) / depth[sketch]
+        return cls(components, points, is_placed, sketch, logged, noise / unit, shallowness, scaling.capture)
 
     def on(self, embedding: np.ndarray) -> Self:
         """With the user's own embedding, at the size of ours, so that lengths keep their meaning."""
@@ -69,7 +75,7 @@ class Geometry:
 
 
 class _Scaling:
-    """log1p bends shallow and deep counts differently, which would set samples apart. Thinning evens them first."""
+    """log1p bends shallow and deep counts differently. Thinning evens the samples, and each cell's bend is undone."""
 
     def __init__(self, counts: Counts, capture: np.ndarray, is_placed: np.ndarray) -> None:
         self.counts, self.capture, self.rng = counts, capture, np.random.default_rng(0)
@@ -80,13 +86,29 @@ class _Scaling:
         self.depth = np.median(depth * np.median(self.kept, axis=1)[batch])
         self.weight = (rates.mean(0) / rates / self.kept).astype(np.float32)
         self.weight /= np.exp(np.log(self.weight).mean(0))
+        self.bias: np.ndarray | None = None  # From the first cells that are asked for, which are the sketch.
 
     def logged(self, cells: np.ndarray) -> np.ndarray:
         totals = self.counts.both_layers(cells)
         if self.counts.batches > 1:
             entries = np.repeat(self.counts.batch[cells], np.diff(totals.indptr)), totals.indices
             totals.data = self.rng.binomial(totals.data, self.kept[entries]) * self.weight[entries]
-        return log_normalise(totals, self.depth).toarray()
+        logged, depths = log_normalise(totals, self.depth).toarray(), cell_sums(totals)
+        if self.bias is None:
+            self.bias = _depth_bias(gene_sums(totals) / depths.sum(), self.depth)
+        knot = np.interp(np.log(np.maximum(depths, 1) / self.depth), np.log(DEPTH_KNOTS), np.arange(len(DEPTH_KNOTS)))
+        weights = (1 - np.abs(knot[:, None] - np.arange(len(DEPTH_KNOTS)))).clip(0).astype(np.float32)
+        for some in chunks(len(logged)):
+            logged[some] -= weights[some] @ self.bias
+        return logged
+
+
+def _depth_bias(shares: np.ndarray, usual: float) -> np.ndarray:
+    """(knots, genes) how far counting noise lowers the mean log of a gene, in the average cell at each depth."""
+    means, counts = np.minimum(usual * DEPTH_KNOTS[:, None] * shares, SURE_COUNT)[..., None], np.arange(2 * SURE_COUNT)
+    chances = np.exp(xlogy(counts, means) - means - gammaln(counts + 1))
+    expected = (chances @ np.log1p(counts / DEPTH_KNOTS[:, None])[:, :, None])[..., 0]
+    return (expected - np.log1p(means[..., 0] / DEPTH_KNOTS[:, None])).astype(np.float32)
 
 
 def principal_axes(logged: np.ndarray) -> tuple[Projection, np.ndarray]:

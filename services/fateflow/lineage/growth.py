@@ -18,7 +18,8 @@ EDGES_ACROSS = 11  # To the width of the group.
 LEAST_SPACING = 2.0  # In noise sd.
 THIN_CELLS = 3  # A hop through a landmark of this many cells costs double.
 TRUNK_PULL = 0.5  # A branch pays this share of its way from the middle, so that a fate does not grow out of its sister.
-MOST_TIPS = 25
+MOST_TIPS, MOST_CANDIDATES = 25, 8
+CORNER, LONGEST_DETOUR = 0.7, 1.5  # Another way keeps this share of the tip's distance from a corner, at this cost.
 # What a tip needs. Lengths are shares of the longest way.
 LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
 LEAST_CELLS, LEAST_SHARE = 8, 0.0005
@@ -32,9 +33,9 @@ Links = list[tuple[int, int]]
 
 
 class Growth:
-    def __init__(self, landmarks: Landmarks, expression: np.ndarray, gene_noise: np.ndarray) -> None:
-        """`expression` is the landmarks' mean of each gene."""
-        self.landmarks, self.gene_noise, self.expression = landmarks, gene_noise, expression
+    def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray) -> None:
+        """`expression` is the landmarks' mean of each gene, and `noise` its sd in one of their cells."""
+        self.landmarks, self.noise, self.expression = landmarks, noise, expression
         solid, sizes = landmarks.is_solid, landmarks.sizes
         # Squared, so that a way follows the cells and does not cut across.
         self.hops = landmarks.distances**2 * (1 + THIN_CELLS / np.minimum.outer(sizes, sizes))
@@ -49,14 +50,9 @@ class Growth:
             return Curves(self.landmarks.centres[self.longest * 2], np.array([[0, 1]]))
         links = list(given or pairwise(self.longest))
         on_trunk = np.unique(links)
-        middle = on_trunk[(self.costs[on_trunk] @ self.landmarks.sizes).argmin()]
-        for _ in range(MOST_TIPS):
-            merit, prominence = self._as_tips(links)
-            prominence[(merit * may_be_tip <= 1) | np.isin(np.arange(len(merit)), links)] = 0
-            if not prominence.any():
-                break
-            links += self._branch(links, middle, int(prominence.argmax()))
-        return self.smoothed(links if given else self._pruned(links))
+        middle = int(on_trunk[(self.costs[on_trunk] @ self.landmarks.sizes).argmin()])
+        links = self._grown(links, middle, may_be_tip)
+        return self.smoothed(links if given else self._with_passed_tips(self._pruned(links), middle))
 
     def smoothed(self, links: Links) -> Curves:
         centres, sizes = self.landmarks.centres, self.landmarks.sizes
@@ -82,38 +78,67 @@ class Growth:
         start, end = np.unravel_index(((lengths + distances) * np.outer(solid, solid)).argmax(), lengths.shape)
         return _traced(self.before[start], int(end))
 
-    def _branch(self, links: Links, middle: int, tip: int) -> Links:
-        used, tree = np.unique(links), np.zeros_like(self.hops)
-        tree[tuple(np.transpose(links))] = self.hops[tuple(np.transpose(links))]
-        tolls = TRUNK_PULL * csgraph.dijkstra(tree, directed=False, indices=middle)[used]
-        return self.way_from(used.tolist(), tolls, tip, used)
+    def _grown(self, links: Links, middle: int, may_be_tip: np.ndarray | bool = True) -> Links:
+        for _ in range(MOST_TIPS):
+            merit, prominence = self._as_tips(links)
+            prominence[(merit * may_be_tip <= 1) | np.isin(np.arange(len(merit)), links)] = 0
+            if not prominence.any():
+                break
+            links = links + self._branch(links, middle, TRUNK_PULL, int(prominence.argmax()), [])
+        return links
+
+    def _branch(self, links: Links, middle: int, pull: float, tip: int, barred: Sequence[int]) -> Links:
+        used = np.unique(links)
+        tolls = pull * self._costs_along(links, middle)[used]
+        return self.way_from(used.tolist(), tolls, tip, np.union1d(used, barred).astype(int))
+
+    def _costs_along(self, links: Links, start: int) -> np.ndarray:
+        tree, ends = np.zeros_like(self.hops), tuple(np.transpose(links))
+        tree[ends] = self.hops[ends]
+        return csgraph.dijkstra(tree, directed=False, indices=start)
 
     def _pruned(self, links: Links) -> Links:
         """Less the weakest twig, for as long as one would not grow again."""
-        degree, options = np.bincount(np.ravel(links)), []
-        for run in unbranched_runs(np.array(links)):
-            if (degree[run[0]] == 1) != (degree[run[-1]] == 1):
-                twig = [node for node in run if degree[node] < 3]
-                rest = [link for link in links if not set(link) & set(twig)]
-                options.append((self._as_tips(rest)[0][twig].max(), rest))
+        options = ((self._as_tips(rest)[0][twig[1:]].max(), rest) for twig, rest in _twigs(links))
         merit, rest = min(options, default=(np.inf, links))
         return self._pruned(rest) if merit < TO_STAY else links
+
+    def _with_passed_tips(self, links: Links, middle: int) -> Links:
+        """A fate that touches its sister can be reached through it. Where another way is nearly as good, it is tried."""
+        centres, distances = self.landmarks.centres, self.landmarks.distances
+        for twig, rest in _twigs(links):
+            swerve = Curves(centres, np.array([[twig[0], twig[-1]]])).feet(centres[twig]).distance
+            tip, corner = twig[-1], twig[swerve.argmax()]
+            if swerve.max() > LEAST_DISTANCE * self.length and middle not in twig[1:]:
+                other = rest + self._branch(
+                    rest, middle, 1, tip, np.flatnonzero(distances[corner] < CORNER * distances[corner, tip])
+                )
+                costs = [self._costs_along(each, middle)[tip] for each in (other, links)]
+                if costs[0] < LONGEST_DETOUR * costs[1]:
+                    other = self._pruned(self._grown(other, middle))
+                    if len(_twigs(other)) > len(_twigs(links)):
+                        return self._with_passed_tips(other, middle)
+        return links
 
     def _as_tips(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
         """For each landmark, the least of its marks as shares of what a tip needs, and how far it stands out."""
         points, centres, sizes = self.landmarks.points, self.landmarks.centres, self.landmarks.sizes
         curves = self.smoothed(links)
-        feet, cell_feet = curves.feet(centres), curves.feet(points)
-        bases, cell_bases = (curves.shares(each) @ curves.nodes for each in (feet, cell_feet))
+        feet = curves.feet(centres)
         distance = feet.distance + 1e-6
         covered = np.isin(np.arange(len(sizes)), links) | (distance < np.median(distance)) & self.landmarks.is_solid
-        doubt = GENE_NOISE_ALLOWED * self.gene_noise / np.sqrt(sizes)[:, None]
+        doubt = GENE_NOISE_ALLOWED * self.noise / np.sqrt(sizes)[:, None]
         excess = (self.expression - doubt - self.expression[covered].max(0)).clip(0)
-        own_expression = np.linalg.norm(excess * self.gene_noise, axis=1) / self.length
+        own_expression = np.linalg.norm(excess * self.noise.min(0), axis=1) / self.length
 
         merit, reach = np.zeros(len(sizes)), distance / self.length
         near_count = min(max(CELLS_FOR_SCATTER, len(points) // 4), len(points))
-        for tip in np.flatnonzero(self.landmarks.is_solid & (reach > TO_STAY * LEAST_DISTANCE)):
+        may_do = np.maximum(own_expression / SOME_OWN_EXPRESSION, reach / LONG_BRANCH) > TO_STAY
+        tips = np.flatnonzero(self.landmarks.is_solid & may_do & (reach > TO_STAY * LEAST_DISTANCE))
+        prominence = np.hypot(reach, own_expression)
+        cell_feet = curves.feet(points[: len(points) * bool(tips.size)])
+        bases, cell_bases = (curves.shares(each) @ curves.nodes for each in (feet, cell_feet))
+        for tip in tips[np.argsort(-prominence[tips])][:MOST_CANDIDATES]:
             outwards = (points - cell_bases) @ (centres[tip] - bases[tip]) / distance[tip]
             is_out = outwards > distance[tip] / 2
             gains = cell_feet.distance**2 - squared_distances(points, centres[[tip]])[:, 0]
@@ -131,7 +156,14 @@ class Growth:
             )
             marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, substance
             merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
-        return merit, np.hypot(reach, own_expression)
+        return merit, prominence
+
+
+def _twigs(links: Links) -> list[tuple[list[int], Links]]:
+    """Each run from a fork to a tip, and the links without it."""
+    degree, runs = np.bincount(np.ravel(links)), unbranched_runs(np.array(links))
+    twigs = [run for each in runs for run in (each, each[::-1]) if degree[run[0]] > 1 == degree[run[-1]]]
+    return [(twig, [link for link in links if not set(link) & set(twig[1:])]) for twig in twigs]
 
 
 def _traced(before: np.ndarray, end: int) -> list[int]:

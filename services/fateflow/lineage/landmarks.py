@@ -14,7 +14,8 @@ from fateflow.lineage.curves import squared_distances
 CELLS_PER_LANDMARK = 14
 LANDMARKS = (40, 150)
 SEEDING_TRIES, LLOYD_STEPS = 3, 12
-LEAST_CELLS = 4  # A smaller landmark may bridge a gap, but is no tip.
+# A landmark under this share of the median size, within these numbers of cells, may bridge a gap, but is no tip.
+SOLID_SHARE, SOLID_CELLS = 0.4, (4, 10)
 LEAST_VOID = 2.0  # In noise sd.
 # A void parts two lineages if it is over this share of what both sides span in its direction, so that neither heads
 # for the other, and over this share of the width of each.
@@ -30,10 +31,10 @@ class Landmarks:
     of_cell: np.ndarray  # (cells,) from 0, with none unused
 
     @classmethod
-    def among(cls, points: np.ndarray) -> Self:
+    def among(cls, points: np.ndarray, seed: int) -> Self:
         """By k-means, seeded as in k-means++ (Arthur and Vassilvitskii 2007), which favours rare and distant states."""
         count = int(np.clip(len(points) / CELLS_PER_LANDMARK, min(LANDMARKS[0], len(points) // 4), LANDMARKS[1]))
-        rng, seeds = np.random.default_rng(0), [0]
+        rng, seeds = np.random.default_rng(seed), [0]
         left = squared_distances(points, points[:1]).astype(float)
         while len(seeds) < count and left.any():
             tries = rng.choice(len(points), SEEDING_TRIES, p=left[:, 0] / left.sum())
@@ -64,7 +65,7 @@ class Landmarks:
 
     @property
     def is_solid(self) -> np.ndarray:
-        return self.sizes >= min(LEAST_CELLS, self.sizes.max())
+        return self.sizes >= min(np.clip(SOLID_SHARE * np.median(self.sizes), *SOLID_CELLS), self.sizes.max())
 
     def means(self, values: np.ndarray) -> np.ndarray:
         shares = (1 / self.sizes[self.of_cell]).astype(np.float32)

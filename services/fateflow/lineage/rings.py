@@ -62,8 +62,10 @@ def _closed_ways(points: np.ndarray) -> Iterator[tuple[Curves, Hole]]:
 
 
 def _neighbourhoods(group: Group) -> Iterator[np.ndarray]:
+    """The cells near each tip, and all but those, which leaves an exit out."""
     along, tips = group.curves.along, np.flatnonzero(group.curves.degree == 1)
-    for near in np.unique([along[tip] <= reach * along.max() for tip in tips for reach in REACHES], axis=0):
+    around = [along[tip] <= reach * along.max() for tip in tips for reach in REACHES]
+    for near in np.unique([*around, *(~each for each in around[::2])], axis=0):
         if len(cells := group.cells[near[group.node]]) >= LEAST_CELLS:
             yield cells
 

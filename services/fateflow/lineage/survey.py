@@ -13,16 +13,28 @@ from fateflow.lineage.growth import Growth, Links
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.landmarks import Landmarks
 
+AGREEING_DRAWS, MOST_DRAWS = 3, 5
 LEAST_CELLS = 20  # A smaller island has no skeleton, unless it is the largest or the user named it.
 # Capture times join two sides of a void if they order them this clearly, and each holds this share of the cells.
 CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
 WHOLE_LINEAGE = 0.9  # A lineage that names this share of the cells has the start and the ends. Another may lie between.
 
 
-def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False) -> list[Group]:
+def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Group] | None = None) -> list[Group]:
+    """Of several draws of the landmarks, the earliest that has the usual number of tips. `first` is that of seed 0."""
+    surveys, tips = [], []
+    for seed in range(MOST_DRAWS):
+        surveys.append(first if first and not seed else survey(geometry, hints, seed=seed))
+        tips.append(sum(int((group.curves.degree == 1).sum()) for group in surveys[-1]))
+        if tips.count(tips[-1]) == AGREEING_DRAWS:
+            return surveys[tips.index(tips[-1])]
+    return surveys[tips.index(sorted(tips)[MOST_DRAWS // 2])]
+
+
+def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False, seed: int = 0) -> list[Group]:
     """The largest group first. With `follow_steps`, the skeletons are built on the user's lineage."""
     points, steps = geometry.points[geometry.sketch], hints.steps if follow_steps else []
-    landmarks, label = Landmarks.among(points), np.full(len(points), -1)
+    landmarks, label = Landmarks.among(points, seed), np.full(len(points), -1)
     names = list(dict.fromkeys(name for step in steps for name in step))
     if steps and hints.labels is not None:
         label = pd.Index(names).get_indexer(pd.Index(hints.labels[geometry.sketch].astype(object)))
@@ -48,13 +60,17 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
         of_all[rest] = group_of[nearest_among(geometry.points[rest], landmarks.centres, 1)[0][:, 0]]
 
     expression, sizes = landmarks.means(geometry.logged), np.bincount(in_sketch)
+    noise = np.sqrt(np.maximum(landmarks.means(geometry.shallowness), 1))[:, None] * geometry.gene_noise
     groups: list[Group] = []
     homes = [np.bincount(in_sketch[label == name], minlength=1).argmax() for name in range(len(names))]
     for at in np.argsort(-sizes, kind="stable"):
         own_pairs = [(a, b) for a, b in pairs if homes[a] == homes[b] == at]
         if not groups or own_pairs or sizes[at] >= LEAST_CELLS:
             own = Landmarks.numbered(points[in_sketch == at], landmarks.of_cell[in_sketch == at])
-            growth, named = Growth(own, expression[group_of == at], geometry.gene_noise), np.empty(len(own.sizes), int)
+            growth, named = (
+                Growth(own, expression[group_of == at], noise[group_of == at]),
+                np.empty(len(own.sizes), int),
+            )
             named[own.of_cell] = label[in_sketch == at]
             is_whole = bool((label[in_sketch == at] >= 0).mean() > WHOLE_LINEAGE)
             curves = growth.skeleton(_given_links(growth, named, own_pairs, is_whole), (named < 0) | (not is_whole))
