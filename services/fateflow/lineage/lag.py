@@ -16,7 +16,7 @@ from fateflow.lineage.curves import Curves, Feet
 CELLS = 6000  # Genes are the units of evidence, so more cells add little.
 SHARE_ROUNDS = 5
 EXTRA_VARIANCE = 0.05  # Of a gene's log odds on an edge, beyond counting noise. It keeps deep genes from ruling.
-SMOOTHING = 1.1  # The sd of the window for a gene's level, in edges.
+SMOOTHING = 1.25  # The sd of the window for a gene's level, in edges.
 PSEUDO_LEVEL = 0.1  # Of a gene's mean, added so that silent stretches have no slope.
 GENE_Z_LIMIT = 10.0
 LEADING_SHARE, LEAST_LEADING = 0.1, 50  # The genes that change most count in full.

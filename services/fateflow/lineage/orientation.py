@@ -15,7 +15,7 @@ SIGN_FLIPS = 5000
 STEP_Z = 2.5  # Once the whole has a direction, a rival is ruled out when it trails by this much.
 CONFLICT_Z = 3.0
 # A start at one tip is the simplest reading. Two starts, or one between the tips, must beat it by these.
-SECOND_START_Z, MIDDLE_START_Z = 2.0, 2.5
+SECOND_START_Z, MIDDLE_START_Z = 1.7, 2.5
 # Either must lie this share of the longest way from the rest. The last steps into a fate often lean backwards a little,
 # as transcription settles.
 LONG_LIMB = 0.22
@@ -103,7 +103,11 @@ class Evidence:
 
     def best_of(self, readings: list[Reading]) -> Reading:
         simple = max([each for each in readings if self._toll(each) == 0] or readings, key=lambda each: each.score)
-        better = [each for each in readings if self.lead(each, simple) > self._toll(each)]
+        better = [
+            each
+            for each in readings
+            if self.lead(each, simple) > self._toll(each) and self.z_of(each.gene_z) > self.threshold
+        ]
         return max(better, key=lambda each: each.score, default=simple)
 
     def open_starts(self, readings: list[Reading]) -> list[Reading]:
