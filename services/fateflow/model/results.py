@@ -55,6 +55,7 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
     use_rep, points = _components(problem, course, found, listener)
     add_neighbours(found, use_rep, points, settings.thread_count)
     found.uns["fit"] = {"cluster_key": problem.cluster_key, "time_origin": summaries.origin, "use_rep": use_rep}
+    found.uns["fit"]["own_clusters"] = problem.hints.labels is None
     found.uns["fit"] |= {"time_key": settings.time_key} if settings.time_key else {}
     if fit.posterior.has_cycle:
         found.uns["fit"]["cycle_period"] = 2 * np.pi / float(fit.posterior.loc["cycle_speed"].exp())

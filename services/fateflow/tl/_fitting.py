@@ -1,6 +1,7 @@
 """What `lineage` and `velocity` share: checking the AnnData, and writing to it with nothing of the user's lost."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ def checked_problem(adata: AnnData, options: Mapping[str, Any], listener: Listen
     settings = FitSettings.checked(options)
     dataset = checked_dataset(adata, "the AnnData", settings.batch_key, listener)
     require_no_empty_cells(dataset.is_empty)
+    if not settings.cluster_key:  # The clusters that an earlier call made are not the user's.
+        written = {name for key in adata.uns if key.endswith("_written") for name in adata.uns[key].get("obs", ())}
+        dataset = replace(dataset, obs=dataset.obs.drop(columns=list(written & {"clusters"}), errors="ignore"))
     problem = FitProblem.checked(dataset, settings, listener)
     if adata.is_view:
         adata._init_as_actual(adata.copy())  # As scanpy does, before it writes.
