@@ -134,6 +134,11 @@ LOSSES = {
     "scratch is full": ("STAR", while_counting("trap '' XFSZ; ulimit -f 100"), "A write likely failed"),
     "a file is too large": ("STAR", while_counting("ulimit -f 100"), "status 153"),
     "velocyto's scratch": ("STAR", while_counting(after="truncate -s -3 scratch-*/star/soloVelocyto_0"), "scratch"),
+    "velocyto's scratch is empty": (
+        "STAR",
+        while_counting(after="sed -i '4,$d; 3s/[0-9]*$/0/' Solo.out/Velocyto/raw/*.mtx"),
+        "Velocyto counts hold 0 molecules",
+    ),
     "a number is cut": ("STAR", while_counting(after="truncate -s -1 Solo.out/Velocyto/raw/spliced.mtx"), "spliced"),
     "a line is lost": ("STAR", while_counting(after="sed -i '$d' Solo.out/GeneFull/raw/matrix.mtx"), "not whole"),
     "a thread is lost": (

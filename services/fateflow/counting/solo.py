@@ -19,7 +19,12 @@ from fateflow.counting.chemistry import AUTO, CHEMISTRIES, Chemistry, Strand
 from fateflow.counting.inspection import MIN_LISTED_SHARE, WHITELIST_FILE
 from fateflow.counting.programs import UNPACK, Options, run_star, scratch_folder, star_version, user_options
 from fateflow.counting.settings import CountSettings
-from fateflow.counting.solo_checks import reading_results, require_all_counted, require_all_read
+from fateflow.counting.solo_checks import (
+    reading_results,
+    require_all_counted,
+    require_all_read,
+    require_velocyto_counted,
+)
 from fateflow.counting.star_index import check_index, restore_names
 from fateflow.counting.whitelist import without_misreads, write_whitelist
 from fateflow.errors import InputError
@@ -80,9 +85,10 @@ def count_reads(
         require_all_counted(scratch, reads)
         with reading_results():
             metrics = _read_metrics(scratch / "Solo.out/GeneFull/Summary.csv")
-            counts = _read_counts(scratch / "Solo.out", settings.sample)
+            counts = read_counts(scratch / "Solo.out", settings.sample)
         counts.var = restore_names(counts.var, index)
         molecules = {layer: int(counts.layers[layer].sum()) for layer in VELOCYTO_LAYERS}
+        require_velocyto_counted(scratch, sum(molecules.values()))
         notes = judge_counts(metrics, molecules, has_whitelist=bool(found["whitelist"]))
         write_h5ad(counts, folder / "counts.h5ad", compression="gzip", compression_opts=1)
         shutil.move(scratch / "Log.final.out", folder)
@@ -221,7 +227,7 @@ def _read_metrics(path: Path) -> dict[str, float]:
     return {name: number if math.isfinite(number) else 0.0 for name, number in numbers.items()}
 
 
-def _read_counts(solo: Path, sample: str) -> AnnData:
+def read_counts(solo: Path, sample: str) -> AnnData:
     """Every barcode with a count: GeneFull's totals as X, and Velocyto's layers."""
     totals, layers = read_matrix(solo / "GeneFull/raw"), read_velocyto(solo / "Velocyto/raw")
     barcodes = totals.obs_names.union(layers.obs_names)

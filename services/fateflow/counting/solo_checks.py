@@ -10,6 +10,7 @@ from fateflow.errors import InputError, StorageError
 
 # Each read with a valid barcode is in one of these rows of Features.stats. STAR keeps none for Velocyto.
 FATES = re.compile(r"no\w+|MultiFeature|yesWLmatch")
+MIN_VELOCYTO_SHARE = 0.1  # Of Gene's molecules. It drops those whose reads fit no one transcript.
 
 
 def require_all_read(run: Path, reads: int) -> None:
@@ -39,6 +40,14 @@ def require_all_counted(run: Path, reads: int) -> None:
             raise lost_work(f"STAR's {name} counts account for {counted:,} of {valid:,} reads with a valid barcode")
     if not molecules:
         raise InputError("STARsolo counted no spliced or unspliced molecules. Check that the reference fits the reads.")
+
+
+def require_velocyto_counted(run: Path, molecules: int) -> None:
+    """Velocyto keeps no tally of reads, but takes the molecules of exons, as Gene does, and those of introns too."""
+    with reading_results():
+        exonic = _statistics(run / "Solo.out/Gene/Features.stats")["yesUMIs"]
+    if molecules < exonic * MIN_VELOCYTO_SHARE:
+        raise lost_work(f"STAR's Velocyto counts hold {molecules:,} molecules, where its Gene counts hold {exonic:,}")
 
 
 @contextmanager
