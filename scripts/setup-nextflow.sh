@@ -56,5 +56,14 @@ export PATH="\$PATH:\$root/.venv/bin:\$root/.tools/bin"
 export NXF_OFFLINE=\${NXF_OFFLINE:-true} NXF_PLUGINS_DEFAULT=\${NXF_PLUGINS_DEFAULT:-false} NXF_DISABLE_CHECK_LATEST=true
 export NXF_CLI="nextflow \$*"
 export LANG=\${LANG:-C.UTF-8} # With no locale, Java reads arguments and file names as ASCII.
-exec java -Dfile.encoding=UTF-8 -XX:TieredStopAtLevel=1 \${NXF_OPTS:-} $opens -cp "\$root/$home/lib/*" nextflow.cli.Launcher "\$@"
+classes=\$root/$home/classes.jsa
+exec java -Dfile.encoding=UTF-8 -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -Xlog:disable \\
+    "-XX:\$([ -e "\$classes" ] && echo SharedArchiveFile || echo ArchiveClassesAtExit)=\$classes" \\
+    \${NXF_OPTS:-} $opens -cp "\$root/$home/lib/*" nextflow.cli.Launcher "\$@"
 LAUNCHER
+
+# The first run leaves an archive of Java's classes, which takes a quarter off the start of every later one.
+root=$PWD first=$(mktemp -d)
+trap 'rm -rf "$first"' EXIT
+(cd "$first" && "$root/.tools/bin/$name" -quiet run "$root" -stub-run --counts "$root/$home/pom.xml" >/dev/null) ||
+    fail "Nextflow $version was installed but does not run. Check the Java on PATH, remove .tools/bin/$name"
