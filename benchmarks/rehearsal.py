@@ -1,0 +1,115 @@
+"""From reads to called cells, as near to a human sample's size as a small machine allows.
+
+usage: python -m benchmarks.rehearsal [--reads N] [--genes N] [--molecules N]
+
+Reads are counted at two depths, and the line through those is extended to 400 million. The steps after STAR get an
+unfiltered matrix of a whole sample's size.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks import made_up_library
+from benchmarks.measure import FATEFLOW, ROOT, Cost, cost_of, markdown_table
+
+HUMAN_READS = 400_000_000
+LANES = 4
+# `fateflow count`, which leaves in a file what its children took: STAR's runs.
+COUNT = """
+import pathlib, resource, sys
+from fateflow.cli import main
+status = main(sys.argv[2:])
+star = resource.getrusage(resource.RUSAGE_CHILDREN)
+pathlib.Path(sys.argv[1]).write_text(f"{star.ru_utime + star.ru_stime} {star.ru_maxrss * 1024 / 1e9}")
+sys.exit(status)
+"""
+GATHER = """
+import pathlib, sys
+from fateflow.counting.solo import read_counts
+from fateflow.io.safe_hdf5 import write_h5ad
+write_h5ad(read_counts(pathlib.Path(sys.argv[1]), "s"), pathlib.Path(sys.argv[2]), compression="gzip", compression_opts=1)
+"""
+
+
+def lane_files(folder: Path, lane: int) -> list[Path]:
+    return [folder / f"L{lane}_R{mate}.fastq.gz" for mate in (1, 2)]
+
+
+def write_inputs(folder: Path, options: argparse.Namespace) -> None:
+    genome = made_up_library.write_reference(folder, options.genes)
+    barcodes = made_up_library.write_whitelist(folder / "whitelist.txt")
+    for lane in range(LANES):
+        made_up_library.write_lane(lane_files(folder, lane), options.reads // LANES, genome, barcodes, lane)
+    made_up_library.write_solo_folder(folder / "Solo.out", options.molecules, options.genes, folder / "whitelist.txt")
+
+
+def count(folder: Path, lanes: int) -> dict[str, Cost]:
+    given = ["--sample", "s", "--threads", 1]
+    given += [word for lane in range(lanes) for word in ("--lane", *lane_files(folder, lane))]
+    inspection, counted = folder / f"inspection{lanes}", folder / f"counted{lanes}"
+    inspecting = cost_of(
+        FATEFLOW, "inspect-reads", *given, "--whitelist", folder / "whitelist.txt", "--out", inspection
+    )
+    given += ["--inspection", inspection, "--index", folder / "index", "--out", counted]
+    counting = cost_of(sys.executable, "-c", COUNT, folder / "star.txt", "count", *given)
+    seconds, peak = map(float, (folder / "star.txt").read_text().split())
+    return {"inspect-reads": inspecting, "count": counting, "of which STAR": Cost(seconds, 0, peak)}
+
+
+def gigabytes(*paths: Path) -> float:
+    return sum(path.stat().st_size for path in paths) / 1e9
+
+
+def rehearse(folder: Path, options: argparse.Namespace) -> None:
+    with ProcessPoolExecutor(1) as apart:  # A child's peak memory starts from its parent's.
+        apart.submit(write_inputs, folder, options).result()
+    reference = folder / "genome.fa", folder / "genes.gtf"
+    index = cost_of(FATEFLOW, "index", *reference, "--threads", 1, "--out", folder / "index")
+    print(
+        f"index of {gigabytes(reference[0]) * 1000:.0f} MB: {index.cpu_seconds:.0f} CPU s, {index.peak_gb:.2f} GB at "
+        f"the peak, {gigabytes(*(folder / 'index').iterdir()):.2f} GB on disk. "
+        f"FASTQs: {gigabytes(*folder.glob('*.fastq.gz')):.2f} GB.\n"
+    )
+
+    few, many = options.reads // LANES, options.reads
+    shallow, deep = count(folder, 1), count(folder, LANES)
+    rows = []
+    for step, cost in deep.items():
+        per_read = (cost.cpu_seconds - shallow[step].cpu_seconds) / (many - few)
+        minutes = (cost.cpu_seconds + per_read * (HUMAN_READS - many)) / 60
+        measured = [f"{each.cpu_seconds:.1f} s, {each.peak_gb:.2f} GB" for each in (shallow[step], cost)]
+        rows.append([step, *measured, f"{per_read * 1e6:.1f}", f"{minutes:.0f}"])
+    header = ["Step", f"{few:,} reads", f"{many:,} reads", "CPU s for a million more", "CPU min at 400 million"]
+    print(markdown_table(header, rows), end="\n\n", flush=True)
+
+    raw, called = folder / "raw.h5ad", folder / "called"
+    calling = ["call-cells", raw, "--sample", "s", "--skip-cellbender", "--threads", 1, "--out", called]
+    steps = {
+        "count, after STAR": ([sys.executable, "-c", GATHER, folder / "Solo.out", raw], "Solo.out/*/raw/*.mtx"),
+        "label": ([FATEFLOW, "label", raw, "--metadata", '{"day": 1}', "--out", folder / "s.h5ad"], raw.name),
+        "call-cells --skip-cellbender": ([FATEFLOW, *calling], raw.name),
+        "prepare": ([FATEFLOW, "prepare", called / "cells.h5ad", "--out", folder / "prepared"], "called/*.h5ad"),
+    }
+    rows = []
+    for step, (command, inputs) in steps.items():
+        cost = cost_of(*command)
+        rows.append([step, f"{gigabytes(*folder.glob(inputs)):.2f}", f"{cost.cpu_seconds:.0f}", f"{cost.peak_gb:.2f}"])
+    print(markdown_table([f"{options.molecules:,} molecules", "Input, GB", "CPU s", "Peak GB"], rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--reads", type=int, default=2_400_000)
+    parser.add_argument("--genes", type=int, default=20_000, help="Each takes 3,000 bases of the genome.")
+    parser.add_argument("--molecules", type=int, default=60_000_000, help="In the unfiltered matrix.")
+    os.environ["PATH"] += os.pathsep + str(ROOT / ".tools/bin")
+    with tempfile.TemporaryDirectory() as folder:
+        rehearse(Path(folder), parser.parse_args())
+
+
+if __name__ == "__main__":
+    main()
