@@ -8,7 +8,7 @@ include { SIMULATE } from './modules/simulate'
 include { VERSIONS } from './modules/versions'
 include { ANALYSE_FITS } from './workflows/analyse_fits'
 include { COUNTS_TO_VELOCITY } from './workflows/counts_to_velocity'
-include { existingPath ; geneFiles ; matchingPaths ; whitelistFiles } from './workflows/inputs'
+include { countPaths ; existingPath ; geneFiles ; whitelistFiles } from './workflows/inputs'
 include { FIND_SLIDES ; MAP_MODULES } from './workflows/map_modules'
 include { MEASURE_UNCERTAINTY } from './workflows/measure_uncertainty'
 include { claimOutdir } from './workflows/outdir'
@@ -44,7 +44,7 @@ workflow FATEFLOW {
         ch_results = MEASURE_UNCERTAINTY(channel.of([[id: 'all', folder: ''], existingPath(options.table, '--table'), []]), options, ch_versions)
     }
     else if (options.counts) {
-        ch_counts = channel.of([[id: 'all', folder: ''], matchingPaths(options.counts, '--counts')])
+        ch_counts = channel.of([[id: 'all', folder: ''], countPaths(options.counts)])
     }
     else if (options.simulate) {
         SIMULATE(ch_versions.map { versions -> versions.simulate })
@@ -98,7 +98,8 @@ def stepsToRun(options) {
 
 def stepsToPublish(options) {
     def saves_index = options.save_reference && (options.simulate || !options.star_index)
-    return stepsToRun(options).collect { step -> step == 'cellbender' ? 'call-cells' : step }.findAll { step -> step != 'index' || saves_index } + ['versions']
+    def writers = [cellbender: 'call-cells', fit: options.reference_fit ? 'project' : 'fit']
+    return stepsToRun(options).collect { step -> writers[step] ?: step }.findAll { step -> step != 'index' || saves_index } + ['versions']
 }
 
 def givenInput(options) {

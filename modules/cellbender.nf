@@ -1,4 +1,4 @@
-include { gigabytesOf ; imageOf } from './platform'
+include { clusterOptionsOf ; gigabytesOf ; imageOf } from './platform'
 include { asArguments ; quote } from './shell'
 
 process CELLBENDER {
@@ -8,7 +8,8 @@ process CELLBENDER {
     label 'process_gpu'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 12 + 40 * gigabytesOf(counts) }
+    clusterOptions { clusterOptionsOf(task) }
+    ext gigabytes: { 12 + 40 * gigabytesOf(counts) }, hours: { task.ext.gpu ? 4 : 20 }
 
     input:
     tuple val(meta), path(counts), val(arguments)

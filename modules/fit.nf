@@ -1,4 +1,4 @@
-include { gigabytesOf ; imageOf } from './platform'
+include { clusterOptionsOf ; gigabytesOf ; imageOf } from './platform'
 include { quote ; serviceCommand } from './shell'
 
 process FIT {
@@ -6,7 +6,8 @@ process FIT {
     label 'process_medium'
     label 'process_gpu'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + 8 * gigabytesOf(counts) }
+    clusterOptions { clusterOptionsOf(task) }
+    ext gigabytes: { 4 + 8 * gigabytesOf(counts) }, hours: { 1 + 2 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts)

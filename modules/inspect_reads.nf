@@ -6,7 +6,7 @@ process INSPECT_READS {
     label 'process_low'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }
-    ext disk_gigabytes: { gigabytesOf(reads_1 + reads_2) }
+    ext disk_gigabytes: { gigabytesOf(reads_1 + reads_2) }, hours: { 1 + gigabytesOf(reads_1 + reads_2) / 20 }
 
     input:
     tuple val(meta), path(reads_1, stageAs: 'R1_?/*', arity: '1..*'), path(reads_2, stageAs: 'R2_?/*', arity: '1..*'), val(protocol)

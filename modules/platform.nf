@@ -1,4 +1,4 @@
-// What a task needs from the machine that runs it: an image, and memory.
+// What a task needs from the machine that runs it: an image, memory, and a cluster's GPU.
 
 // A digest of all that goes into an image. scripts/image-tag.sh computes the same one.
 def imageTag(image) {
@@ -21,6 +21,9 @@ def imageTag(image) {
 }
 
 def imageOf(name, ext) {
+    if (!workflow.containerEngine && !ext.registry) {
+        return null
+    }
     return "${ext.registry ?: 'localhost'}/fateflow-${name}:${imageTag(name)}-${ext.gpu ? 'cuda' : 'cpu'}"
 }
 
@@ -28,10 +31,23 @@ def filesIn(path) {
     return path.isDirectory() ? path.listFiles().toList().collectMany { inner -> filesIn(inner) } : [path]
 }
 
-// The size of a task's input files or folders. The alignments, reads and scans beside the counts are not opened.
+// The size of a task's input files or folders.
 def gigabytesOf(staged) {
-    def unread = /(?i).*\.(bam|bai|cram|sam|bus|rad|cloupe|btf|tiff?|(fastq|fq)(\.gz)?)|.*molecule_info\.h5|Unmapped\.out\.mate.*/
-    def paths = ((staged instanceof List) ? staged : [staged]).collect { path -> path.toRealPath() }
-    def read = paths.collectMany { path -> filesIn(path).findAll { inner -> inner == path || !(inner.name ==~ unread) } }
-    return read.findAll { path -> path.exists() }.collect { path -> path.size() }.sum(0) / 1e9
+    def paths = ((staged instanceof List) ? staged : [staged]).collectMany { path -> filesIn(path.toRealPath()) }
+    return paths.findAll { path -> path.exists() }.collect { path -> path.size() }.sum(0) / 1e9
+}
+
+// Slurm's executor ignores `accelerator`. A process's clusterOptions replace the site's own, so these include them.
+def clusterOptionsOf(task) {
+    def site = workflow.session.config.navigate('process.clusterOptions')
+    if (site instanceof Closure) {
+        site = site.clone()
+        site.delegate = [task: task, workflow: workflow]
+        site.resolveStrategy = Closure.DELEGATE_FIRST
+        site = site.call()
+    }
+    def given = [site, task.ext.cluster_options].flatten().findAll()*.toString().unique()
+    def needs_card = task.ext.gpu && task.executor == 'slurm' && !(given.join(' ') =~ /--gres[= ]\S*gpu|--gpus|(^|\s)-G/)
+    def options = (needs_card ? ['--gres=gpu:1'] : []) + given
+    return (site instanceof List) ? options : options.join(' ') ?: null
 }

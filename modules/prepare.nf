@@ -1,14 +1,14 @@
 include { gigabytesOf ; imageOf } from './platform'
-include { quote ; quoteAll } from './shell'
+include { linkCommands ; quote ; quoteAll } from './shell'
 
 process PREPARE {
     tag "${meta.id}"
     label 'process_medium'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 4 + 24 * gigabytesOf(counts) + gigabytesOf(annotations) }
+    ext gigabytes: { 4 + 24 * gigabytesOf(counts) + gigabytesOf(annotations) }, hours: { 1 + 2 * gigabytesOf(counts) }
 
     input:
-    tuple val(meta), path(counts, stageAs: 'input?/*', arity: '1..*')
+    tuple val(meta), val(layout), path(counts, stageAs: 'file?/*', arity: '0..*')
     path annotations, stageAs: 'annotations/*', arity: '0..*'
     val arguments
     val version
@@ -20,7 +20,8 @@ process PREPARE {
 
     script:
     """
-    fateflow prepare ${quoteAll(counts)} ${quoteAll(annotations, '--annotations ')} ${arguments} \\
+    ${linkCommands(layout, counts)}
+    fateflow prepare ${quoteAll(layout[0])} ${quoteAll(annotations, '--annotations ')} ${arguments} \\
         --threads ${task.cpus} --out prepare/${quote(meta.folder)} ${task.ext.args ?: ''}
     """
 

@@ -33,3 +33,10 @@ def serviceCommand(name, ext, cpus) {
     def options = ext.server ? [server: ext.server] : [threads: cpus, checkpoints: ext.checkpoints]
     return (variables + ['fateflow', name, asArguments(options)]).join(' ')
 }
+
+// Puts the files that stagedInputs() chose in their places.
+def linkCommands(layout, files) {
+    def folders = (layout[1] + layout[2].collect { place -> place.take(place.lastIndexOf('/')) }).unique()
+    def links = [layout[2], files].transpose().collect { place, path -> "ln -s ${quoteAll(['../' * place.count('/') + path, place])}" }
+    return (["mkdir -p ${quoteAll(folders)}"] + links).join('; ')
+}

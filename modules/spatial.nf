@@ -1,15 +1,16 @@
-include { gigabytesOf ; imageOf } from './platform'
-include { quote ; quoteAll ; serviceCommand } from './shell'
+include { clusterOptionsOf ; gigabytesOf ; imageOf } from './platform'
+include { linkCommands ; quote ; quoteAll ; serviceCommand } from './shell'
 
 process SPATIAL {
     tag "${meta.id}"
     label 'process_medium'
     label 'process_gpu'
     container { imageOf('spatial', task.ext) }
-    ext gigabytes: { 8 + 16 * gigabytesOf(slides) }
+    clusterOptions { clusterOptionsOf(task) }
+    ext gigabytes: { 8 + 16 * gigabytesOf(slides) }, hours: { 4 + 40 * gigabytesOf(slides) }
 
     input:
-    tuple val(meta), path(signatures, stageAs: 'fit/*'), val(names), path(slides, stageAs: 'slide?/*', arity: '1..*')
+    tuple val(meta), path(signatures, stageAs: 'fit/*'), val(names), val(layout), path(slides, stageAs: 'file?/*', arity: '0..*')
     val arguments
     val version
 
@@ -19,7 +20,8 @@ process SPATIAL {
 
     script:
     """
-    ${serviceCommand('spatial', task.ext, task.cpus)} fit ${quoteAll(slides)} ${quoteAll(names, '--name=')} ${arguments} \\
+    ${linkCommands(layout, slides)}
+    ${serviceCommand('spatial', task.ext, task.cpus)} fit ${quoteAll(layout[0])} ${quoteAll(names, '--name=')} ${arguments} \\
         --out spatial/${quote(meta.folder)} ${task.ext.args ?: ''}
     """
 

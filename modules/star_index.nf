@@ -4,7 +4,7 @@ include { asArguments ; quote } from './shell'
 process STAR_INDEX {
     label 'process_high'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 6 + (fasta.name.endsWith('.gz') ? 48 : 13) * gigabytesOf(fasta) }
+    ext gigabytes: { 6 + (fasta.name.endsWith('.gz') ? 48 : 13) * gigabytesOf(fasta) }, hours: { 1 + (fasta.name.endsWith('.gz') ? 32 : 10) * gigabytesOf(fasta) / task.cpus }
 
     input:
     tuple path(fasta, stageAs: 'fasta/*'), path(gtf, stageAs: 'gtf/*')

@@ -5,7 +5,7 @@ process UNCERTAINTY {
     tag "${meta.id}"
     label 'process_low'
     container { imageOf('uncertainty', task.ext) }
-    ext gigabytes: { 4 + 12 * gigabytesOf(expression) + 2 * gigabytesOf(velocity) }
+    ext gigabytes: { 4 + 12 * gigabytesOf(expression) + 2 * gigabytesOf(velocity) }, hours: { 1 + 4 * gigabytesOf(expression) }
 
     input:
     tuple val(meta), path(expression, stageAs: 'input/*'), path(velocity, stageAs: 'fit/*', arity: '0..*')

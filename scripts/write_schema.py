@@ -16,6 +16,7 @@ from fateflow.rpc.command import SERVICES
 from fateflow.settings.downstream import ANNOTATION_FILES, REPEATED_FILES, DownstreamSettings
 from fateflow.settings.fit import FitSettings
 from fateflow.settings.prepare import PrepareSettings
+from fateflow.settings.project import ProjectSettings
 from fateflow.settings.spatial import SpatialSettings
 from fateflow.settings.uncertainty import UncertaintySettings
 
@@ -24,6 +25,7 @@ RESULTS_FILE = SCHEMA_FILE.parent / "assets/result_files.json"
 COMMANDS = {
     "prepare": PrepareSettings,
     "fit": FitSettings,
+    "project": ProjectSettings,
     "downstream": DownstreamSettings,
     "call-cells": CellSettings,
     "uncertainty": UncertaintySettings,
@@ -33,6 +35,7 @@ COMMANDS = {
 NOT_PARAMETERS = {
     "prepare": {"threads"},
     "fit": {"threads", "cluster_key", "train_only"},
+    "project": {"threads", "cluster_key", "seed"},
     "downstream": {"threads"},
     "call-cells": {"threads", "sample", "expected_cells", "skip_cellbender", "cellbender_args"},
     "uncertainty": {"threads"},
@@ -82,7 +85,15 @@ OWN_PARAMETERS: dict[str, Definitions] = {
     },
     "Cell calling": {"skip_cellbender": switch(str(CellSettings.model_fields["skip_cellbender"].description))},
     "Preparing cells": {},
-    "Fitting": {},
+    "Fitting": {
+        "reference_fit": path("Folder of an earlier fit. The cells are placed on it, and not fitted.", "directory"),
+        "shards": {
+            "type": "integer",
+            "description": "Tasks that place the cells. Unset: on a cluster or cloud, one for each million cells.",
+            "minimum": 1,
+            "maximum": 10_000,
+        },
+    },
     "Flow, modules and conditions": {
         role: text(f"{about} A glob or commas give several.") if role in REPEATED_FILES else path(about)
         for role, about in ANNOTATION_FILES.items()
@@ -97,7 +108,9 @@ OWN_PARAMETERS: dict[str, Definitions] = {
         "registry": text("Where `make images` put the images, such as registry.example.org/lab. Unset: this machine."),
         "queue": text("Slurm partition, AWS Batch queue or Azure Batch pool of the tasks that need no GPU."),
         "gpu_queue": text("The same for the tasks that ask for a GPU. Unset: --queue."),
-        "checkpoint_dir": text("Folder that every node sees, from which a killed CellBender, fit or mapping goes on."),
+        "checkpoint_dir": text(
+            "Folder that every node sees, from which a killed task goes on. Unset: in the work folder."
+        ),
         **{
             f"{name}_server": text(f"HOST:PORT of a standing {name} service, to send that step to.")
             for name in SERVICES

@@ -20,7 +20,25 @@ def matchingPaths(text, source) {
         .unique()
 }
 
-// Those of them that exist.
+// Beside its samples' folders, nf-core/scrnaseq has one of converted matrices, which a glob finds too.
+def countPaths(text) {
+    def paths = matchingPaths(text, '--counts')
+    return paths.findAll { path -> !(path.name == 'mtx_conversions' && path.isDirectory()) } ?: paths
+}
+
+// The existing files that a sheet may name. Only a task reads it properly, which is too late to keep them from harm.
+def pathsNamedIn(sheet) {
+    def lines = sheet.isFile() && !(sheet.name =~ /(?i)\.(gz|xls[xm])$/) ? sheet.getText('UTF-8').readLines() : []
+    def cells = lines.collectMany { line -> line.split(/[,;\t]/).toList() + line.findAll(/"[^"]*"/) }
+    return cells
+        .collect { cell -> cell.replace('"', '').trim() }
+        .findAll { text -> text.contains('/') && !(text =~ /[\p{Cntrl}\uFFFD]|:\/\//) }
+        .unique()
+        .collectMany { text -> [sheet.resolveSibling(text), file(text, glob: false)] }
+        .findAll { path -> path.exists() }
+}
+
+// Those of a text's paths and globs that exist.
 def namedPaths(text) {
     return namedParts(text).values().flatten().collect { name -> file(name, glob: false) }.findAll { path -> path.exists() }
 }
@@ -31,6 +49,14 @@ def namedParts(text) {
     return parts.collectEntries { part ->
         def is_glob = part =~ /[*?\[{]/ && !file(part, glob: false).exists()
         [part, is_glob ? files(part, type: 'any').collect { path -> path.toUriString() }.sort() : [part]]
+    }
+}
+
+// What `fateflow project` reads of a fit.
+def referenceFiles(text) {
+    def folder = existingPath(text, '--reference_fit')
+    return ['velocity.h5ad', 'posterior.h5', 'signatures.h5ad', 'summary.json'].collect { name ->
+        folder.resolve(name).exists() ? folder.resolve(name) : error("--reference_fit: ${folder} has no ${name}. Give the folder fit/ of an earlier run.")
     }
 }
 

@@ -4,6 +4,7 @@ include { SPATIAL } from '../modules/spatial'
 include { listedPath } from './inputs'
 include { optionsOf } from './parameters'
 include { logWarnings ; readJson } from './reporting'
+include { stagedInputs } from './staging'
 
 // It needs no fit, so a wrong sheet stops the run at its start.
 workflow FIND_SLIDES {
@@ -40,7 +41,7 @@ workflow MAP_MODULES {
         .combine(ch_listed)
         .map { meta, fit, rows ->
             def own = rows.findAll { row -> row.group in ['', meta.id] }
-            [meta, fit.find { path -> path.name == 'signatures.h5ad' }, own*.slide, own*.path]
+            [meta, fit.find { path -> path.name == 'signatures.h5ad' }, own*.slide] + stagedInputs(own*.path)
         }
     SPATIAL(ch_tasks.filter { row -> row[2] }, asArguments(optionsOf('spatial', options)), ch_versions.map { versions -> versions.spatial })
     SPATIAL.out.summary.subscribe { meta, summary -> logWarnings(meta.folder ? "Group '${meta.id}': " : '', summary) }

@@ -1,6 +1,6 @@
 // Keeps --outdir to the results of one run. It replaces only what fateflow wrote, and deletes no result unreplaced.
 
-include { namedPaths } from './inputs'
+include { namedPaths ; pathsNamedIn } from './inputs'
 include { resultsIn ; stageOf } from './results'
 
 // Refuses an --outdir in which this run would do harm, and sets the earlier results aside until the run ends.
@@ -59,10 +59,12 @@ def resultsToKeep(earlier, steps, options, outdir) {
 def inputsAmong(entries, options, outdir) {
     def files = entries.findAll { entry -> outdir.resolve(entry.name).exists() }.collect { entry -> entry + [real: realName(outdir.resolve(entry.name))] }
     def top = realName(outdir)
-    def names = ['input', 'counts', 'table', 'annotations', 'fasta', 'gtf', 'star_index', 'barcode_whitelist', 'slides', 'multiqc_config']
+    def names = ['input', 'counts', 'table', 'annotations', 'reference_fit', 'fasta', 'gtf', 'star_index', 'barcode_whitelist', 'slides', 'multiqc_config']
     names += ['tfs', 'orthologues', 'gene_sets', 'risk_genes', 'motifs', 'probound', 'string_links', 'string_info']
     return names.collectMany { option ->
-        def inputs = namedPaths(options[option]).collect { path -> realName(path) }.findAll { input -> !isWithin(top, input) }
+        def given = namedPaths(options[option])
+        def listed = option in ['input', 'slides'] ? given.collectMany { sheet -> pathsNamedIn(sheet) } : []
+        def inputs = (given + listed).collect { path -> realName(path) }.findAll { input -> !isWithin(top, input) }
         files.findAll { entry -> inputs.any { input -> isWithin(entry.real, input) || isWithin(input, entry.real) } }.collect { entry -> entry + [option: option] }
     }
 }

@@ -107,6 +107,12 @@ def checkCombination(values) {
     if ((values.motifs || values.probound) && !values.simulate && !(values.fasta && values.gtf)) {
         error('Binding models need promoters to score. Give --fasta and --gtf too.')
     }
+    if (values.reference_fit) {
+        def idle = definitions().findAll { name, definition -> (definition.commands == ['fit'] || name in ['shards', 'table']) && values[name] != definition['default'] }
+        if (idle) {
+            error("--${idle.keySet().first()} has no effect with --reference_fit, which places the cells on a fit that is made. Leave one out.")
+        }
+    }
     if (values.counts && values.stop_after in ['counts', 'cells']) {
         error("--stop_after ${values.stop_after} leaves nothing to do, since --counts starts after that step.")
     }

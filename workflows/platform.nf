@@ -12,7 +12,7 @@ def executorName() {
 def preparePlatform(options) {
     def platforms = workflow.profile.tokenize(',') + [executorName()]
     def cloud = platforms.find { name -> name in ['awsbatch', 'googlebatch', 'google-batch', 'azurebatch', 'k8s'] }
-    def pulls = cloud ?: workflow.profile.tokenize(',').find { name -> name in ['apptainer', 'singularity'] }
+    def pulls = cloud ?: (workflow.profile.tokenize(',') + [workflow.containerEngine]).find { name -> name in ['apptainer', 'singularity'] }
     if (pulls && !options.registry) {
         error("${pulls} pulls its images. Push them with 'make images REGISTRY=... PUSH=1', and give the same --registry.")
     }
@@ -24,11 +24,17 @@ def preparePlatform(options) {
             error("--${name} is '${options[name]}', but must be a path that a container can mount: no URL, colon or comma.")
         }
     }
+    if (options.device == 'cuda' && !cloud && !(executorName() in ['local', 'slurm'])) {
+        log.warn("Each ${executorName()} cluster names its GPUs in its own way. Your configuration must ask for one where task.accelerator is set.")
+    }
     // A cloud's nodes have other disks than this machine.
     if (!cloud) {
         // Docker would make what is missing, as a folder that only root can write.
         if (options.checkpoint_dir && !file(options.checkpoint_dir, glob: false).mkdirs()) {
             error("--checkpoint_dir: cannot make the folder ${options.checkpoint_dir}. Choose another.")
+        }
+        if (!options.checkpoint_dir && workflow.containerEngine) {
+            workflow.workDir.resolve('checkpoints').mkdirs()
         }
         ['token_file', 'ca_file'].each { name ->
             if (options[name] && !file(options[name], glob: false).isFile()) {

@@ -6,7 +6,7 @@ include { readJson } from './reporting'
 // [[name: its path within outdir, step:, sample: the sample or group that names it, owner: 'run', 'stub' or 'user']]
 def resultsIn(outdir) {
     def patterns = readJson(moduleDir.normalize().resolveSibling('assets/result_files.json'))
-    def folders = [count: 'starsolo', 'call-cells': 'cells'] + ['prepare', 'fit', 'downstream', 'uncertainty', 'spatial'].collectEntries { step -> [step, step] }
+    def folders = [count: 'starsolo', 'call-cells': 'cells'] + ['prepare', 'fit', 'project', 'downstream', 'uncertainty', 'spatial'].collectEntries { step -> [step, step] }
     def found = folders.collectMany { step, name ->
         def top = outdir.resolve(name)
         def own = step in ['count', 'call-cells'] ? [] : stepFiles(top, step, patterns[step])
@@ -24,7 +24,7 @@ def resultsIn(outdir) {
 
 // A step's results are made from those of lower stages. 0 is outside that order.
 def stageOf(step) {
-    return [simulate: 1, count: 2, multiqc: 2, 'call-cells': 3, prepare: 4, fit: 5, downstream: 6, uncertainty: 6, spatial: 6, report: 7][step] ?: 0
+    return [simulate: 1, count: 2, multiqc: 2, 'call-cells': 3, prepare: 4, fit: 5, project: 5, downstream: 6, uncertainty: 6, spatial: 6, report: 7][step] ?: 0
 }
 
 def stepFiles(folder, step, patterns) {

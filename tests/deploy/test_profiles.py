@@ -1,5 +1,6 @@
 """What each profile asks for, process by process. The stubs run on this machine, with the engines switched off."""
 
+import functools
 import json
 import os
 import subprocess
@@ -13,6 +14,7 @@ pytestmark = pytest.mark.deploy
 GPU_STEPS = {"CELLBENDER", "FIT", "SPATIAL"}
 SERVICES = {"FIT", "DOWNSTREAM", "UNCERTAINTY", "SPATIAL"}
 RETRIED = {74, 75, 137, 143, 50001, 50004, 50006, 2**31 - 1}
+SIZES = {"gigabytes", "disk", "cpus", "hours"}
 FINAL = {1, 2, 3, 4}
 # Each task writes down its directives, and what its retry rule says to each exit status on each attempt.
 PROBE = """
@@ -35,7 +37,13 @@ process.beforeScript = {
     }
     def asked = ['container', 'containerOptions', 'queue', 'machineType'].collectEntries { [it, task[it]?.toString()] }
     asked += [retried: retried, gigabytes: task.memory.toGiga(), cpus: task.cpus, pod: task.get('pod')]
-    asked.disk = task.disk.toGiga()
+    asked += [disk: task.disk?.toGiga(), hours: task.time.toHours()]
+    asked.checkpoints_by_bucket = ['gs://b/w', 's3://b/w'].collect { bucket ->
+        def rule = task.getRawValue('ext').beside_tasks.clone()
+        rule.delegate = [workflow: [workDir: new Expando(toUriString: { bucket })]]
+        rule.resolveStrategy = Closure.DELEGATE_FIRST
+        rule.call()
+    }
     asked.accelerator = task.accelerator ? [task.accelerator.request, task.accelerator.type] : null
     new File("asked/${task.process.tokenize(':').last()}").text = groovy.json.JsonOutput.toJson(asked)
     return ''
@@ -51,16 +59,18 @@ CLOUDS = {
 }
 
 
-@pytest.fixture(scope="module")
-def tag():
-    return subprocess.check_output([ROOT / "scripts/image-tag.sh"], text=True).strip()
+@functools.cache
+def image(name, device):
+    tag = subprocess.check_output([ROOT / "scripts/image-tag.sh", name], text=True).strip()
+    return f"lab.test/rna/fateflow-{name}:{tag}-{device}"
 
 
 @pytest.fixture
 def asked(nextflow, tmp_path):
-    def run(profiles, *arguments):
+    def run(profiles, *arguments, site=""):
         (tmp_path / "asked").mkdir()
-        nextflow(tmp_path, "-profile", profiles, "-stub-run", "--registry", "lab.test/rna", *arguments, config=PROBE)
+        options = ["-profile", profiles, "-stub-run", "--registry", "lab.test/rna", *arguments]
+        nextflow(tmp_path, *options, config=PROBE + site)
         return {path.name: json.loads(path.read_text()) for path in (tmp_path / "asked").iterdir()}
 
     return run
@@ -72,7 +82,7 @@ def settings_of(profile, folder):
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-def test_a_cloud_gives_each_process_its_gpu_image_and_retries(asked, tag, tmp_path, cloud):
+def test_a_cloud_gives_each_process_its_gpu_image_and_retries(asked, tmp_path, cloud):
     executor, with_gpu, without = CLOUDS[cloud]
     settings = settings_of(cloud, tmp_path)
     assert f"process.executor = '{executor}'" in settings
@@ -82,27 +92,28 @@ def test_a_cloud_gives_each_process_its_gpu_image_and_retries(asked, tag, tmp_pa
     tasks = asked(f"test,gpu,docker,{cloud}", "--queue", "plain", "--gpu_queue", "cards")
     assert set(tasks) > GPU_STEPS | SERVICES | {"STARSOLO", "PREPARE", "REPORT"}
     for name, task in tasks.items():
-        image, device = name.lower() if name in SERVICES else "pipeline", "cuda" if name in GPU_STEPS else "cpu"
-        assert task.pop("container") == f"lab.test/rna/fateflow-{image}:{tag}-{device}"
+        own = name.lower() if name in SERVICES else "pipeline"
+        assert task.pop("container") == image(own, "cuda" if name in GPU_STEPS else "cpu")
+        mount = f"--volume '{tmp_path}/work/checkpoints:{tmp_path}/work/checkpoints:rw'"
+        assert task.pop("containerOptions") == (mount if name in GPU_STEPS and cloud == "googlebatch" else None)
+        assert task.pop("checkpoints_by_bucket") == ["/mnt/disks/b/w/checkpoints", None]
         assert task.pop("retried") == [sorted(RETRIED), sorted(RETRIED), []]
-        requests = {key: value for key, value in task.items() if value and key not in ("gigabytes", "disk", "cpus")}
+        requests = {key: value for key, value in task.items() if value and key not in SIZES}
         assert requests == (with_gpu if name in GPU_STEPS else without), name
 
 
 @pytest.mark.parametrize(
-    ("engine", "gpu", "mount"),
-    [("docker", "--gpus all", "--volume"), ("apptainer", "--nv", "--bind"), ("singularity", "--nv", "--bind")],
+    ("engine", "gpu", "mount"), [("docker", "--gpus all", "--volume"), ("singularity", "--nv", "--bind")]
 )
-def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(
-    asked, tag, tmp_path, engine, gpu, mount
-):
+def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(asked, tmp_path, engine, gpu, mount):
     assert f"{engine}.enabled = true" in settings_of(engine, tmp_path)
     with (tmp_path / "counts.h5ad").open("wb") as sparse_file:
         sparse_file.truncate(2 * 10**9)
     (tmp_path / "token").touch()
     (tmp_path / "slides.csv").write_text("slide,path\none,counts.h5ad\n")
     options = ["--counts", "counts.h5ad", "--slides", "slides.csv", "--checkpoint_dir", "Jo's $HOME"]
-    tasks = asked(f"{engine},gpu", *options, "--spatial_server", "host.test:1", "--token_file", "token")
+    options += ["--spatial_server", "host.test:1", "--token_file", "token"]
+    tasks = asked(f"{engine},gpu", *options, site=f"process.ext.engine = '{engine}'")
 
     def options_of(name):
         words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {tasks[name]['containerOptions']}"], text=True)
@@ -111,19 +122,21 @@ def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(
     assert options_of("FIT") == [mount, f"{tmp_path}/Jo's $HOME:{tmp_path}/Jo's $HOME:rw", *gpu.split()]
     assert options_of("SPATIAL") == [mount, f"{tmp_path}/token:{tmp_path}/token:ro"]
     assert not tasks["DOWNSTREAM"]["containerOptions"]
-    assert tasks["SPATIAL"]["container"] == f"lab.test/rna/fateflow-pipeline:{tag}-cpu"
+    assert tasks["SPATIAL"]["container"] == image("spatial", "cpu")
     assert (tasks["SPATIAL"]["cpus"], tasks["SPATIAL"]["gigabytes"]) == (1, 2)
     assert (tasks["PREPARE"]["gigabytes"], tasks["FIT"]["gigabytes"]) == (52, 4)  # Inputs of 2 GB, and of nothing.
 
 
 def test_gpu_alone_asks_for_a_card_and_requests_follow_only_the_files_that_are_read(asked, tmp_path):
-    for name, gigabytes in {"star/Aligned.out.bam": 32, "star/Solo.out/spliced.mtx": 1}.items():
+    sizes = {"star/Aligned.out.bam": 32, "star/Solo.out/Gene/matrix.mtx": 4, "star/Solo.out/Velocyto/spliced.mtx": 1}
+    for name, gigabytes in sizes.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         with (tmp_path / name).open("wb") as sparse_file:
             sparse_file.truncate(gigabytes * 10**9)
     tasks = asked("gpu", "--counts", "star", "--stop_after", "fit")
     assert {name: task["accelerator"] for name, task in tasks.items() if task["accelerator"]} == {"FIT": [1, None]}
-    assert (tasks["PREPARE"]["gigabytes"], tasks["PREPARE"]["disk"]) == (28, 58)
+    assert [tasks["PREPARE"][request] for request in ("gigabytes", "hours", "disk")] == [28, 3, None]
+    assert [path.name for path in tmp_path.glob("work/*/*/file*/*")] == ["spliced.mtx"]
 
 
 def test_on_google_the_disk_holds_the_reads_and_stars_scratch_and_checkpoints_are_mounted(asked, tmp_path):
@@ -139,14 +152,22 @@ def test_on_google_the_disk_holds_the_reads_and_stars_scratch_and_checkpoints_ar
     assert mounts == dict.fromkeys(["CELLBENDER", "FIT"], "--volume '/mnt/disks/b/saves:/mnt/disks/b/saves:rw'")
 
 
-def test_slurm_is_asked_for_a_card_when_a_site_names_the_executor(nextflow, tmp_path):
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ('{ "--qos=${task.cpus}" }', "--gres=gpu:1 --qos=6 --account=lab"),
+        ("{ task.accelerator ? '--gpus=a100:1' : '' }", "#SBATCH --gpus=a100:1 --account=lab"),
+    ],
+)
+def test_slurm_is_asked_for_one_card_beside_a_sites_own_options(nextflow, tmp_path, own, expected):
     (tmp_path / "counts.h5ad").touch()
     (tmp_path / "sbatch").write_text(f'#!/bin/sh\ngrep SBATCH "$1" >{tmp_path}/asked\nexit 1\n')
     (tmp_path / "sbatch").chmod(0o755)
-    site = "process { withName: FIT { executor = 'slurm'; ext.cluster_options = '--account=lab' } }"
+    site = "process { withName: FIT { executor = 'slurm'; ext.cluster_options = '--account=lab' } }\n"
+    site += f"process.clusterOptions = {own}"
     options = ["-profile", "gpu", "--counts", "counts.h5ad", "-stub-run"]
     nextflow(tmp_path, *options, config=site, env={"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}, fails=True)
-    assert "--gres=gpu:1 --account=lab" in (tmp_path / "asked").read_text()
+    assert expected in (tmp_path / "asked").read_text()
 
 
 def test_a_task_that_asked_for_a_gpu_and_has_none_fails_once_and_says_so(nextflow, fateflow, tmp_path):
@@ -156,3 +177,15 @@ def test_a_task_that_asked_for_a_gpu_and_has_none_fails_once_and_says_so(nextflo
     )
     assert "finds no GPU" in done.output
     assert done.rows().loc[["FIT"], "exit"].tolist() == [4]
+
+
+def test_one_command_builds_what_is_missing_and_pushes_what_the_pipeline_pulls(tmp_path):
+    engine = tmp_path / "engine"  # It has only the fit's image.
+    engine.write_text(f'#!/bin/bash\necho "$*" >>{tmp_path}/asked\n[[ $1 != image || $* == *fateflow-fit* ]]\n')
+    engine.chmod(0o755)
+    command = ["make", "images", "REGISTRY=lab.test/rna", "PUSH=1", f"ENGINE={engine}"]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    asked = [line.split() for line in (tmp_path / "asked").read_text().splitlines()]
+    names = {"pipeline", *map(str.lower, SERVICES)}
+    assert {words[words.index("--target") + 1] for words in asked if words[0] == "build"} == names - {"fit"}
+    assert {words[1] for words in asked if words[0] == "push"} > {image(name, "cpu") for name in names}

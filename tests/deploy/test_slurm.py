@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.planted_atlas import write_atlas
 from launches import free_ports, wait_until
+from sequencing import summary_of
 
 pytestmark = pytest.mark.deploy
 
@@ -88,3 +90,18 @@ def test_gpu_steps_get_the_gpu_node_and_a_preempted_one_is_retried(nextflow, clu
     for name, place in places.items():
         assert place == (["card", "0"] if name in ("CELLBENDER", "FIT", "SPATIAL") else ["plain", "none"]), name
     assert done.rows().loc["FIT", "exit"].tolist() == [143, 0]
+
+
+def test_shards_on_the_cluster_give_the_numbers_of_one_task(nextflow, fateflow, cluster, tmp_path):
+    write_atlas(tmp_path / "counts.h5ad", 9000, 100)  # More than one part of a placing.
+    options = ["--counts", "counts.h5ad", "--sketch_cells", 600, "--max_steps", 4, "--stop_after", "fit"]
+    options += ["-profile", "slurm", "--queue", "cpu,gpu", "--shards", 2]
+    site = "executor.pollInterval = '300 ms'\nprocess.resourceLimits = [cpus: 1, memory: 4.GB]"
+    done = nextflow(tmp_path, *options, config=site, env=cluster)
+    assert done.executed == {"PREPARE (all)", "TRAIN (all)", "PLACE (all 1/2)", "PLACE (all 2/2)", "GATHER (all)"}
+    assert all(summary_of(shard)["cells"] for shard in tmp_path.glob("work/*/*/shard"))
+
+    options = ["--sketch-cells", 600, "--max-steps", 4, "--threads", 1, "--out", tmp_path / "one"]
+    fateflow("fit", done.out / "prepare/counts.h5ad", *options)
+    for table in ("cells.csv", "genes.csv", "transitions.csv"):
+        assert (done.out / "fit" / table).read_text() == (tmp_path / "one" / table).read_text()

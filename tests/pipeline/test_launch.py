@@ -12,6 +12,36 @@ from sequencing import ROOT
 
 SCHEMA = json.loads(SCHEMA_FILE.read_text())
 PARAMETERS = {name: each for group in SCHEMA["$defs"].values() for name, each in group["properties"].items()}
+WRONG = {
+    "--max_mito_share is '20', but must be at most 1": {"simulate": True, "max_mito_share": 20},
+    "Reads need a reference": {"input": "a.csv"},
+    "--table needs --data_type": {"table": "a.csv"},
+    "Binding models need promoters": {"counts": "a.h5ad", "motifs": "a.txt"},
+    "--counts: nothing matches nowhere/*.loom": {"counts": "nowhere/*.loom"},
+    "--modules has no effect with --reference_fit": {"counts": "a.h5ad", "reference_fit": ".", "modules": 3},
+    "--reference_fit: / has no velocity.h5ad": {"counts": "ask.nf", "reference_fit": "/"},
+}
+QUESTIONS = f"""
+include {{ countPaths ; referenceFiles }} from '{ROOT}/workflows/inputs'
+include {{ resolveParameters }} from '{ROOT}/workflows/parameters'
+include {{ cellbenderCostWarning }} from '{ROOT}/workflows/reporting'
+workflow {{
+    new groovy.json.JsonSlurper().parseText(file('wrong.json').text).each {{ _message, given ->
+        try {{
+            def options = resolveParameters(given)
+            countPaths(options.counts)
+            referenceFiles(options.reference_fit)
+        }}
+        catch (Exception refusal) {{
+            println("refused: ${{org.codehaus.groovy.runtime.StackTraceUtils.extractRootCause(refusal).message}}")
+        }}
+    }}
+    [['auto', 'cuda', 'cpu'], [true, false], ['local', 'slurm'], ['', 'docker']].combinations().each {{ row ->
+        if (!cellbenderCostWarning([device: row[0], cellbender_preset: 'standard'], row[1], row[2], row[3])) {{
+            println("silent: ${{row.join(' ')}}")
+        }}
+    }}
+}}"""
 
 
 def test_the_schema_has_the_commands_defaults_and_help():
@@ -32,21 +62,24 @@ def test_help_lists_the_parameters_and_writes_nothing(nextflow, tmp_path):
     assert not done.out.exists()
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("-profile test --skip-cellbender", "Unknown parameter --skip-cellbender. Did you mean --skip_cellbender?"),
-        ("-profile test --max_mito_share 20", "--max_mito_share is '20', but must be at most 1"),
-        ("--input site.config", "Reads need a reference"),
-        ("--table site.config", "--table needs --data_type"),
-        ("--counts site.config --motifs site.config", "Binding models need promoters"),
-        ("--counts nowhere/*.loom", "--counts: nothing matches nowhere/*.loom"),
-    ],
-)
-def test_a_wrong_parameter_stops_the_run_before_any_task(nextflow, tmp_path, arguments, message):
-    done = nextflow(tmp_path, *arguments.split(), fails=True)
-    assert message in done.output
+def test_a_wrong_parameter_stops_the_run_before_any_task(nextflow, tmp_path):
+    done = nextflow(tmp_path, "-profile", "test", "--skip-cellbender", fails=True)
+    assert "Unknown parameter --skip-cellbender. Did you mean --skip_cellbender?" in done.output
     assert "Submitted process" not in done.output
+
+
+@pytest.fixture(scope="module")
+def answers(nextflow, tmp_path_factory):
+    """What the pipeline's functions say to many questions, in one launch."""
+    folder = tmp_path_factory.mktemp("answers")
+    (folder / "wrong.json").write_text(json.dumps(WRONG))
+    (folder / "ask.nf").write_text(QUESTIONS)
+    return nextflow(folder, pipeline="ask.nf").output
+
+
+@pytest.mark.parametrize("message", WRONG)
+def test_wrong_parameters_are_refused_with_their_cause(answers, message):
+    assert f"refused: {message}" in answers
 
 
 def test_a_missing_fastq_stops_the_run_before_any_reads_are_opened(nextflow, tmp_path):
@@ -76,17 +109,8 @@ def test_a_sites_parameter_is_let_through_and_the_users_own_slip_is_not(nextflow
     assert "Unknown parameter --module. Did you mean --modules?" in done.output
 
 
-def test_only_a_local_task_outside_containers_is_trusted_to_find_this_machines_gpu(nextflow, tmp_path):
-    (tmp_path / "ask.nf").write_text(f"""
-include {{ cellbenderCostWarning }} from '{ROOT}/workflows/reporting'
-workflow {{
-    [['auto', 'cuda', 'cpu'], [true, false], ['local', 'slurm'], ['', 'docker']].combinations().each {{ row ->
-        if (!cellbenderCostWarning([device: row[0], cellbender_preset: 'standard'], row[1], row[2], row[3])) {{
-            println("silent: ${{row.join(' ')}}")
-        }}
-    }}
-}}""")
-    silent = re.findall(r"silent: (.*)", nextflow(tmp_path, pipeline="ask.nf").output)
+def test_only_a_local_task_outside_containers_is_trusted_to_find_this_machines_gpu(answers):
+    silent = re.findall(r"silent: (.*)", answers)
     assert [row for row in silent if not row.startswith("cuda")] == ["auto true local "]
     assert len(silent) == 9
 
@@ -107,8 +131,9 @@ def test_lint_finds_nothing(tmp_path):
 
 def test_stubs_wire_every_step_under_the_strict_parser(nextflow, tmp_path):
     # Under that parser a command-line value is text, and the text 'false' is true.
-    done = nextflow(tmp_path, "-profile", "test", "-stub-run", "--skip_cellbender", "false", strict=True, config="")
-    assert {"CELLBENDER (sample1)", "MULTIQC", "FIT (all)"} <= done.executed
+    options = ["-profile", "test", "-stub-run", "--skip_cellbender", "false", "--shards", 2]
+    done = nextflow(tmp_path, *options, strict=True, config="")
+    assert {"CELLBENDER (sample1)", "MULTIQC", "PLACE (all 2/2)", "GATHER (all)"} <= done.executed
     assert {path.name for path in done.out.iterdir()} == {
         *("simulated", "starsolo", "counts", "cells", "multiqc", "prepare", "fit", "uncertainty", "pipeline_info"),
         *("downstream", "spatial", "report.html"),

@@ -81,6 +81,11 @@ CASES = {
         FROM_COUNTS | {"tfs": "OUT/downstream/cells.csv", "stop_after": "fit"}, LATER, refusal="--tfs: "
     ),
     "one of several": Case(FROM_COUNTS | {"risk_genes": "a.txt,OUT/*/cells.csv"}, LATER, refusal="--risk_genes: "),
+    "the reference": Case(FROM_COUNTS | {"reference_fit": "OUT/fit"}, LATER, refusal="--reference_fit: "),
+    "a slide in a sheet": Case(FROM_COUNTS | {"slides": "slides.csv"}, LATER, refusal="--slides: "),
+    "reads in a sheet": Case(
+        FROM_READS | {"input": "simulated.csv"}, ("simulated", *READS), new=READS, stay=("simulated",)
+    ),
     "a folder": Case({"counts": "OUT/prepare"}, LATER, refusal="--counts: "),
     "by a link": Case({"counts": "OUT/x.h5ad"}, LATER, refusal="--counts: ", links={"x.h5ad": "prepare/counts.h5ad"}),
     "a table of theirs": Case(FROM_COUNTS, (), ("downstream/cells.csv",), refusal="replace downstream/cells.csv in"),
@@ -119,6 +124,8 @@ def played(nextflow, tmp_path_factory):
     top, before = tmp_path_factory.mktemp("cases"), {}
     (top / "player.nf").write_text(PLAYER)
     (top / "samples.csv").write_text("sample,fastq_1,fastq_2\nwt,R1.fq,R2.fq\n")
+    (top / "slides.csv").write_text("slide;path\none;a slide in a sheet/out/fit/posterior.h5\n")
+    (top / "simulated.csv").write_text(f'sample,fastq_1\nwt,"{top}/reads in a sheet/out/simulated/genome.fa"\n')
     for name, case in CASES.items():
         (out := top / name / "out").mkdir(parents=True)
         write_results(out, case.earlier, "earlier")

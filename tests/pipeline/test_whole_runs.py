@@ -85,6 +85,17 @@ def test_the_test_profile_maps_the_simulated_slide(demo):
 
 
 @pytest.mark.slow
+def test_a_sample_is_placed_on_the_fit_of_an_earlier_run(nextflow, demo, tmp_path):
+    done = nextflow(tmp_path, "--counts", demo / "cells/sample1.h5ad", "--reference_fit", demo / "fit")
+    assert {task.split()[0] for task in done.executed} == {"PREPARE", "PROJECT", "DOWNSTREAM", "UNCERTAINTY", "REPORT"}
+    placed, fitted = (anndata.read_h5ad(each / "velocity.h5ad").obs for each in (done.out / "project", demo / "fit"))
+    fitted = fitted[fitted["sample"] == "sample1"]
+    placed, fitted = (obs["time"].set_axis(obs.index.str.extract("([ACGT]{16})")[0]) for obs in (placed, fitted))
+    assert placed.corr(fitted, method="spearman") >= 0.95
+    assert "New cells" in (done.out / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
 def test_a_prebuilt_index_gives_the_same_counts_under_the_strict_parser(nextflow, demo, tmp_path):
     simulated = demo / "simulated"
     index = max(ROOT.glob("work/*/*/star_index"), key=lambda path: path.stat().st_mtime)
