@@ -41,7 +41,7 @@ class Counts:
     @cached_property
     def layer_totals(self) -> np.ndarray:
         """(2, cells)"""
-        return np.hstack([[layer.sum(1, dtype=np.int64).A1 for layer in layers] for layers in self.in_chunks()])
+        return np.array([np.concatenate([*map(_row_sums, row_chunks(layer))]) for layer in (self.unspliced, self.spliced)])
 
     def in_chunks(self) -> Iterator[tuple[sparse.csr_matrix, sparse.csr_matrix]]:
         return zip(row_chunks(self.unspliced), row_chunks(self.spliced), strict=True)
@@ -67,7 +67,14 @@ class Counts:
 
 
 def row_chunks(layer: Rows) -> Iterator[sparse.csr_matrix]:
-    return (layer[cells] for cells in chunks(layer.shape[0]))
+    return iter([layer]) if sparse.issparse(layer) else (layer[cells] for cells in chunks(layer.shape[0]))
+
+
+def _row_sums(chunk: sparse.csr_matrix) -> np.ndarray:
+    """scipy's own sum in 64 bits copies the matrix first."""
+    sums, filled = np.zeros(chunk.shape[0], np.int64), np.flatnonzero(np.diff(chunk.indptr))
+    sums[filled] = np.add.reduceat(chunk.data, chunk.indptr[filled], dtype=np.int64)
+    return sums
 
 
 def group_sums(layer: Rows, group: np.ndarray, groups: int) -> np.ndarray:
