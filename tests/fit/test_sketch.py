@@ -77,7 +77,10 @@ def test_a_sketch_keeps_a_rare_state_and_every_sample(tmp_path):
     markers = np.outer(cells.obs["is_rare"], np.arange(cells.n_vars) < 25)
     cells.layers["spliced"] += sparse.csr_matrix(np.random.default_rng(0).poisson(8 * markers))
     cells.obs["sample"] = cells.obs["sample"].astype(str).mask(np.arange(cells.n_obs) % 400 == 0, "small")
-    sketch = cells.obs.iloc[choose_sketch(lazy_dataset(cells, "f", None, Quiet()), 1200, Quiet(), 1)]
+    chosen = choose_sketch(lazy_dataset(cells, "f", None, Quiet()), 1200, Quiet(), 1)
+    sketch = cells.obs.iloc[chosen.cells]
+    assert chosen.weights.sum() == pytest.approx(12_000, rel=0.1)
+    assert chosen.weights @ sketch["is_rare"] == pytest.approx(30, rel=0.5)
     assert len(sketch) < 1400
     assert sketch["is_rare"].sum() >= 15  # Of 30. An even sample has 3.
     assert (sketch["sample"] == "small").sum() == 30

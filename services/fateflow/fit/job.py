@@ -39,7 +39,8 @@ def run(job: Job, settings: FitSettings) -> None:
         settings = _as_trained(saved, settings, job)
         shards = read_shards(job.repeated_input("placed"), job.inputs["posterior"])
     with open_dataset(source.path, source.name, _batch_key(saved) if saved else settings.batch_key, job) as dataset:
-        sketch = _sketch_of(saved) if saved else training_sketch(dataset, settings, job)
+        chosen = None if saved else training_sketch(dataset, settings, job)
+        sketch = chosen.cells if chosen else _sketch_of(saved)
         problem = FitProblem.checked(_trained_cells(dataset, sketch, saved, job), settings, job)
 
         from fateflow.core.devices import choose_device
@@ -54,8 +55,8 @@ def run(job: Job, settings: FitSettings) -> None:
         logger.info("Testing the direction on %s cells and %s genes.", f"{counts.cells:,}", f"{counts.genes:,}")
         course = problem.course()
         fit = saved or _train(job, problem, course)
-        if sketch is not None:
-            fit = with_sketch(fit, sketch, problem)
+        if chosen:
+            fit = with_sketch(fit, chosen, problem)
         if settings.train_only:
             save_fit(fit, path)
             job.summarise("fit", settings, LIBRARIES, {"training": training_of(fit)})
@@ -155,5 +156,5 @@ def _batch_key(fit: "SavedFit") -> str | None:
     return fit.record["settings"]["batch_key"] or ("none" if fit.batches == ["all"] else None)
 
 
-def _sketch_of(fit: "SavedFit") -> np.ndarray | None:
-    return np.array(fit.record["sketch"]["cells"]) if "sketch" in fit.record else None
+def _sketch_of(fit: "SavedFit | None") -> np.ndarray | None:
+    return np.array(fit.record["sketch"]["cells"]) if fit and "sketch" in fit.record else None

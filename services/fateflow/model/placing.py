@@ -122,27 +122,33 @@ def _place(
     return Placed(weights.div_(weights.sum(1, keepdim=True)), depth + shape, size + shape, phases)
 
 
-def place_cells(reference: Reference, counts: Counts, threads: int = 1) -> CellPosterior:
-    """Each cell's posterior, on the CPU. The counts are made dense a block at a time."""
-    places, device = reference.places, reference.expression.device
+def cell_posterior(reference: Reference, placed: Placed) -> CellPosterior:
+    """On the CPU."""
+    places = reference.places
     on_lineage = places.lineage_chances(reference.shares).double()
     position, spread = places.position.double(), places.width.square() / 12  # A cell is anywhere within its place.
+    weights, log_size = placed.weights.double().T, placed.size.double().log()
+    chance, first, second = (on_lineage * power @ weights for power in (1, position, position.square() + spread))
+    branches = torch.stack([chance, first / chance, (second / chance - (first / chance).square()).sqrt()]).float()
+    lineage, mean = chance.argmax(0), log_size @ weights
+    loc, scale = branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
+    variance = (log_size.square() @ weights - mean.square()).clamp_min(0) + 1 / placed.depth
+    loc, scale = (
+        torch.stack([loc, placed.depth.digamma() - mean.float()]),
+        torch.stack([scale, variance.sqrt().float()]),
+    )
+    phase = torch.full_like(loc, torch.nan) if placed.phases is None else phase_posterior(placed.phases)
+    return CellPosterior(*(part.cpu() for part in (loc, scale, lineage, branches, phase)))
 
-    def place(cells: np.ndarray) -> tuple[Tensor, ...]:
+
+def place_cells(reference: Reference, counts: Counts, threads: int = 1) -> CellPosterior:
+    """Each cell's posterior. The counts are made dense a block at a time."""
+    device = reference.expression.device
+
+    def place(cells: np.ndarray) -> CellPosterior:
         block = dense_block(counts, cells)
-        placed = place_block(reference, reference.odds(block.batch), block.counts.to(device).flatten(1).float())
-        weights, log_size = placed.weights.double().T, placed.size.double().log()
-        chance, first, second = (on_lineage * power @ weights for power in (1, position, position.square() + spread))
-        branches = torch.stack([chance, first / chance, (second / chance - (first / chance).square()).sqrt()]).float()
-        lineage, mean = chance.argmax(0), log_size @ weights
-        loc, scale = branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
-        variance = (log_size.square() @ weights - mean.square()).clamp_min(0) + 1 / placed.depth
-        loc, scale = (
-            torch.stack([loc, placed.depth.digamma() - mean.float()]),
-            torch.stack([scale, variance.sqrt().float()]),
-        )
-        phase = torch.full_like(loc, torch.nan) if placed.phases is None else phase_posterior(placed.phases)
-        return tuple(part.cpu() for part in (loc, scale, lineage, branches, phase))
+        values = block.counts.to(device).flatten(1).float()
+        return cell_posterior(reference, place_block(reference, reference.odds(block.batch), values))
 
     groups = alike_cells(counts, np.arange(counts.cells), device)
     order = torch.from_numpy(np.concatenate(groups)).argsort()

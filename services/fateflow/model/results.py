@@ -37,7 +37,10 @@ class Results:
     batches: dict[str, Any]
 
 
-def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: Listener) -> Results:
+def summarise(
+    problem: FitProblem, course: Course, fit: SavedFit, listener: Listener, is_sketch: bool = False
+) -> Results:
+    """A sketch gets no neighbours."""
     settings, dataset = problem.settings, problem.dataset
     summaries = Summaries(fit.posterior, settings.seed, settings.thread_count, outlier=course.places[0] < 0)
     direction, batches = careful_verdict(problem, course, summaries.cells["time"].to_numpy())
@@ -53,7 +56,8 @@ def summarise(problem: FitProblem, course: Course, fit: SavedFit, listener: List
             uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )
     use_rep, points = _components(problem, course, found, listener)
-    add_neighbours(found, use_rep, points, settings.thread_count)
+    if not is_sketch:
+        add_neighbours(found, use_rep, points, settings.thread_count)
     found.uns["fit"] = {"cluster_key": problem.cluster_key, "time_origin": summaries.origin, "use_rep": use_rep}
     found.uns["fit"]["own_clusters"] = problem.hints.labels is None
     found.uns["fit"] |= {"time_key": settings.time_key} if settings.time_key else {}

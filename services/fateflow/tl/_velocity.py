@@ -114,7 +114,7 @@ def velocity(
         settings, place = FitSettings.checked(earlier | own), choose_device(device)
         dataset = lazy_dataset(adata, "the AnnData", settings.batch_key, listener)
         sketch = training_sketch(dataset, settings, listener)
-        trained = dataset.loaded() if sketch is None else sketched(dataset, sketch)
+        trained = dataset.loaded() if sketch is None else sketched(dataset, sketch.cells)
         require_no_empty_cells(trained.is_empty)
         problem = FitProblem.checked(trained, settings, listener)
         course = problem.course()

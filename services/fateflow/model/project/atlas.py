@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from anndata import AnnData
 
 from fateflow.core.counts import in_runs
@@ -20,13 +21,14 @@ from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import direction_record
 from fateflow.model.fixed import of_cells, with_cells
 from fateflow.model.project.labels import carried_labels
-from fateflow.model.project.projection import phases
+from fateflow.model.project.reference import training_places
+from fateflow.model.project.sketch import Sketch
 from fateflow.model.project.stream import (
     CELLS_FOR_AXES,
     Placement,
     Placer,
     are_empty,
-    cell_posterior,
+    cell_arrays,
     mixed_components,
     parts_of,
 )
@@ -37,10 +39,18 @@ from fateflow.model.summaries import Summaries
 WORST_ON_THE_TREE = 0.998  # A novel cell that fits worse than this share of the sketch's is an outlier.
 
 
-def with_sketch(fit: SavedFit, cells: np.ndarray, problem: FitProblem) -> SavedFit:
-    """The fit of the sketch, with what it takes to place the other cells: its rows and its columns in the input."""
+def with_sketch(fit: SavedFit, sketch: Sketch, problem: FitProblem) -> SavedFit:
+    """The fit of the sketch, with what it takes to place the other cells.
+
+    That is its rows and columns in the input, and the shares of all cells, which has fewer in the rare states.
+    """
+    loc, place = fit.posterior.loc, training_places(fit.posterior)
+    weight, cells = (np.bincount(place, each, len(loc["place_shares"])) for each in (sketch.weights, None))
+    shift = np.log((weight + np.median(sketch.weights)) / (cells + 1))
+    loc = loc | {"place_shares": (loc["place_shares"] + torch.from_numpy(shift).float()).log_softmax(0)}
     genes = np.flatnonzero(problem.gene_table["status"] == FITTED)
-    return replace(fit, record=fit.record | {"sketch": {"cells": cells.tolist(), "genes": genes.tolist()}})
+    record = fit.record | {"sketch": {"cells": sketch.cells.tolist(), "genes": genes.tolist()}}
+    return replace(fit, posterior=replace(fit.posterior, loc=loc), record=record)
 
 
 def place_shard(
@@ -70,20 +80,19 @@ class Atlas:
             {name: values[..., ~is_empty] for name, values in placement.items()} if is_empty.any() else placement
         )
         dataset = without_empty(dataset, is_empty, listener)
-        fit = with_cells(fit, list(map(str, dataset.obs.index)), cell_posterior(placement), _batches(fit, dataset))
+        fit = with_cells(fit, list(map(str, dataset.obs.index)), cell_arrays(placement), _batches(fit, dataset))
         return cls(dataset, fit, placement, cells - np.cumsum(is_empty)[cells])
 
     def results(self, problem: FitProblem, course: Course, listener: Listener) -> Results:
         """`problem` and `course` are the sketch's. So are the verdict, the genes' checks and the signatures."""
         settings, posterior, sketched = problem.settings, self.fit.posterior, of_cells(self.fit, self.sketch)
-        known = summarise(problem, course, sketched, listener)
+        known = summarise(problem, course, sketched, listener, is_sketch=True)
         outlier = self._outliers(known.found.obs["stretch"].isna().to_numpy())
         summaries = Summaries(posterior, settings.seed, settings.thread_count, outlier=outlier)
 
-        obs, theirs = summaries.cells.assign(cycle_phase=phases(summaries.cells)), known.found.obs
+        obs, theirs = summaries.cells.copy(), known.found.obs
         labels = {name: theirs[name].array for name in theirs if name not in obs}
-        their_phase = phases(theirs) if obs["cycle_phase"].notna().any() else phases(obs)[self.sketch]
-        for name, label in carried_labels(labels, sketched.posterior, their_phase, posterior, phases(obs)).items():
+        for name, label in carried_labels(labels, sketched.posterior, posterior).items():
             obs[name] = pd.Series(label).mask(outlier)
         obs["in_sketch"] = np.isin(np.arange(len(obs)), self.sketch)
 
@@ -93,10 +102,8 @@ class Atlas:
         found.obsm = summaries.branches()
         if names := known.found.obsm.keys() - found.obsm.keys():
             found.obsm.update(dict.fromkeys(sorted(names), mixed_components(self.placement, posterior)))
-        found.uns["modules"], found.uns["direction"] = (
-            summaries.modules().rename(index=str),
-            direction_record(direction),
-        )
+        found.uns["modules"] = summaries.modules().rename(index=str)
+        found.uns["direction"] = direction_record(direction)
         found.uns["fit"] = known.found.uns["fit"] | {"time_origin": summaries.origin}
         if has_layers(found.n_obs, settings.all_layers):
             points = as_points((self.dataset.obsm | dict(found.obsm))[use_rep])

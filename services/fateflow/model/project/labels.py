@@ -12,15 +12,9 @@ from fateflow.model.posterior import Posterior
 SPOTS_PER_MODULE, SPOTS_PER_TURN = 8, 12
 
 
-def carried_labels(
-    labels: Mapping[str, pd.Categorical],
-    known: Posterior,
-    known_phase: np.ndarray,
-    new: Posterior,
-    new_phase: np.ndarray,
-) -> dict[str, pd.Categorical]:
-    """The commonest of each of the `known` cells' labels, for each `new` one. A phase is NaN off the cycle."""
-    (spot, points), (own, own_points) = _spots(known, known_phase), _spots(new, new_phase)
+def carried_labels(labels: Mapping[str, pd.Categorical], known: Posterior, new: Posterior) -> dict[str, pd.Categorical]:
+    """The commonest of each of the `known` cells' labels, for each `new` one."""
+    (spot, points), (own, own_points) = _spots(known), _spots(new)
     carried = {}
     for name, label in labels.items():
         votes = np.zeros((len(points), len(label.categories) + 1), int)
@@ -33,11 +27,13 @@ def carried_labels(
     return carried
 
 
-def _spots(posterior: Posterior, phase: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spots(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's spot, and the spots as points: their way through each module, and their place on the cycle."""
     module, progress = module_and_progress(posterior)
     step = (progress * SPOTS_PER_MODULE).clip(0, 3 * SPOTS_PER_MODULE - 1).astype(int)
-    turn = np.nan_to_num(phase * SPOTS_PER_TURN / (2 * np.pi) + 1).astype(int).clip(0, SPOTS_PER_TURN)
+    turn = (
+        np.nan_to_num(posterior.phase[0].numpy() * SPOTS_PER_TURN / (2 * np.pi) + 1).astype(int).clip(0, SPOTS_PER_TURN)
+    )
     shape = posterior.tree.modules, 3 * SPOTS_PER_MODULE, SPOTS_PER_TURN + 1
     keys, spot = np.unique(np.ravel_multi_index((module, step, turn), shape), return_inverse=True)
     module, step, turn = np.unravel_index(keys, shape)

@@ -29,7 +29,9 @@ class Misfit(NamedTuple):
 def misfit_of(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed) -> Misfit:
     """The arguments are those of `place_block`, and its result."""
     dispersion, best = reference.dispersion[:, 1], placed.weights.argmax(1)
-    mean = (odds[1::2].T * dispersion).contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
+    mean = odds[1::2].T.contiguous()[best].mul_(dispersion).mul_((placed.depth / placed.size[best])[:, None])
+    if placed.phases is not None and reference.swing is not None:
+        mean *= placed.phases @ reference.swing[:, 1::2]
     log_mean = mean.clamp_min_(1e-6).log()
     level = (1 / dispersion[:, None] - 1 / torch.tensor(DISPERSIONS)).abs().argmin(1)
     theta, table = torch.tensor(DISPERSIONS)[level], _expected_deviances()

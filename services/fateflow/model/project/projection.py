@@ -19,7 +19,7 @@ from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.problem import ProjectionProblem
 from fateflow.model.project.reference import reference_of
 from fateflow.model.project.samples import SampleEffects, sample_effects
-from fateflow.model.project.stream import Placer, are_empty, cell_posterior, mixed_components, parts_of
+from fateflow.model.project.stream import Placer, are_empty, cell_arrays, mixed_components, parts_of
 from fateflow.model.results import OWN_COMPONENTS, add_neighbours
 from fateflow.model.saved import SavedFit
 from fateflow.model.summaries import Summaries
@@ -54,7 +54,7 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
     fit = replace(with_batches(fit, dataset.batch_names, effects.gain), genes=list(map(str, dataset.var.index)))
     placement = Placer.of(fit, some).place(counts, parts_of(counts.cells), listener, threads)
     require_both_layers(placement["totals"].sum(1), dataset.name)
-    fit = with_cells(fit, list(map(str, dataset.obs.index)), cell_posterior(placement), counts.batch)
+    fit = with_cells(fit, list(map(str, dataset.obs.index)), cell_arrays(placement), counts.batch)
 
     # A cell with none of these genes is as unlike the reference as can be.
     placement["is_novel"] |= ~placement["totals"].any(0)
@@ -84,6 +84,7 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
         )
     cluster_key = settings.cluster_key or REFERENCE_CLUSTER
     found.uns["fit"] = {"cluster_key": cluster_key, "time_origin": origin, "use_rep": use_rep}
+    found.uns["fit"] |= {name: value for name, value in reference.record.items() if name == "cycle_period"}
     found.uns["projection"] = _as_tables(differences)
     if has_layers(found.n_obs, settings.all_layers):
         add_neighbours(found, use_rep, found.obsm[use_rep], threads)
@@ -105,24 +106,17 @@ def view_of_posterior(fit: SavedFit) -> FitView:
     return FitView(adata, name="The reference")
 
 
-def phases(obs: pd.DataFrame) -> np.ndarray:
-    return obs["cycle_phase"].to_numpy() if "cycle_phase" in obs else np.full(len(obs), np.nan, np.float32)
-
-
 def _cells(summaries: Summaries, reference: FitView, known: SavedFit, is_novel: np.ndarray) -> pd.DataFrame:
     """With the reference's time zero, and its labels. A novel cell has none of those."""
     obs, shift = summaries.cells.copy(), summaries.origin - reference.record["time_origin"]
     for name in ("time", "time_q05", "time_q95"):
         obs[name] += np.float32(shift)
     obs["time"] = obs["time"].clip(lower=0)
-    obs["time_q95"], obs["cycle_phase"] = np.maximum(obs["time_q95"], obs["time"]), phases(obs)
-
-    given = {name: reference.of_fit("obs", name) for name in ("stretch", "direction", "cycle_phase")}
-    theirs = pd.DataFrame({name: each for name, each in given.items() if each is not None}, reference.adata.obs_names)
-    labels = {name: pd.Categorical(theirs[name]) for name in ("stretch", "direction") if name in theirs}
+    obs["time_q95"] = np.maximum(obs["time_q95"], obs["time"])
+    given = {name: reference.of_fit("obs", name) for name in ("stretch", "direction")}
+    labels = {name: pd.Categorical(each) for name, each in given.items() if each is not None}
     labels[REFERENCE_CLUSTER] = reference.clusters
-    their_phase = phases(theirs) if obs["cycle_phase"].notna().any() else phases(theirs[[]])
-    for name, label in carried_labels(labels, known.posterior, their_phase, summaries.posterior, phases(obs)).items():
+    for name, label in carried_labels(labels, known.posterior, summaries.posterior).items():
         obs[name] = pd.Series(label).mask(is_novel)
     return obs.assign(is_novel=is_novel)
 

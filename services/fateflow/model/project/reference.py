@@ -29,8 +29,13 @@ def reference_of(fit: SavedFit, places_per_module: int) -> Reference:
     return Reference.of(sites, Places(posterior.tree, places_per_module), priors.cell_detection_shape)
 
 
-def _shares_of_cells(posterior: Posterior) -> Tensor:
+def training_places(posterior: Posterior) -> np.ndarray:
+    """(cells,) the nearest of the places for which a fit holds the shares of its cells."""
     module, progress = module_and_progress(posterior)
-    place = module * TRAINING_PLACES + (progress * TRAINING_PLACES).clip(0, TRAINING_PLACES - 1).astype(int)
-    cells = np.bincount(place, minlength=posterior.tree.modules * TRAINING_PLACES) + 1
+    centres = Places(posterior.tree, TRAINING_PLACES).progress.view(-1, TRAINING_PLACES).numpy()
+    return module * TRAINING_PLACES + np.abs(centres[module] - progress[:, None]).argmin(1)
+
+
+def _shares_of_cells(posterior: Posterior) -> Tensor:
+    cells = np.bincount(training_places(posterior), minlength=posterior.tree.modules * TRAINING_PLACES) + 1
     return torch.from_numpy(cells / cells.sum()).float()

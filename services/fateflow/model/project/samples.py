@@ -49,13 +49,13 @@ def sample_effects(reference: Reference, counts: Counts, threads: int) -> Sample
         for turn in range(ROUNDS if blocks else 0):
             gain = usual * level * effect.exp()
             own = replace(reference, gain=gain.masked_fill(is_unmeasured[:, None], UNMEASURED)[None])
-            seen, exposure, used = _sums(replace(own, ambient=ambient[None]), blocks, trim=turn > 0)
-            expected = usual * level * (reference.expression @ exposure + ambient * exposure.sum())
+            seen, expected, detection, used = _sums(replace(own, ambient=ambient[None]), blocks, trim=turn > 0)
+            expected *= usual * level / own.gain[0]
             is_unmeasured = is_silent & (expected.sum(1) > SURELY_SEEN)
             noise = 1 / (expected + 1) + 1 / (used * reference.dispersion)
             noise[is_unmeasured] = torch.inf
             shift, effect, sd = _shrunk(((seen + 1) / (expected + 1)).log(), noise)
-            level = level * shift.exp() * exposure.sum() / used
+            level = level * shift.exp() * detection / used
         gain = (usual * level * effect.exp()).masked_fill(is_unmeasured[:, None], UNMEASURED)
         return gain, level @ typical / typical.sum(), sd[1], is_unmeasured
 
@@ -64,22 +64,27 @@ def sample_effects(reference: Reference, counts: Counts, threads: int) -> Sample
     return SampleEffects(gain, *(part.numpy() for part in others))
 
 
-def _sums(reference: Reference, blocks: list[Tensor], trim: bool) -> tuple[Tensor, Tensor, int]:
-    """The (genes, 2) counts, the (places,) sums of the detection, and the cells. `trim` leaves the novel ones out.
+def _sums(reference: Reference, blocks: list[Tensor], trim: bool) -> tuple[Tensor, Tensor, float, int]:
+    """The (genes, 2) counts seen and expected, the summed detection, and the cells. `trim` leaves novel ones out.
 
     The better half always stays, since large gene effects make every cell look novel at first.
     """
-    odds, seen, exposure, used = reference.odds(0), [], [], 0
+    odds, detection, used = reference.odds(0), 0.0, 0
+    seen, expected = torch.zeros(2, len(odds))
     for block in blocks:
         counts, kept = block.flatten(1), torch.ones(len(block))
         placed = place_block(reference, odds, counts)
         if trim:
             misfit = misfit_of(reference, odds, counts, placed)
             kept = (~misfit.is_novel | (misfit.size <= misfit.size.median())).float()
-        seen.append(kept @ counts)
-        exposure.append((kept * placed.depth) @ placed.weights / placed.size)
-        used += int(kept.sum())
-    return torch.stack(seen).sum(0).view(-1, 2), torch.stack(exposure).sum(0), used
+        exposure = (kept * placed.depth)[:, None] * placed.weights / placed.size
+        if placed.phases is None or reference.swing is None:
+            expected += odds @ exposure.sum(0)
+        else:
+            expected += (placed.phases.T @ exposure @ odds.T * reference.swing).sum(0)
+        seen += kept @ counts
+        detection, used = detection + float(exposure.sum()), used + int(kept.sum())
+    return seen.view(-1, 2), expected.view(-1, 2) * reference.dispersion, detection, used
 
 
 def _shrunk(ratio: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,7 +5,7 @@ that the first ones explain worst. On those axes, part of the sketch is drawn wi
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -35,8 +35,13 @@ RARE_PART = 0.25  # Of the sketch. The rest is even, so that it looks like the d
 CELLS_OF_EACH_SAMPLE = 100  # At least, for its gene effects.
 
 
-def training_sketch(dataset: Dataset, settings: FitSettings, listener: Listener) -> np.ndarray | None:
-    """The positions of the cells to train on, or None for all."""
+class Sketch(NamedTuple):
+    cells: np.ndarray  # Positions, in rising order.
+    weights: np.ndarray  # How many cells each stands for.
+
+
+def training_sketch(dataset: Dataset, settings: FitSettings, listener: Listener) -> Sketch | None:
+    """None if all cells are trained on."""
     cells = len(dataset.obs)
     size = settings.sketch_cells or (SKETCH_CELLS if cells > MOST_CELLS_IN_FULL else cells)
     if settings.sketch_cells == 0 or size >= cells:
@@ -51,8 +56,8 @@ def sketched(dataset: Dataset, sketch: np.ndarray) -> Dataset:
     return dataset.of_cells(np.isin(np.arange(len(dataset.obs)), sketch)).loaded()
 
 
-def choose_sketch(dataset: Dataset, size: int, listener: Listener, threads: int) -> np.ndarray:
-    """About `size` positions, in rising order, of cells that have counts. It checks every count."""
+def choose_sketch(dataset: Dataset, size: int, listener: Listener, threads: int) -> Sketch:
+    """About `size` cells that have counts. It checks every count."""
     with threadpool_limits(1):
         scale, everyone = _Scale.of(dataset), np.arange(len(dataset.obs))
         axes = _axes_with_rare_states(dataset.counts, scale, listener, threads)
@@ -73,8 +78,14 @@ def choose_sketch(dataset: Dataset, size: int, listener: Listener, threads: int)
         rarity = np.abs(points / (points.std(0) + 1e-6)).max(1)
         for _ in range(ROUNDS):  # Priority sampling: Duffield et al. 2007, Journal of the ACM 54:32.
             rarity = 1 / (1 - ticket) / _density(points, drawn(CELLS_FOR_LANDMARKS, rarity))
-    of_samples = [own[highest(ticket[own], CELLS_OF_EACH_SAMPLE)] for own in samples]
-    return cells[np.unique(np.concatenate([drawn(size, rarity), *of_samples]))]
+    chosen = drawn(size, rarity)
+    # The chance of each is that of the lowest ticket with which it would have been drawn.
+    least_rarity = np.sort(rarity[is_deep])[-int(RARE_PART * size) :][0]
+    chance = np.maximum(1 - np.delete(ticket, chosen).max(initial=0), is_deep * rarity * (1 - ticket) / least_rarity)
+    for own in samples:
+        chance[own] = np.maximum(chance[own], CELLS_OF_EACH_SAMPLE / len(own))
+    chosen = np.unique(np.concatenate([chosen, *(own[highest(ticket[own], CELLS_OF_EACH_SAMPLE)] for own in samples)]))
+    return Sketch(cells[chosen], 1 / chance[chosen].clip(max=1))
 
 
 @dataclass(frozen=True)

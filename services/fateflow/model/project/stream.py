@@ -18,15 +18,15 @@ from fateflow.lineage.geometry import principal_axes
 from fateflow.model.blocks import alike_cells, dense_block
 from fateflow.model.fixed import module_and_progress
 from fateflow.model.one_thread import one_torch_thread
-from fateflow.model.placing import CellPosterior, Reference, place_block, place_cells
+from fateflow.model.placing import CellPosterior, Reference, cell_posterior, place_block
 from fateflow.model.posterior import Posterior
 from fateflow.model.project.misfit import misfit_of
 from fateflow.model.project.reference import reference_of
 from fateflow.model.saved import SavedFit
-from fateflow.model.train import FINAL_PLACES, TRAINING_PLACES
+from fateflow.model.train import FINAL_PLACES
 
 CELLS_PER_PART = 8192  # Enough to make blocks of about one depth, in each of several samples.
-CELLS_FOR_AXES = 2000
+CELLS_FOR_AXES, PLACES_PER_ROW = 2000, 5
 CELLS_FOR_A_SHIFT = 20  # A sample's own shift in a module counts half, if it has this many cells there.
 
 # Arrays whose last axis is the cells: the fields of `CellPosterior`, `totals` (2, cells), `misfit`, `is_novel` and
@@ -36,8 +36,7 @@ Placement = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Placer:
-    fine: Reference
-    coarse: Reference  # The places on which the dispersions were learned.
+    reference: Reference
     axes: Projection
 
     @classmethod
@@ -45,12 +44,12 @@ class Placer:
     @threadpool_limits.wrap(1)
     def of(cls, fit: SavedFit, some: Counts) -> Self:
         """The principal axes are those of `some` cells and of the places, which speak for the rare states."""
-        fine, coarse = (reference_of(fit, places) for places in (FINAL_PLACES, TRAINING_PLACES))
+        reference = reference_of(fit, FINAL_PLACES)
         cells = spread_evenly(np.arange(some.cells), CELLS_FOR_AXES)
         blocks = (dense_block(some, group) for group in alike_cells(some, cells, torch.device("cpu")))
-        usual = coarse.expression.permute(2, 0, 1) + coarse.ambient.mean(0)
-        logged = [_logged(coarse, block.counts / _gain(coarse, block.batch)) for block in blocks]
-        return cls(fine, coarse, principal_axes(np.concatenate([*logged, _logged(coarse, usual)]))[0])
+        usual = reference.expression.permute(2, 0, 1)[::PLACES_PER_ROW] + reference.ambient.mean(0)
+        logged = [_logged(reference, block.counts / _gain(reference, block.batch)) for block in blocks]
+        return cls(reference, principal_axes(np.concatenate([*logged, _logged(reference, usual)]))[0])
 
     @one_torch_thread()
     @threadpool_limits.wrap(1)
@@ -63,18 +62,18 @@ class Placer:
         return joined(found)
 
     def _place_part(self, counts: Counts, threads: int) -> Placement:
-        def judge(cells: np.ndarray) -> Placement:
-            block = dense_block(counts, cells)
-            odds, values = self.coarse.odds(block.batch), block.counts.float()
-            flat = values.flatten(1)
-            misfit = misfit_of(self.coarse, odds, flat, place_block(self.coarse, odds, flat))
-            components = self.axes.project(_logged(self.coarse, values.div_(_gain(self.coarse, block.batch))))
-            return {"misfit": misfit.size.numpy(), "is_novel": misfit.is_novel.numpy(), "components": components.T}
+        def place(cells: np.ndarray) -> Placement:
+            block, reference = dense_block(counts, cells), self.reference
+            odds, values = reference.odds(block.batch), block.counts.float()
+            placed = place_block(reference, odds, values.flatten(1))
+            misfit = misfit_of(reference, odds, values.flatten(1), placed)
+            components = self.axes.project(_logged(reference, values.div_(_gain(reference, block.batch))))
+            found = cell_posterior(reference, placed)._asdict() | {"misfit": misfit.size, "is_novel": misfit.is_novel}
+            return {name: each.numpy() for name, each in found.items()} | {"components": components.T}
 
         groups = alike_cells(counts, np.arange(counts.cells), torch.device("cpu"))
-        order, judged = np.concatenate(groups).argsort(), joined(map_in_threads(judge, groups, threads))
-        placed = {name: values.numpy() for name, values in place_cells(self.fine, counts, threads)._asdict().items()}
-        return placed | {name: values[..., order] for name, values in judged.items()} | {"totals": counts.layer_totals}
+        order, placement = np.concatenate(groups).argsort(), joined(map_in_threads(place, groups, threads))
+        return {name: values[..., order] for name, values in placement.items()} | {"totals": counts.layer_totals}
 
 
 def parts_of(cells: int, shard: int = 1, shards: int = 1) -> list[slice]:
@@ -96,7 +95,7 @@ def are_empty(dataset: Dataset, placement: Placement) -> np.ndarray:
     return is_empty
 
 
-def cell_posterior(placement: Placement) -> dict[str, torch.Tensor]:
+def cell_arrays(placement: Placement) -> dict[str, torch.Tensor]:
     return {name: torch.from_numpy(placement[name]) for name in CellPosterior._fields}
 
 
