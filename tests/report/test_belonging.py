@@ -9,7 +9,7 @@ import pytest
 
 from fateflow.errors import InputError
 from fateflow.report import report
-from fateflow.report.belonging import require_one_run
+from fateflow.report.belonging import one_run
 from fateflow.report.results import read_results
 
 STORED = Path(__file__).parents[1] / "stored/format_1"
@@ -18,8 +18,18 @@ RUNS = {
     "prepare": ("prepare", ["raw"], {"counts.h5ad": "clean"}),
     "prepare of other": ("prepare", ["other"], {"counts.h5ad": "other clean"}),
     "prepare of both": ("prepare", ["raw", "other"], {"counts.h5ad": "merged"}),
-    "fit": ("fit", ["clean"], {"velocity.h5ad": "velocity", "signatures.h5ad": "signatures"}),
-    "refit": ("fit", ["clean"], {"velocity.h5ad": "velocity 2", "signatures.h5ad": "signatures 2"}),
+    "fit": ("fit", ["clean"], {"velocity.h5ad": "velocity", "signatures.h5ad": "signatures", "posterior.h5": "genes"}),
+    "refit": (
+        "fit",
+        ["clean"],
+        {"velocity.h5ad": "velocity 2", "signatures.h5ad": "signatures 2", "posterior.h5": "genes 2"},
+    ),
+    "project": (
+        "project",
+        ["velocity", "genes", "new"],
+        {"velocity.h5ad": "placed", "signatures.h5ad": "signatures"},
+    ),
+    "uncertainty of new": ("uncertainty", ["new", "placed"], {}),
     "fit of raw": ("fit", ["raw"], {"velocity.h5ad": "velocity 3"}),
     "uncertainty with fit": ("uncertainty", ["clean", "velocity"], {}),
     "uncertainty of clean": ("uncertainty", ["clean"], {}),
@@ -37,14 +47,14 @@ def check(request, tmp_path):
     for name, (step, read, written) in RUNS.items():
         (folder := tmp_path / name).mkdir()
         summary = {"step": step, "inputs": {each: digest(each) for each in read}}
-        summary["fit_verdict"] = "supported" if "velocity" in read else None
+        summary["fit_verdict"] = "supported" if {"velocity", "placed"} & set(read) else None
         if request.param == "summaries alone":
             summary["outputs"] = {file: digest(text) for file, text in written.items()}
         else:
             for file, text in written.items():
                 (folder / file).write_text(text)
         (folder / "summary.json").write_text(json.dumps(summary))
-    return lambda names: require_one_run(read_results([tmp_path / name for name in names]))
+    return lambda names: one_run(read_results([tmp_path / name for name in names]))
 
 
 @pytest.mark.parametrize(
@@ -58,6 +68,9 @@ def check(request, tmp_path):
         (["prepare", "fit", "spatial", "uncertainty with fit"], "uncertainty of plate"),
         (["spatial", "fit"], "refit"),
         (["spatial", "fit"], "prepare"),
+        (["project", "spatial", "fit"], "refit"),
+        (["project", "fit", "uncertainty of new"], "uncertainty of plate"),
+        (["project", "uncertainty of new"], "uncertainty with fit"),
     ],
 )
 def test_a_stranger_in_place_of_the_last_is_refused(check, together, stranger):

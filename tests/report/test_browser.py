@@ -15,7 +15,7 @@ from fateflow.report.browser import BROWSER_FILE
 
 ODD_GENE = '</div><img src=x onerror="alert(1)">'
 CELLS, FITTED = 400, 40
-RED, DEEPEST = [255, 0, 0], [8, 29, 88]
+RED, DEEPEST, INK = [255, 0, 0], [8, 29, 88], [31, 36, 41]
 # The corners of the box round the pixels of one colour, as shares of the canvas.
 BOX_OF_COLOUR = """(canvas, colour) => {
   const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height - 30), at = [];
@@ -44,6 +44,7 @@ def run_with_genes(planted, folder, genes):
         size=np.full((2, CELLS), 2.0),
         xy=np.column_stack([time, rng.random(CELLS)]),
         time=time,
+        phase=np.where(time < 0.2, 30 * time, np.nan),
         cluster=np.arange(CELLS) % 3 - 1,
         cluster_names=["blue", "<b>red"],
         cluster_colours=["#0000ff", "#ff0000"],
@@ -92,6 +93,14 @@ def test_a_gene_that_was_not_fitted_has_a_map_and_a_trend_but_no_portrait(page):
     assert boxes(page, "Early", status, DEEPEST)[0][1] < 0.15
     _, along_time, portrait = boxes(page, "Early", status, RED)
     assert (along_time[3] > 0.9, portrait) == (True, None)
+
+
+def test_cycling_cells_can_be_followed_round_the_cycle(page):
+    page.get_by_label("Lineage").select_option(label="round the cycle")
+    line = boxes(page, "Early", "Early is detected", INK)[1]
+    assert line[1] > 0.85  # Along time, these cells end at a fifth of the way.
+    assert line[3] > 0.9
+    page.get_by_label("Lineage").select_option(label="All")
 
 
 def test_names_are_offered_and_stay_text(page):

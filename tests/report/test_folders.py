@@ -3,9 +3,11 @@
 import shutil
 from fnmatch import fnmatch
 
+import anndata
 import pytest
 
 from fateflow.errors import InputError
+from fateflow.fit import project
 from fateflow.io.step_files import STEP_FILES
 from fateflow.report import report
 
@@ -44,3 +46,15 @@ def test_each_result_is_known_beforehand_so_that_a_clash_is_refused_before_the_w
     patterns = STEP_FILES[summary["step"]]
     assert summary["files"]
     assert not [name for name in summary["files"] if not any(fnmatch(name, pattern) for pattern in patterns)]
+
+
+def test_a_projection_is_reported_alone_or_beside_its_reference(planted, tmp_path):
+    cells = anndata.read_h5ad(planted.folder / "counts.h5ad")
+    cells[cells.obs["true_time"] < cells.obs["true_time"].quantile(0.4), 5:].write_h5ad(tmp_path / "new.h5ad")
+    found = project(planted.folder / "fit", tmp_path / "new.h5ad", tmp_path / "new", threads=1)["projection"]
+    alone, beside = (report(tmp_path / "new", *more, out=tmp_path).read_text() for more in ([], [planted.folder]))
+    for page in (alone, beside):
+        assert page.count('class="shares"') == len(found["samples"]) == 6
+        assert ">behind<" in page
+        assert "<i>Gene1</i>" in page.partition("Missing from the new data")[2]
+    assert ("verdict on the reference" in alone, "verdict on the reference" in beside) == (True, False)

@@ -5,7 +5,19 @@ from fateflow.io.provenance import file_digest
 from fateflow.report.results import Results, Step
 
 
-def require_one_run(results: Results) -> None:
+def one_run(results: Results) -> Results:
+    """A projection stands in for the fit, if that is absent or the other steps were run on the projection."""
+    if project := results.get("project"):
+        if reference := results.get("fit"):
+            _require_made_from(project, reference, "posterior.h5")
+        made = _digest(project, "velocity.h5ad")
+        if not reference or any(made in step.summary["inputs"].values() for step in results.values()):
+            results = results | {"fit": project}
+    _require_one_fit(results)
+    return results
+
+
+def _require_one_fit(results: Results) -> None:
     prepare, fit, uncertainty = (results.get(name) for name in ("prepare", "fit", "uncertainty"))
     if "downstream" in results and not fit:  # Arrows under no verdict would mislead.
         raise InputError(f"{results['downstream'].folder} needs the verdict of its fit. Give the fit's folder too.")

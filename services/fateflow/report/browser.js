@@ -11,6 +11,7 @@
   const INK = "#1f2429", FAINT = "#58616c", BACKDROP = "#c4c9d0";
   const MOST_CHOICES = 12, MEANS_PER_LINEAGE = 16, LEAST_CELLS_PER_MEAN = 10, TOP_SHARE = 0.995;
   const cells = data.time.map((_, cell) => cell), lineages = data.lineage_names.map((_, lineage) => lineage);
+  const CYCLE = lineages.length, cycling = cells.filter((cell) => Number.isFinite(data.phase[cell])); // As one more lineage.
   const folded = data.genes.map((name) => name.toLowerCase());
   let gene = null, wanted = null;
 
@@ -32,7 +33,7 @@
 
   const mean = (values, some) => some.reduce((sum, cell) => sum + values[cell], 0) / some.length;
   const clusterColour = (cell) => data.cluster_colours[data.cluster[cell]] ?? BACKDROP;
-  const endOf = (lineage) => data.cluster_names.indexOf(data.lineage_names[lineage].replace(/^to /, ""));
+  const endOf = (lineage) => data.cluster_names.indexOf(data.lineage_names[lineage]?.replace(/^to /, ""));
   const lineageColour = (lineage) => data.cluster_colours[endOf(lineage)] ?? INK;
   const extent = (values) => [Math.min(...values), Math.max(...values)];
 
@@ -42,9 +43,11 @@
     return Math.max(sorted[Math.floor(TOP_SHARE * (sorted.length - 1))], ...curves.flat()) || sorted.at(-1) || 1;
   }
 
+  const members = (lineage) => (lineage === CYCLE ? cycling : cells.filter((cell) => data.on_lineage[lineage][cell]));
+
   // A lineage's cells in equal runs, from early to late.
   function runs(lineage) {
-    const own = cells.filter((cell) => data.on_lineage[lineage][cell]).sort((a, b) => data.time[a] - data.time[b]);
+    const clock = lineage === CYCLE ? data.phase : data.time, own = members(lineage).sort((a, b) => clock[a] - clock[b]);
     const count = Math.min(MEANS_PER_LINEAGE, Math.ceil(own.length / LEAST_CELLS_PER_MEAN));
     return Array.from({ length: count }, (_, run) => own.slice((run * own.length) / count, ((run + 1) * own.length) / count));
   }
@@ -118,12 +121,11 @@
   // Single cells as dots, their means along each lineage as rings, and the model as lines.
   function drawCourse(canvas, xs, ys, xRange, yRange, names, curveOf) {
     const shown = lineageBox.value === "" ? lineages : [Number(lineageBox.value)], view = plot(canvas, xRange, yRange, names);
-    for (const cell of cells.filter((each) => shown.some((lineage) => data.on_lineage[lineage][each]))) {
-      view.dot(xs[cell], ys[cell], radius, clusterColour(cell), 0.4);
-    }
+    const drawn = new Set(shown.flatMap(members)), hasCurves = gene.curves && shown[0] !== CYCLE;
+    cells.filter((cell) => drawn.has(cell)).forEach((cell) => view.dot(xs[cell], ys[cell], radius, clusterColour(cell), 0.4));
     const means = (lineage) => [xs, ys].map((values) => runs(lineage).map((run) => mean(values, run)));
-    shown.forEach((lineage) => view.line(...(gene.curves ? curveOf(lineage) : means(lineage)), lineageColour(lineage)));
-    for (const [meanXs, meanYs] of shown.length === 1 || !gene.curves ? shown.map(means) : []) {
+    shown.forEach((lineage) => view.line(...(hasCurves ? curveOf(lineage) : means(lineage)), lineageColour(lineage)));
+    for (const [meanXs, meanYs] of shown.length === 1 || !hasCurves ? shown.map(means) : []) {
       meanXs.forEach((x, run) => [[3.4, INK], [2.2, "#fff"]].forEach((ring) => view.dot(x, meanYs[run], ...ring)));
     }
   }
@@ -134,8 +136,11 @@
     // A rare gene's single counts lie far above its curve, and would flatten the loop.
     const near = (layer) => [0, Math.min(range(layer)[1], 3 * Math.max(...gene.curves.flatMap((curve) => curve[layer])) || 1)];
     drawMap();
-    drawCourse(timeCanvas, data.time, gene.spliced, extent([...data.time, ...data.curve_time.flat()]), range("spliced"),
-      ["Time (model hours)", "Spliced"], (lineage) => [data.curve_time[lineage], gene.curves[lineage].spliced]);
+    const [clock, span, name] = lineageBox.value === String(CYCLE)
+      ? [data.phase, [0, 2 * Math.PI], "Phase of the cycle (radians)"]
+      : [data.time, extent([...data.time, ...data.curve_time.flat()]), "Time (model hours)"];
+    drawCourse(timeCanvas, clock, gene.spliced, span, range("spliced"),
+      [name, "Spliced"], (lineage) => [data.curve_time[lineage], gene.curves[lineage].spliced]);
     if (gene.curves) {
       drawCourse(phaseCanvas, gene.spliced, gene.unspliced, near("spliced"), near("unspliced"),
         ["Spliced", "Unspliced"], (lineage) => [gene.curves[lineage].spliced, gene.curves[lineage].unspliced]);
@@ -170,7 +175,8 @@
   }
 
   lineageBox.append(...data.lineage_names.map((name, lineage) => new Option(name, lineage)));
-  lineageBox.parentElement.hidden = lineages.length < 2;
+  if (cycling.length) lineageBox.append(new Option("round the cycle", CYCLE, false, "onlyCycles" in root.dataset));
+  lineageBox.parentElement.hidden = lineageBox.length < 3;
   data.cluster_names.forEach((name, cluster) => {
     const entry = legend.appendChild(Object.assign(document.createElement("span"), { textContent: name }));
     entry.style.setProperty("--colour", data.cluster_colours[cluster]);

@@ -48,6 +48,7 @@ def _packed(data: Mapping[str, np.ndarray], most_bytes: int) -> Browser:
     scene = {
         **{name: data[name].tolist() for name in plain},
         **{name: _rounded(data[name]) for name in ("xy", "time", "size", "curve_time")},
+        "phase": _rounded(data["phase"]) if "phase" in data else [],
         "on_lineage": data["on_lineage"].astype(int).tolist(),
         "genes": genes.tolist(),
         "fit_error": _rounded(data["fit_error"][: len(genes)]),

@@ -19,13 +19,12 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str], title:
 
     Each of `folders` is the output of one step, or holds such folders, as the pipeline's `--outdir` does.
     """
-    from fateflow.report.belonging import require_one_run
+    from fateflow.report.belonging import one_run
     from fateflow.report.page import render_page
     from fateflow.report.results import read_results
 
     with file_output(Path(out), "report", REPORT_FILE, _is_our_page) as staging:
-        results = read_results([Path(folder) for folder in folders])
-        require_one_run(results)
+        results = one_run(read_results([Path(folder) for folder in folders]))
         (staging / REPORT_FILE).write_text(render_page(results, title), encoding="utf-8")
     return Path(out) / REPORT_FILE
 

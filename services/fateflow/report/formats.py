@@ -4,7 +4,8 @@
 def number(value: float | None, layout: str = ",.2f") -> str:
     if value is None:
         return "\N{EN DASH}"
-    text = format(value, "z" * isinstance(value, float) + layout)  # z: a zero has no sign.
+    # The plus makes a key that a summary lacks raise Jinja's own error.
+    text = format(+value, "z" * isinstance(value, float) + layout)  # z: a zero has no sign.
     return text.replace("-", "\N{MINUS SIGN}")
 
 

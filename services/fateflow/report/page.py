@@ -1,7 +1,7 @@
 """Filling in the templates. They escape all text.
 
-A section's template sees each step's summary under the step's name, or None. A projection's is both `project`
-and `fit`. It sets `title`, and may set `methods`
+A section's template sees each step's summary under the step's name, or None. A projection's may be `fit` too.
+It sets `title`, and may set `methods`
 (its sentences of the methods paragraph), `references` (with blank lines between them) and `scripts` (files of ours).
 A section with no text is left out.
 """
@@ -21,7 +21,7 @@ from fateflow.report.browser import packed_browser
 from fateflow.report.formats import FILTERS
 from fateflow.report.images import packed_image
 from fateflow.report.landscape import landscape_scene
-from fateflow.report.results import PROJECT, STEPS, Results
+from fateflow.report.results import STEPS, Results
 
 SECTIONS = (
     "direction",
@@ -61,7 +61,6 @@ def _rendered(results: Results, title: str, scale: float) -> str:
     templates.globals.update(
         {name: results[name].summary if name in results else None for name in STEPS},
         summaries=summaries,
-        project=summaries.get(PROJECT),
         packed_image=lambda step, name: packed_image(results[step], name, scale),
         packed_browser=lambda: packed_browser(results["downstream"], int(BROWSER_BYTES * scale**2)),
         landscape_scene=lambda measure: landscape_scene(results["uncertainty"], measure),

@@ -10,9 +10,7 @@ from fateflow.errors import InputError
 from fateflow.io.paths import distinct_names, scrubbed
 from fateflow.io.provenance import SUMMARY_FILE, SUMMARY_FORMAT_VERSION
 
-STEPS = ("prepare", "fit", "downstream", "uncertainty", "spatial")
-PROJECT = "project"  # Its folder stands where a fit's does.
-KNOWN = (*STEPS, PROJECT)
+STEPS = ("prepare", "fit", "project", "downstream", "uncertainty", "spatial")
 
 
 @dataclass(frozen=True)
@@ -30,15 +28,14 @@ def read_results(folders: Sequence[Path]) -> Results:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give the --out folders of the steps.")
         paths = [*folder.glob(SUMMARY_FILE), *sorted(folder.glob(f"*/{SUMMARY_FILE}"))]
-        steps = [step for step in map(_read_step, paths) if step.summary.get("step") in KNOWN]
+        steps = [step for step in map(_read_step, paths) if step.summary.get("step") in STEPS]
         if not steps:
-            raise InputError(f"{folder} holds no {SUMMARY_FILE} of {', '.join(KNOWN)}. Give a step's --out folder.")
+            raise InputError(f"{folder} holds no {SUMMARY_FILE} of {', '.join(STEPS)}. Give a step's --out folder.")
         for step in steps:
-            name = "fit" if step.summary["step"] == PROJECT else step.summary["step"]
-            first = results.setdefault(name, step)
+            first = results.setdefault(step.summary["step"], step)
             if not first.folder.samefile(step.folder):
                 raise InputError(
-                    f"{first.folder} and {step.folder} both hold results of '{name}'. Name the folders of one run."
+                    f"{first.folder} and {step.folder} both hold results of '{step.summary['step']}'. Name the folders of one run."
                 )
     return {name: results[name] for name in STEPS if name in results}
 
@@ -48,9 +45,9 @@ def _read_step(path: Path) -> Step:
         summary = dict(json.loads(path.read_text(encoding="utf-8")))
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is not a step's summary ({error}). Run that step again.") from None
-    if summary.get("step") in KNOWN and summary.get("format_version", 0) > SUMMARY_FORMAT_VERSION:
+    if summary.get("step") in STEPS and summary.get("format_version", 0) > SUMMARY_FORMAT_VERSION:
         raise InputError(f"{path} comes from a newer fateflow. Upgrade to read it.")
-    if summary.get("step") in KNOWN:
+    if summary.get("step") in STEPS:
         if not isinstance(summary.get("inputs"), dict):
             raise InputError(f"{path} is not a step's summary: it lists no inputs. Run that step again.")
         # Release 0.1.0 recorded whole paths, and the page is meant for mailing.
