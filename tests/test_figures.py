@@ -2,6 +2,7 @@ import warnings
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.colors import to_rgb
@@ -12,6 +13,7 @@ from fateflow.core.palette import CATEGORICAL
 from fateflow.pl._modules import STATE_COLOURS
 from fateflow.pl.canvas import STAMPS, FigureFolder, new_figure, one_panel
 from fateflow.pl.colours import VERMILION
+from fateflow.pl.maps import CellMap
 
 # On linear RGB: Machado et al. 2009, IEEE Transactions on Visualization and Computer Graphics 15:1291.
 VISIONS = {
@@ -86,3 +88,13 @@ def test_letters_that_no_font_has_get_one_warning(tmp_path):
             axes.set_title(label)
     assert len(heard) == 1
     assert label in heard[0]
+
+
+def test_names_of_clusters_in_one_place_do_not_cover_each_other():
+    points = np.random.default_rng(0).normal(size=(900, 2))
+    with one_panel(None, (4, 3)) as axes:
+        CellMap(points).labels(axes, pd.Categorical(["Beta", "Delta", "Epsilon"] * 300))
+    axes.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+    pyplot.close(axes.figure)

@@ -11,6 +11,7 @@ import pytest
 from anndata.io import read_elem, write_elem
 from scipy import sparse
 
+from fateflow.core import cell_sample
 from fateflow.core.fit_view import FitView
 from fateflow.core.labels import find_steps
 from fateflow.downstream import job as downstream_job
@@ -21,6 +22,7 @@ from fateflow.errors import InputError
 from fateflow.modules.design import read_design
 from fateflow.rpc.job import Input, Job
 from fateflow.settings.downstream import DownstreamSettings
+from fateflow.tl import _analysis
 
 
 @pytest.fixture
@@ -76,6 +78,16 @@ def test_a_fit_of_the_first_format_is_analysed_whole(analyse):
     np.testing.assert_allclose(cells.obsm["fate_probabilities"].sum(1), 1, rtol=1e-5)
     assert {"X_umap", "velocity_umap", "module_0_velocity_umap"} <= set(cells.obsm)
     assert not job.warnings
+
+
+def test_a_large_fit_of_the_first_format_keeps_its_clock_in_the_sketch(analyse, monkeypatch):
+    whole = pd.read_csv(analyse().folder / "cells.csv").filter(like="normalised")
+    monkeypatch.setattr(_analysis, "MOST_CELLS_IN_A_GRAPH", 50)
+    monkeypatch.setattr(cell_sample, "SAMPLE_CELLS", 40)
+    monkeypatch.setattr(cell_sample, "LEAST_OF_A_STRETCH", 1)
+    out = analyse().folder
+    assert anndata.read_h5ad(out / "analysis.h5ad").uns["downstream"]["sketch_cells"] <= 40
+    np.testing.assert_allclose(pd.read_csv(out / "cells.csv").filter(like="normalised"), whole, atol=1e-3)
 
 
 @pytest.mark.parametrize(

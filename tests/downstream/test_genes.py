@@ -13,6 +13,7 @@ from benchmarks.trees import CYCLES, SHAPES, planted
 from fateflow.core import cell_sample
 from fateflow.core.fit_view import FitView
 from fateflow.core.palette import CATEGORICAL, cluster_colours
+from fateflow.flow.lineages import Lineages
 from fateflow.genes.association import correlation_interval, correlations
 from fateflow.genes.trends import smooth_trends
 from fateflow.settings.downstream import DownstreamSettings
@@ -184,7 +185,7 @@ def test_a_sketch_gives_every_cell_nearly_the_results_of_the_whole(fork, monkeyp
     np.testing.assert_allclose(cells.obs["module_1_normalised"], whole.obs["module_1_normalised"], atol=0.1)
 
 
-def test_phase_genes_name_the_phases_in_the_order_of_the_turn_and_the_exit_is_drawn():
+def test_phase_genes_name_the_phases_in_the_order_of_the_turn_and_only_the_arrows_run_round():
     cells = planted(CYCLES["loop with an exit"], genes=120, cells=80)
     own = {"First": "bc", "Second": "cd"}
     cells = with_genes(
@@ -205,3 +206,21 @@ def test_phase_genes_name_the_phases_in_the_order_of_the_turn_and_the_exit_is_dr
     ff.tl.velocity_graph(cells, draws=5, basis="pca")
     ff.tl.fates(cells)
     assert cells.uns["terminal_states"] == ["fg"]
+
+    turn = cells.obs["cycle_phase"].dropna().to_numpy()
+    on_ring, gains = cells.obs["cycle_phase"].notna().to_numpy(), {}
+    for name in ("velocity_transitions", "differentiation_transitions"):
+        steps = cells.obsp[name][on_ring][:, on_ring]
+        gains[name] = np.angle((steps @ np.exp(1j * turn)) / np.exp(1j * turn))
+    assert (gains["velocity_transitions"] > 0).mean() > 0.9
+    assert abs(gains["differentiation_transitions"].mean()) < 0.5 * gains["velocity_transitions"].mean()
+
+
+def test_a_cells_doubt_about_its_branch_reaches_its_fates(fork):
+    names = [name.removeprefix("to ") for name in Lineages.of(FitView(fork)).names]
+    branches = fork.obsm["branch_probabilities"][:, names.index("cd")]
+    chances = fork.obsm["fate_probabilities"][:, fork.uns["terminal_states"].index("cd")]
+    in_doubt = (branches > 0.2) & (branches < 0.8) & (fork.obs["true_time"] > 1)
+    assert in_doubt.sum() > 3
+    assert 0.2 < np.median(chances[in_doubt]) < 0.8
+    assert np.abs(chances - branches)[(branches < 0.01) | (branches > 0.99)].mean() < 0.05

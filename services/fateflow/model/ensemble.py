@@ -43,9 +43,16 @@ class Course(NamedTuple):
 
 
 class Ensemble:
-    def __init__(self, posterior: Posterior, draws: int, seed: int, origin: float) -> None:
-        self.tree, self.lineage, self.origin = posterior.tree, posterior.lineage, origin
-        sampled = [(draw.kinetics, draw.time, draw.lineage.to(torch.uint8)) for draw in posterior.draws(draws, seed)]
+    def __init__(
+        self, posterior: Posterior, draws: int, seed: int, origin: float, cells: np.ndarray | None = None
+    ) -> None:
+        """Of each draw, only the `cells` are kept."""
+        kept = slice(None) if cells is None else torch.as_tensor(cells)
+        self.tree, self.lineage, self.origin = posterior.tree, posterior.lineage[kept], origin
+        sampled = [
+            (draw.kinetics, draw.time[kept], draw.lineage[kept].to(torch.uint8))
+            for draw in posterior.draws(draws, seed)
+        ]
         self.draws, self.lineages = [each[0] for each in sampled], [each[2] for each in sampled]
         self.times = torch.stack([each[1] for each in sampled])  # (draws, cells) hours since the first module went on
         self.time = self.times.mean(0)

@@ -8,7 +8,7 @@ from matplotlib.ticker import FixedLocator
 from fateflow.errors import InputError
 from fateflow.flow.skeleton import Skeleton
 from fateflow.pl.canvas import new_figure, shortened
-from fateflow.pl.colours import BACKDROP, INK
+from fateflow.pl.colours import BACKDROP, CYCLIC, INK
 from fateflow.pl.fit_panels import WIDE, fit_to_draw
 from fateflow.pl.maps import CellMap, label_colours
 
@@ -37,7 +37,7 @@ def cycle(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figu
         grid = figure.add_gridspec(1, 2, width_ratios=[1.3, 1])
         on_map, ring = figure.add_subplot(grid[0]), figure.add_subplot(grid[1], projection="polar")
         cells.dots(on_map, color=BACKDROP)
-        cells.values(on_map, phase, "Phase (radians)", "twilight_shifted", vmin=0, vmax=2 * np.pi)
+        cells.values(on_map, phase, "Phase (radians)", CYCLIC, vmin=0, vmax=2 * np.pi)
         edges, below = np.linspace(0, 2 * np.pi, BINS + 1), np.zeros(BINS)
         codes, colours = view.clusters.codes[is_cycling], label_colours(view.states, view.colours)
         for code in np.unique(codes):
@@ -53,8 +53,13 @@ def cycle(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figu
         if len(onward):  # The phase counts from the exit.
             marks[0.0] = "Exit"
             first = onward[np.argsort(view.time[onward])[:LEAVING_CELLS]]
-            place, arrow = np.median(cells.points[first], axis=0), {"arrowstyle": "->", "color": INK}
-            on_map.annotate("Exit", place, (-35, 25), textcoords="offset points", arrowprops=arrow, fontweight="bold")
+            place, arrow = (
+                np.median(cells.points[first], axis=0),
+                {"facecolor": INK, "edgecolor": "white", "width": 3, "headwidth": 10},
+            )
+            on_map.annotate(
+                "Exit", place, (0, 45), textcoords="offset points", arrowprops=arrow, fontweight="bold", ha="center"
+            )
         marks = marks or {0.0: "0", np.pi: "π"}
         ring.xaxis.set_major_locator(FixedLocator(list(marks)))
         ring.set_xticklabels(marks.values(), fontweight="bold", fontsize=9)

@@ -89,9 +89,7 @@ def draw_portraits(view: FitView, genes: list[int]) -> Figure:
     cells, rng = view.expression.cells, np.random.default_rng(0)
     counts = np.stack([view.unspliced[:, genes].toarray(), view.expression.counts[:, genes].toarray()])
     detection, shown = view.detection[cells, None], rng.permutation(len(cells))[:MOST_CELLS_IN_A_PORTRAIT]
-    dots = (counts[:, shown] + rng.uniform(-0.3, 0.3, counts[:, shown].shape)) / detection[
-        shown
-    ]  # Or they would stack.
+    dots = counts[:, shown] / detection[shown]
     colours, drawn = label_colours(view.states, view.colours), lineages.largest(MOST_LINEAGES)
     pools = [pool for lineage in drawn for pool in _pools(view.time[cells], lineages.members(lineage)[cells])]
     means = np.array([counts[:, pool].sum(1) / detection[pool].sum() for pool in pools])
@@ -100,11 +98,12 @@ def draw_portraits(view: FitView, genes: list[int]) -> Figure:
     with new_figure((max(WIDE * columns / 3, 4), 0.4 + 2.5 * panel_rows(len(genes), 3)), view.verdict) as figure:
         for at, (axes, gene) in enumerate(zip(panels(figure, len(genes), columns), genes, strict=True)):
             own = colours[view.clusters.codes[cells[shown]]]
-            axes.scatter(*dots[::-1, :, at], s=4, c=own, alpha=0.3, linewidths=0, rasterized=True)
-            axes.plot(curves[gene, drawn, 1].T, curves[gene, drawn, 0].T, color=INK, linewidth=1.2)
-            axes.scatter(*means[:, ::-1, at].T, s=20, c=colours[leading], edgecolors=INK, linewidths=0.5, zorder=3)
             top = np.maximum(np.maximum(curves[gene, drawn].max((0, 2)), means[:, :, at].max(0)), 1e-3)
             top = np.maximum(1.15 * top, np.quantile(dots[:, :, at], 0.97, axis=1))
+            places = dots[:, :, at] + top[:, None] * rng.uniform(-0.015, 0.015, dots.shape[:2])  # Or zeros would stack.
+            axes.scatter(*places[::-1], s=4, c=own, alpha=0.3, linewidths=0, rasterized=True)
+            axes.plot(curves[gene, drawn, 1].T, curves[gene, drawn, 0].T, color=INK, linewidth=1.2)
+            axes.scatter(*means[:, ::-1, at].T, s=20, c=colours[leading], edgecolors=INK, linewidths=0.5, zorder=3)
             error = "" if errors is None else f": off by up to {errors[gene]:.1f}-fold"
             axes.set(title=shortened(view.genes[gene], 14) + error, xlim=(-0.04 * top[1], top[1]))
             axes.set_ylim(-0.04 * top[0], top[0])

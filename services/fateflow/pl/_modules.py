@@ -112,7 +112,8 @@ class Portraits:
         self.activation, markers = module_columns(view, "activation"), Markers.of(view)
         self.genes = {}
         for number in modules:
-            best, second = markers.genes[number][:2]
+            ranking = markers.genes[number]
+            best, second = ranking[np.isin(ranking, view.velocity_genes)][:2]
             factor = [gene for gene in markers.made_factors[number][:2] if gene != best]
             self.genes[number] = {"marker": best} | ({"factor": factor[0]} if factor else {"second marker": second})
         self.cells.shown = np.random.default_rng(0).permutation(view.sample)[:MOST_DOTS_IN_A_PANEL]
@@ -144,7 +145,14 @@ class Portraits:
             _state_curve(curve, view.time[along], normalised.to_numpy()[along], states[along])
             for axes, (role, gene) in zip(gene_axes, self.genes[number].items(), strict=True):
                 title, counts = shortened(f"{view.genes[gene]} ({role}), log counts", 40), view.logged_gene(gene)
-                cells.values(axes, counts, title, FROM_ZERO, vmin=0, vmax=float(np.nanquantile(counts, 0.995)) or 1)
+                cells.values(
+                    axes,
+                    counts,
+                    title,
+                    FROM_ZERO,
+                    vmin=0,
+                    vmax=float(np.nanquantile(counts, 0.995) or np.nanmax(counts) or 1),
+                )
         return figure
 
 

@@ -15,6 +15,7 @@ from fateflow.pl.colours import BACKDROP, SEQUENTIAL
 
 MOST_DOTS = 8000  # More would hide each other, and only slow the drawing.
 MOST_NAMES = 40
+LETTER_POINTS, LINE_POINTS = 6.3, 10.5  # The room that a name takes.
 
 
 def label_colours(labels: pd.Categorical, given: Mapping[str, str]) -> np.ndarray:
@@ -58,9 +59,18 @@ class CellMap:
     ) -> None:
         """Names stand on the map itself, so that colour is never the only clue."""
         self.dots(axes, title, c=label_colours(labels, colours or {})[labels.codes[self.shown]], alpha=alpha)
+        # A point of type, in the units of the embedding.
+        point = np.ptp(self.points, axis=0) / (0.85 * 72 * axes.bbox.size / axes.figure.dpi)
+        taken: list[tuple[np.ndarray, np.ndarray]] = []
         for name in labels.value_counts().nlargest(MOST_NAMES).loc[lambda cells: cells > 0].index:
             own = self.points[labels == name]
             centre = own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()]
+            half = point * (LETTER_POINTS * len(shortened(name)) / 2, LINE_POINTS / 2)
+            places = (centre + half * [0, 2 * lines] for lines in (0, 1, -1, 2, -2))
+            centre = next(
+                (at for at in places if all((abs(at - other) >= half + size).any() for other, size in taken)), centre
+            )
+            taken.append((centre, half))
             halo = [withStroke(linewidth=2.5, foreground="white")]
             style: dict = {"ha": "center", "va": "center", "fontweight": "bold", "path_effects": halo, "zorder": 5}
-            axes.annotate(shortened(name), centre, **style)
+            axes.annotate(shortened(name), centre, annotation_clip=False, **style)

@@ -52,12 +52,15 @@ class Analysis:
 
     @cached_property
     def ensemble(self) -> "Ensemble":
+        return self._draw()
+
+    def _draw(self, cells: np.ndarray | None = None) -> "Ensemble":
         from fateflow.model.ensemble import Ensemble
         from fateflow.model.posterior import DRAWS
 
         # The fit's own seed gives the very draws that its layers are the means of.
         draws, seed = max(self.settings.draws, DRAWS), self.fit.record["settings"]["seed"]
-        return Ensemble(self.fit.posterior, draws, seed, float(self.view.record["time_origin"]))
+        return Ensemble(self.fit.posterior, draws, seed, float(self.view.record["time_origin"]), cells)
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -82,7 +85,10 @@ class Analysis:
         part = AnnData(obs=view.adata.obs.iloc[cells].set_axis(cells.astype(str)), var=view.var, obsm=obsm, uns=uns)
         layers = {prefixed(name, key): each for name, each in fitted_layers(self.fit, cells, view.threads).items()}
         sampled = FitView(part, key, name=view.name, layers=layers, threads=view.threads)
-        return Analysis(sampled, self.settings, self.listener, of_cells(self.fit, cells))
+        analysis = Analysis(sampled, self.settings, self.listener, of_cells(self.fit, cells))
+        if self.fit.posterior.format_version == 1:  # Its draws of the clock change with the number of cells.
+            analysis.ensemble = self._draw(cells)
+        return analysis
 
     @cached_property
     def trends(self) -> dict[str, Trends]:
