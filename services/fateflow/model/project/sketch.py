@@ -152,7 +152,7 @@ def _by_sample(batch: np.ndarray) -> list[np.ndarray]:
 
 def _density(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """(cells,) how many cells lie around each one's landmark. A cell's own noise would make any shallow cell rare."""
-    landmarks = Landmarks.among(points[sample])
+    landmarks = Landmarks.among(points[sample], seed=0)
     centres, lengths = landmarks.centres, np.square(landmarks.centres).sum(1)
     nearest = np.concatenate([(lengths - 2 * points[cells] @ centres.T).argmin(1) for cells in chunks(len(points))])
     radius = np.median(np.linalg.norm(points[sample] - centres[landmarks.of_cell], axis=1)) + 1e-6
