@@ -8,6 +8,15 @@ from fateflow.core.progress import Listener
 from fateflow.errors import DivergedError
 from fateflow.model.summaries import Summaries, Tile
 
+TABLE = "velocity_table"  # In `uns`.
+TABLE_ROWS = ("steps", "index", "module")
+
+
+def table_of(summaries: Summaries, genes: list[str]) -> dict[str, np.ndarray]:
+    """The layers at rows along the tree, from which those of any cell follow."""
+    rows = {name: getattr(summaries.rows, name).numpy() for name in TABLE_ROWS}
+    return rows | {"moments": summaries.moments.contiguous().numpy(), "genes": np.array(genes, object)}
+
 
 def checked_tiles(summaries: Summaries, listener: Listener, threads: int) -> Iterator[Tile]:
     """No cells x genes array need be in memory."""

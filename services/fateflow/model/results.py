@@ -18,6 +18,7 @@ from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.quality import careful_verdict
 from fateflow.lineage.record import cell_columns, direction_record
 from fateflow.model.gene_check import check_genes
+from fateflow.model.layers import TABLE, table_of
 from fateflow.model.saved import SavedFit
 from fateflow.model.signatures import extended_signatures
 from fateflow.model.summaries import Summaries
@@ -55,6 +56,7 @@ def summarise(
             varm={"signature": summaries.signatures()} | summaries.batch_effects(),
             uns={"modules": summaries.modules().rename(index=str), "direction": direction_record(direction)},
         )
+    found.uns[TABLE] = table_of(summaries, fit.genes)
     use_rep, points = _components(problem, course, found, listener)
     if not is_sketch:
         add_neighbours(found, use_rep, points, settings.thread_count)

@@ -10,7 +10,7 @@ from fateflow.core.limits import has_layers
 from fateflow.core.notebook import prefixed
 from fateflow.core.progress import Listener
 from fateflow.model.fixed import velocity_sample
-from fateflow.model.layers import whole_layers
+from fateflow.model.layers import TABLE, whole_layers
 from fateflow.model.saved import SavedFit
 from fateflow.model.summaries import Summaries
 from fateflow.settings.fit import FitSettings
@@ -41,7 +41,8 @@ def write_results(
     if subset:
         adata._inplace_subset_var(fitted)
     forget_analyses(adata, key)
-    adata.uns.pop(prefixed("projection", key), None)
+    for name in ("projection", TABLE):
+        adata.uns.pop(prefixed(name, key), None)
     _write_annotations(adata, found, columns, key, listener)
     write_layers(adata, layers, key)
 

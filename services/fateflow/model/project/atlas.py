@@ -20,6 +20,7 @@ from fateflow.lineage.geometry import NEARLY_EMPTY_COUNTS, NEARLY_EMPTY_SHARE
 from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import direction_record
 from fateflow.model.fixed import of_cells, with_cells
+from fateflow.model.layers import TABLE
 from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.reference import training_places
 from fateflow.model.project.sketch import Sketch
@@ -103,7 +104,7 @@ class Atlas:
         if names := known.found.obsm.keys() - found.obsm.keys():
             found.obsm.update(dict.fromkeys(sorted(names), mixed_components(self.placement, posterior)))
         found.uns["modules"] = summaries.modules().rename(index=str)
-        found.uns["direction"] = direction_record(direction)
+        found.uns["direction"], found.uns[TABLE] = direction_record(direction), known.found.uns[TABLE]
         found.uns["fit"] = known.found.uns["fit"] | {"time_origin": summaries.origin}
         if has_layers(found.n_obs, settings.all_layers):
             points = as_points((self.dataset.obsm | dict(found.obsm))[use_rep])

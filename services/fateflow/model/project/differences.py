@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtr
 
 from fateflow.core.fit_view import commonest, numbered_repeats
 from fateflow.core.messages import listing
@@ -13,8 +14,9 @@ from fateflow.model.posterior import Posterior
 
 LEAST_CELLS = 20  # To compare a sample's times, and for a branch of the reference to be a fate.
 DELAY_Z, LEAST_DELAY = 3.0, 0.03  # The second is a share of the reference's span.
-# A fate is absent below this part of its expected cells. With this many expected, chance does that 3 times in 1,000.
-ABSENT_SHARE, LEAST_EXPECTED = 0.2, 8
+# A fate is absent below this part of its expected cells, unless chance explains that. Cells of a like fate stray there.
+ABSENT_SHARE, CHANCE = 1 / 3, 0.003
+LEAST_EXPECTED = 8  # A fate with fewer expected cells says less of how far a sample has come.
 TIME_BINS = 20
 
 
@@ -41,10 +43,12 @@ class Fates:
             names.append(commonest(clusters[last]) or f"module {np.flatnonzero(branch)[-1]}")
         return cls(numbered_repeats(names), of_module, np.array([*start, np.inf]))
 
-    def cells(self, posterior: Posterior, time: np.ndarray) -> pd.DataFrame:
-        """Their `time`, `branch` and `fate`, which are -1 for none."""
+    def cells(self, posterior: Posterior, time: np.ndarray, clusters: pd.Categorical) -> pd.DataFrame:
+        """Their `time`, `branch` and `fate`, which are -1 for none. A fate's cluster counts towards its branch."""
         branch = self.of_module[module_and_progress(posterior)[0]]
         fate = np.where(posterior.cell_loc[0].numpy() >= self.start[branch], branch, -1)
+        named = np.append(pd.Index(self.names).get_indexer(clusters.categories), -1)[clusters.codes]
+        branch = np.where(branch < 0, named, branch)
         return pd.DataFrame({"time": time.astype(float), "branch": branch, "fate": fate})
 
 
@@ -104,7 +108,7 @@ def _fates(cells: pd.DataFrame, reference: pd.DataFrame, names: list[str]) -> li
     arrived = min((seen / np.maximum(expected, LEAST_EXPECTED)).max(initial=0), 1)
     absent = "missing" if arrived >= ABSENT_SHARE else "not_reached"
     expected = expected * (arrived if absent == "missing" else 1)
-    status = np.select([seen > ABSENT_SHARE * expected, expected < LEAST_EXPECTED], ["present", "unknown"], absent)
+    status = np.select([seen > ABSENT_SHARE * expected, pdtr(seen, expected) > CHANCE], ["present", "unknown"], absent)
     return [
         {
             "fate": name,

@@ -14,12 +14,14 @@ from fateflow.core.fit_view import FitView
 from fateflow.core.limits import has_layers
 from fateflow.core.progress import Listener
 from fateflow.model.fixed import of_cells, of_genes, with_batches, with_cells
+from fateflow.model.layers import TABLE, table_of
 from fateflow.model.project.differences import Fates, compare, describe, time_edges, time_shares
 from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.problem import ProjectionProblem
 from fateflow.model.project.reference import reference_of
 from fateflow.model.project.samples import SampleEffects, sample_effects
 from fateflow.model.project.stream import Placer, are_empty, cell_arrays, mixed_components, parts_of
+from fateflow.model.project.table import TabledSummaries
 from fateflow.model.results import OWN_COMPONENTS, add_neighbours
 from fateflow.model.saved import SavedFit
 from fateflow.model.summaries import Summaries
@@ -62,16 +64,13 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
         whole, fit = without_empty(whole, is_empty, listener), of_cells(fit, np.flatnonzero(~is_empty))
         placement = {name: values[..., ~is_empty] for name, values in placement.items()}
 
-    summaries, origin = (
-        Summaries(fit.posterior, known.record["settings"]["seed"], threads),
-        reference.record["time_origin"],
-    )
+    summaries, origin = _summaries(fit, reference, problem.genes, threads), reference.record["time_origin"]
     obs = _cells(summaries, reference, known, placement["is_novel"]).assign(misfit=placement["misfit"])
     differences = _differences(problem, known, fit, obs, effects, listener)
-    genes, use_rep = summaries.genes, OWN_COMPONENTS if "X_pca" in dataset.obsm else "X_pca"
-    kept = {name: reference.of_fit("var", name) for name in (*genes, *CHECK_COLUMNS)}
-    columns = reference.gene_columns[problem.genes]
-    genes = genes.assign(**{name: each.to_numpy()[columns] for name, each in kept.items() if each is not None})
+    use_rep, columns = OWN_COMPONENTS if "X_pca" in dataset.obsm else "X_pca", reference.gene_columns[problem.genes]
+    kept = {name: reference.of_fit("var", name) for name in (*summaries.genes, *CHECK_COLUMNS)}
+    genes = pd.DataFrame({name: each.to_numpy()[columns] for name, each in kept.items() if each is not None})
+    signature = reference.of_fit("varm", "signature")
     if "velocity_genes" in genes:
         genes["velocity_genes"] &= ~effects.is_unmeasured.all(0)
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
@@ -79,7 +78,7 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
             obs=obs.set_axis(whole.obs.index),
             var=genes.set_axis(dataset.var.index),
             obsm={use_rep: mixed_components(placement, fit.posterior)} | summaries.branches(),
-            varm={"signature": summaries.signatures()} | summaries.batch_effects(),
+            varm=({} if signature is None else {"signature": signature[columns]}) | summaries.batch_effects(),
             uns={name: reference.of_fit("uns", name).copy() for name in ("modules", "direction")},
         )
     cluster_key = settings.cluster_key or REFERENCE_CLUSTER
@@ -103,7 +102,15 @@ def view_of_posterior(fit: SavedFit) -> FitView:
     }
     with warnings.catch_warnings(action="ignore"):
         adata = AnnData(obs=summaries.cells.set_axis(fit.cells), var=summaries.genes.set_axis(fit.genes), uns=uns)
+    adata.varm["signature"], adata.uns[TABLE] = summaries.signatures(), table_of(summaries, fit.genes)
     return FitView(adata, name="The reference")
+
+
+def _summaries(fit: SavedFit, reference: FitView, genes: np.ndarray, threads: int) -> Summaries:
+    table = reference.of_fit("uns", TABLE)
+    if table is None or fit.posterior.format_version == 1 or not np.array_equal(table["genes"], reference.genes):
+        return Summaries(fit.posterior, fit.record["settings"]["seed"], threads)
+    return TabledSummaries(fit, table, genes, threads)
 
 
 def _cells(summaries: Summaries, reference: FitView, known: SavedFit, is_novel: np.ndarray) -> pd.DataFrame:
@@ -133,7 +140,10 @@ def _differences(
     stretch = reference.of_fit("obs", "stretch")
     is_known = np.ones(len(known.cells), bool) if stretch is None else stretch.notna().to_numpy()
     fates = Fates.of(known.posterior, reference.clusters, is_known)
-    theirs, ours = fates.cells(known.posterior, reference.time)[is_known], fates.cells(fit.posterior, obs["time"].array)
+    # Their own labels would set the two sides apart, where like cells have unlike labels.
+    labels = carried_labels({"own": reference.clusters}, known.posterior, known.posterior)["own"]
+    theirs = fates.cells(known.posterior, reference.time, labels)[is_known]
+    ours = fates.cells(fit.posterior, obs["time"].to_numpy(), obs[REFERENCE_CLUSTER].array)
     samples = [
         {
             "sample": fit.batches[at],

@@ -23,10 +23,10 @@ from fateflow.model.posterior import Posterior
 from fateflow.model.project.misfit import misfit_of
 from fateflow.model.project.reference import reference_of
 from fateflow.model.saved import SavedFit
-from fateflow.model.train import FINAL_PLACES
 
 CELLS_PER_PART = 8192  # Enough to make blocks of about one depth, in each of several samples.
-CELLS_FOR_AXES, PLACES_PER_ROW = 2000, 5
+PLACES_PER_MODULE = 18  # Finer places cost as much more, and change no order of the cells.
+CELLS_FOR_AXES, PLACES_PER_ROW = 2000, 3
 CELLS_FOR_A_SHIFT = 20  # A sample's own shift in a module counts half, if it has this many cells there.
 
 # Arrays whose last axis is the cells: the fields of `CellPosterior`, `totals` (2, cells), `misfit`, `is_novel` and
@@ -44,7 +44,7 @@ class Placer:
     @threadpool_limits.wrap(1)
     def of(cls, fit: SavedFit, some: Counts) -> Self:
         """The principal axes are those of `some` cells and of the places, which speak for the rare states."""
-        reference = reference_of(fit, FINAL_PLACES)
+        reference = reference_of(fit, PLACES_PER_MODULE)
         cells = spread_evenly(np.arange(some.cells), CELLS_FOR_AXES)
         blocks = (dense_block(some, group) for group in alike_cells(some, cells, torch.device("cpu")))
         usual = reference.expression.permute(2, 0, 1)[::PLACES_PER_ROW] + reference.ambient.mean(0)
