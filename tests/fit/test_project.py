@@ -11,7 +11,7 @@ from scipy import sparse
 
 import fateflow as ff
 from benchmarks.fits import run_here
-from benchmarks.trees import SHAPES, planted
+from benchmarks.trees import CYCLES, SHAPES, planted
 from fateflow.errors import InputError
 from fateflow.model.stored import fit_of
 from fateflow.posterior.file import load_fit
@@ -127,6 +127,28 @@ def test_a_posterior_alone_gives_the_same_times_and_claims_no_direction(referenc
     for each in (whole, bare):
         each.write_h5ad(tmp_path / "placed.h5ad")
     assert anndata.read_h5ad(tmp_path / "placed.h5ad").uns["projection"]["message"] == bare.uns["projection"]["message"]
+
+
+def test_cycling_cells_get_their_phases_and_are_not_novel():
+    cells = planted(CYCLES["loop with an exit"], genes=120, cells=160)
+    whole = ff.tl.velocity(cells[::2], **QUIET)
+    placed = ff.tl.project(measured_otherwise(cells[1::2], 0.8, 0.2), whole, **QUIET)
+    apart = placed.obs["cycle_phase"].to_numpy() - whole.obs["cycle_phase"].to_numpy()  # Neighbours in true time.
+    assert np.isfinite(apart).sum() > 0.9 * whole.obs["cycle_phase"].count() > 200
+    assert np.nanmean(np.cos(apart)) > 0.85
+    assert placed.obs["is_novel"].mean() < 0.02
+    parts = placed.layers["velocity_cycle"] + placed.layers["velocity_differentiation"]
+    np.testing.assert_allclose(parts, placed.layers["velocity"], atol=1e-4)
+
+
+def test_the_table_of_a_fit_gives_the_layers_that_its_draws_do(reference, new):
+    without = reference.copy()
+    del without.uns["velocity_table"]
+    tabled, drawn = (ff.tl.project(new, each, **QUIET) for each in (reference, without))
+    np.testing.assert_array_equal(tabled.obs["time"], drawn.obs["time"])
+    for name in ("Ms", "Mu", "velocity"):
+        difference = np.nanmean(np.abs(tabled.layers[name] - drawn.layers[name]))
+        assert difference < 0.01 * np.nanmean(np.abs(drawn.layers[name]))
 
 
 def test_the_analyses_and_the_figure_take_a_projection(reference, new):

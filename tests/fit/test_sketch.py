@@ -19,7 +19,7 @@ from fateflow.errors import InputError
 from fateflow.model.project import stream
 from fateflow.model.project.sketch import choose_sketch
 
-OPTIONS = {"sketch_cells": 900, "max_steps": 4}
+OPTIONS = {"sketch_cells": 900, "max_steps": 4, "cluster_key": "true_step", "root": "ab"}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -32,7 +32,7 @@ def small_atlases():
 
 @pytest.fixture(scope="module")
 def counts(tmp_path_factory):
-    write_atlas(path := tmp_path_factory.mktemp("atlas") / "counts.h5ad", 3600, 150, rare_share=0.1)
+    write_atlas(path := tmp_path_factory.mktemp("atlas") / "counts.h5ad", 3600, 250, rare_share=0.1)
     cells = anndata.read_h5ad(path)
     cells.obs["sample"] = np.where(np.arange(cells.n_obs) < 1800, "first", "second")
     for name, layer in cells.layers.items():
@@ -90,7 +90,7 @@ def test_every_cell_is_placed_and_the_dense_layers_are_left_out(counts, one_task
     out, summary = one_task
     given, cells = anndata.read_h5ad(counts), anndata.read_h5ad(out / "velocity.h5ad")
     assert list(cells.obs_names) == list(given.obs_names.delete(7))
-    assert abs(cells.obs["time"].corr(cells.obs["true_time"], "spearman")) > 0.9
+    assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.9
     assert cells.obs["in_sketch"].sum() == summary["sketch"]["cells"] == 900
     assert sum(row["cells"] for row in summary["direction"]["stretches"]) == cells.obs["stretch"].notna().sum() > 3500
     assert (set(filter(None, cells.layers)), list(cells.obsp)) == ({"spliced", "unspliced", "velocity_sample"}, [])
@@ -106,7 +106,7 @@ def test_layers_on_request_are_those_that_all_layers_writes(counts, one_task, tm
     asked = ff.tl.layers(small[100:400], copy=True, threads=1)
     for name in ("Ms", "Mu", "velocity"):
         expected = written.layers[name][100:400]
-        assert np.abs(asked.layers[name] - expected).mean() < 0.2 * np.abs(expected).mean()
+        assert np.abs(asked.layers[name] - expected).mean() < 0.01 * np.abs(expected).mean()
 
 
 def test_shards_give_the_numbers_of_one_task(one_task, shards, tmp_path):
@@ -129,6 +129,15 @@ def test_a_gathering_needs_each_shard_of_its_own_posterior_once(one_task, shards
     ):
         with pytest.raises(InputError, match=message):
             run_here("fit", inputs, tmp_path / "out")
+
+
+def test_a_wrong_label_or_count_anywhere_is_refused_before_training(counts):
+    cells = anndata.read_h5ad(counts)
+    with pytest.raises(InputError, match="no cluster 'xy'"):
+        ff.tl.velocity(cells, **OPTIONS | {"root": "xy"})
+    cells.layers["spliced"].data[-1] = -1
+    with pytest.raises(InputError, match="does not hold raw counts"):
+        ff.tl.velocity(cells, **OPTIONS)
 
 
 def test_the_function_gives_the_jobs_times(counts, one_task):

@@ -59,11 +59,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
     starts = [name for naming in namings for name in naming.homes if name not in children | on_ring]
     if course.hints.capture_time is not None and "time_key" not in used:
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
-    if (stretch < 0).any():
-        caveats.append(
-            f"{(stretch < 0).sum():,} cells lie on no lineage: they are outliers, in small islands or nearly empty. "
-            "Their times and arrows mean little, and they get no fate."
-        )
+    caveats += outlier_caveats(int((stretch < 0).sum()))
     guess = namings[0].directed.guessed_from if namings else None
     return {
         "verdict": verdict,
@@ -87,6 +83,14 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         "gaps": [{key: row[key] for key in ("from", "to", "z")} for row in gaps],
         "caveats": caveats,
     }
+
+
+def outlier_caveats(outliers: int) -> list[str]:
+    text = (
+        f"{outliers:,} cells lie on no lineage: they are outliers, in small islands or nearly empty. "
+        "Their times and arrows mean little, and they get no fate."
+    )
+    return [text] if outliers else []
 
 
 def _stretches(course: Course) -> list[dict[str, Any]]:

@@ -41,7 +41,7 @@ class Results:
 def summarise(
     problem: FitProblem, course: Course, fit: SavedFit, listener: Listener, is_sketch: bool = False
 ) -> Results:
-    """A sketch gets no neighbours."""
+    """A sketch gets no neighbours, and its caveats wait until all cells are counted."""
     settings, dataset = problem.settings, problem.dataset
     summaries = Summaries(fit.posterior, settings.seed, settings.thread_count, outlier=course.places[0] < 0)
     direction, batches = careful_verdict(problem, course, summaries.cells["time"].to_numpy())
@@ -65,7 +65,7 @@ def summarise(
     found.uns["fit"] |= {"time_key": settings.time_key} if settings.time_key else {}
     if fit.posterior.has_cycle:
         found.uns["fit"]["cycle_period"] = 2 * np.pi / float(fit.posterior.loc["cycle_speed"].exp())
-    for text in (*fit.record["training"]["warnings"], *direction["caveats"]):
+    for text in (*fit.record["training"]["warnings"], *(() if is_sketch else direction["caveats"])):
         listener.warn(text)
     signatures = extended_signatures(problem.whole, summaries, course.clusters, direction["verdict"])
     return Results(found, summaries, signatures, direction, batches)

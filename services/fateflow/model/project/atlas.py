@@ -19,6 +19,7 @@ from fateflow.lineage.course import Course
 from fateflow.lineage.geometry import NEARLY_EMPTY_COUNTS, NEARLY_EMPTY_SHARE
 from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import direction_record
+from fateflow.lineage.verdict import outlier_caveats
 from fateflow.model.fixed import of_cells, with_cells
 from fateflow.model.layers import TABLE
 from fateflow.model.project.labels import carried_labels
@@ -98,6 +99,8 @@ class Atlas:
         obs["in_sketch"] = np.isin(np.arange(len(obs)), self.sketch)
 
         direction, use_rep = _recounted(known.direction, obs["stretch"]), known.found.uns["fit"]["use_rep"]
+        for text in direction["caveats"]:
+            listener.warn(text)
         with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
             found = AnnData(obs=obs.set_axis(self.dataset.obs.index), var=known.found.var, varm=dict(known.found.varm))
         found.obsm = summaries.branches()
@@ -132,4 +135,6 @@ def _recounted(direction: dict[str, Any], stretch: pd.Series) -> dict[str, Any]:
     cells, outliers = stretch.value_counts(), int(stretch.isna().sum())
     rows = [row | {"cells": int(cells[str(row["stretch"])])} for row in direction["stretches"]]
     supported = sum(row["cells"] for row in rows if row["verdict"] == "supported") / len(stretch)
-    return direction | {"stretches": rows, "outliers": outliers, "supported_share_of_cells": supported}
+    caveats = [text for text in direction["caveats"] if text not in outlier_caveats(direction["outliers"])]
+    counted = {"stretches": rows, "outliers": outliers, "supported_share_of_cells": supported}
+    return direction | counted | {"caveats": caveats + outlier_caveats(outliers)}
