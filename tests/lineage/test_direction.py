@@ -9,6 +9,7 @@ from scipy import sparse
 import fateflow as ff
 from benchmarks import cuts, scoring, trees
 from benchmarks.controls import resting_tissue, with_layers_swapped, without_lag
+from fateflow.simulate.counts import simulate_counts
 
 
 def steps_of(direction, verdict=None):
@@ -131,6 +132,14 @@ def test_samples_that_share_no_cells_are_not_laid_over_one_another(direction):
     stages = stages[stages.obs["true_time"] % 1 > 0.75].copy()
     stages.obs["sample"], stages.obs["day"] = stages.obs["clusters"], stages.obs["true_time"] // 1
     assert steps_of(direction(stages, time_key="day")) == {("ab", "bc"), ("bc", "cd")}
+
+
+@pytest.mark.parametrize(("seed", "samples"), [(0, 2), (1, 2), (5, 3)])
+def test_time_points_that_only_touch_stay_in_a_row(direction, seed, samples):
+    cells = simulate_counts(400, 100, seed)
+    cells.obs["sample"] = pd.cut(cells.obs["true_time"], samples, labels=False)
+    found = direction(cells)
+    assert (found["roots"], found["ends"], found["cycle"]) == (["stage1"], ["stage5"], [])
 
 
 def test_samples_that_differ_in_each_genes_unspliced_share_fake_no_lag(direction, line):

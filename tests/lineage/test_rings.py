@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import trees
 from benchmarks.controls import with_layers_swapped, without_lag
+from fateflow.simulate.counts import simulate_counts
 
 ROUND = [("ab", "bc"), ("bc", "cd"), ("cd", "da"), ("da", "ab")]
 
@@ -51,6 +52,13 @@ def test_a_ring_that_does_not_close_is_a_line(found, seed):
     cells = found(cells[cells.obs["clusters"] != "da"])
     assert cells.obs["cycle_phase"].isna().all()
     assert (cells.uns["direction"]["roots"], cells.uns["direction"]["ends"]) == (["ab"], ["cd"])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_paths_that_wind_through_few_genes_are_no_cycle(found, seed):
+    """From some side, each of these looks closed."""
+    for cells in (simulate_counts(400, 50, seed), simulate_counts(1000, 100, seed, fates=[2, 1], depth=0.5)):
+        assert found(cells).obs["cycle_phase"].isna().all()
 
 
 def test_two_branches_that_meet_again_are_no_cycle(found):

@@ -35,7 +35,7 @@ class Cycle:
         """
         curves, skeleton = ring.curves, group.curves
         radius = np.linalg.norm(curves.nodes - curves.nodes.mean(0), axis=1).mean()
-        cells = np.union1d(group.cells, strays[curves.feet(points[strays]).distance < OFF_RING * radius])
+        cells = np.union1d(group.cells, strays[curves.feet(points[strays]).distance < radius])
         own = points[cells]
         feet, node_feet = feet_in_chunks(curves, own), curves.feet(skeleton.nodes)
         rest = _leading_away(skeleton, node_feet.distance / radius)

@@ -9,6 +9,7 @@ import pandas as pd
 from fateflow.lineage.directed import Directed
 
 FILLS, NEIGHBOURING = 0.6, 1.5  # A cluster fills a node with this share of the labelled cells within so many edges.
+FAR_COMMONER = 3
 LAST_SHARE = 1 / 3  # An end is named by this much of its stretch.
 
 
@@ -70,8 +71,16 @@ class Naming:
             ) @ self.tally
             filling = self.labels.categories[near.argmax()]
             here = [name for name in earlier if self.homes[name] == node]
-            if here or (near.max() > FILLS * near.sum() and filling in earlier and filling not in self.ends):
+            if here or (near.max() > FILLS * near.sum() and filling in earlier and self._may_lead(filling, child)):
                 found.append(here[-1] if here else filling)
             else:
                 waiting += steps[steps[:, 1] == node, 0].tolist()
         return list(dict.fromkeys(found))
+
+    def _may_lead(self, parent: str, child: str) -> bool:
+        """Two sisters both reach back past their fork. A parent is far commoner there than its child."""
+        directed = self.directed
+        rise = directed.depth[[self.homes[parent], self.homes[child]], None] - directed.depth
+        before = np.isclose(rise, directed.group.curves.along[[self.homes[parent], self.homes[child]]])
+        cells = self.tally[:, self.labels.categories.get_indexer([parent, child])]
+        return parent not in self.ends and cells[before[1], 0].sum() > FAR_COMMONER * cells[before.all(0), 1].sum()

@@ -14,16 +14,18 @@ from scipy import ndimage
 from fateflow.core.counts import spread_evenly
 from fateflow.lineage.curves import Curves
 from fateflow.lineage.group import Group
+from fateflow.lineage.landmarks import Landmarks
 from fateflow.lineage.lag import Lag, Shares, summed_z
 
 NODES = 12
 REACHES = np.geomspace(0.15, 1, 14)  # Of the longest way, from a tip: where rings are sought.
-LEAST_CELLS, MOST_CELLS = 60, 2000
+LEAST_CELLS, MOST_CELLS, CELLS_FOR_HOPS = 60, 2000, 1000
 # The density of the cells, in a plane where they span about 1 each way.
 BINS, HALF_WIDTH, BANDWIDTH = 40, 0.8, 0.075
 # The z of the ring's thinnest part over its middle. A few cells leave a hole by chance, so they need more.
 HOLE_CELLS, LEAST_HOLE_Z = (200, 500), (1.5, 1.0)
 LARGEST_VOID = 0.1  # The share of the way round that may hold under a hundredth of the cells.
+LONGEST_HOP = 0.41  # Between landmarks on the way round, as a share of the ring's width.
 FITTING_ROUNDS = 2
 ROUGHNESS = (0, 0.01, 0.01, 0.5, 0.5)  # The ridge penalty of each wave. A typical twelfth of the ring weighs 1.
 # The lag must run round, and better so than from one point both ways, as it would where two branches meet again.
@@ -57,7 +59,7 @@ def _closed_ways(points: np.ndarray) -> Iterator[tuple[Curves, Hole]]:
     for plane in _planes(points):
         if (hole := _hole(plane)).z > np.interp(len(points), HOLE_CELLS, LEAST_HOLE_Z):
             curves = _closed_curve(points, np.arctan2(*(plane - hole.centre).T))
-            if _largest_void(curves, points) < LARGEST_VOID:
+            if _largest_void(curves, points) < LARGEST_VOID and _closing_hop(curves, points) < LONGEST_HOP:
                 yield curves, hole
 
 
@@ -123,6 +125,24 @@ def _turns(curves: Curves, points: np.ndarray) -> np.ndarray:
 def _largest_void(curves: Curves, points: np.ndarray) -> float:
     turns, few = np.sort(_turns(curves, points)), max(2, len(points) // 100)
     return float((np.r_[turns[few:], turns[:few] + 1] - turns).max())
+
+
+def _closing_hop(curves: Curves, points: np.ndarray) -> float:
+    """Landmarks are joined from the nearest pair on, until they wind once round the ring. This is the last pair's
+    distance. An arc that only looks closed from one side needs a long one.
+    """
+    landmarks = Landmarks.among(points[spread_evenly(np.arange(len(points)), CELLS_FOR_HOPS)], seed=0)
+    kept = landmarks.sizes > 1
+    turns, distances = _turns(curves, landmarks.centres[kept]), landmarks.distances[np.ix_(kept, kept)]
+    part, wound, pairs = np.arange(len(turns)), np.zeros(len(turns)), np.triu_indices(len(turns), 1)
+    for a, b in np.transpose(pairs)[np.argsort(distances[pairs])]:
+        mismatch = wound[a] + (turns[b] - turns[a] + 0.5) % 1 - 0.5 - wound[b]
+        if part[a] != part[b]:
+            joining = part == part[b]
+            wound[joining], part[joining] = wound[joining] + mismatch, part[a]
+        elif abs(mismatch) > 0.5:
+            return float(distances[a, b] / np.quantile(distances, 0.9))
+    return np.inf
 
 
 def _turning(curves: Curves, points: np.ndarray, shares: Shares, hole: Hole) -> Ring | None:

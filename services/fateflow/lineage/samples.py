@@ -18,6 +18,7 @@ ROUNDS = 3
 # Samples overlap if their matched cells spread along some axis, with an sd of this share of the shift between them and
 # of the sample's own. Others only touch, or lie apart, and part of what differs between them may be biology.
 OVERLAP_OF_SHIFT, OVERLAP_OF_SAMPLE = 0.33, 0.7
+MINGLING = 0.45  # Once shifted, this share of the cells of one must also have the other close by.
 CAPTURE_SD = 0.5  # Of a gene's log capture between samples, before any counts are seen.
 MOST_CAPTURE_SD = 0.65  # Samples that do not overlap, and whose genes differ by more, hold other cells.
 BIOLOGY_Z = 3.0  # Between those, a gene that differs this much more than most does so for biological reasons.
@@ -91,7 +92,15 @@ def _pairs(own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray,
         shift = others[b].mean(0) - own[a].mean(0)
         if _widest_sd(own[a]) <= max(OVERLAP_OF_SHIFT * np.linalg.norm(shift), OVERLAP_OF_SAMPLE * narrower):
             return a, b, False  # Another round would slide one time point along the other.
-    return a, b, True
+    return a, b, max(_mingling(own + shift, others), _mingling(others, own + shift)) > MINGLING
+
+
+def _mingling(own: np.ndarray, others: np.ndarray) -> float:
+    """The share of `own` that have one of the others among their near neighbours. Two arcs may only cross."""
+    own = own[spread_evenly(np.arange(len(own)), len(others))]
+    k = min(max(PARTNERS // 2, len(own) // 50), len(own) - 1)
+    within = np.partition(squared_distances(own, own), k, 1)[:, k]
+    return float((squared_distances(own, others).min(1) <= within).mean())
 
 
 def _widest_sd(points: np.ndarray) -> float:
