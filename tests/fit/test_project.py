@@ -151,6 +151,11 @@ def test_the_table_of_a_fit_gives_the_layers_that_its_draws_do(reference, new):
         assert difference < 0.01 * np.nanmean(np.abs(drawn.layers[name]))
 
 
+def test_a_later_fit_leaves_nothing_of_a_projection(reference, new):
+    cells = ff.tl.velocity(ff.tl.project(new[::4], reference, **QUIET), max_steps=20, **QUIET)
+    assert not {"is_novel", "misfit", "projection"} & {*cells.obs, *cells.uns}
+
+
 def test_the_analyses_and_the_figure_take_a_projection(reference, new):
     placed = ff.tl.project(new[new.obs["clusters"] != "ef"], reference, key_added="on", **QUIET)
     ff.tl.velocity_graph(placed, key="on", basis="pca", progress=False)
@@ -166,6 +171,9 @@ def test_what_cannot_be_projected_is_refused(reference, new):
         ff.tl.project(new, "fit")
     with pytest.raises(InputError, match="cluster_key"):
         ff.tl.project(new, reference, cluster_key="absent")
+    copied = anndata.AnnData(obs=new.obs, var=new.var, layers=dict.fromkeys(("spliced", "unspliced"), new.X))
+    with pytest.raises(InputError, match="are the same"):
+        ff.tl.project(copied, reference)
     new.var_names = [f"ENSG{gene}" for gene in range(new.n_vars)]
     with pytest.raises(InputError, match=r"has 0 of the .* named like 'ENSG0'"):
         ff.tl.project(new, reference)

@@ -41,7 +41,9 @@ class Counts:
     @cached_property
     def layer_totals(self) -> np.ndarray:
         """(2, cells)"""
-        return np.array([np.concatenate([*map(_row_sums, row_chunks(layer))]) for layer in (self.unspliced, self.spliced)])
+        return np.array(
+            [np.concatenate([*map(_row_sums, row_chunks(layer))]) for layer in (self.unspliced, self.spliced)]
+        )
 
     def in_chunks(self) -> Iterator[tuple[sparse.csr_matrix, sparse.csr_matrix]]:
         return zip(row_chunks(self.unspliced), row_chunks(self.spliced), strict=True)

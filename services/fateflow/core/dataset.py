@@ -62,10 +62,7 @@ class Dataset:
         layers = self.counts.unspliced, self.counts.spliced
         unspliced, spliced = (CompactRows(row_chunks(layer), self.counts.genes) for layer in layers)
         require_both_layers(np.array([unspliced.nnz, spliced.nnz]), self.name)
-        if unspliced == spliced:
-            raise InputError(
-                f"{self.name}: the layers 'spliced' and 'unspliced' are the same. One is a copy: count them again."
-            )
+        require_different_layers(unspliced == spliced, self.name)
         return replace(self, counts=replace(self.counts, unspliced=unspliced, spliced=spliced))
 
 
@@ -114,6 +111,11 @@ def require_both_layers(totals: np.ndarray, name: str) -> None:
     """`totals` is (2,), and zero for a layer with no counts."""
     for layer in np.array(LAYERS)[totals == 0]:
         raise InputError(f"{name}: the layer '{layer}' holds no counts. Velocity needs both: count with introns.")
+
+
+def require_different_layers(are_same: bool, name: str) -> None:
+    if are_same:
+        raise InputError(f"{name}: the layers 'spliced' and 'unspliced' are the same. One is a copy: count them again.")
 
 
 def _require_cells(cells: int, name: str) -> None:

@@ -18,6 +18,9 @@ from fateflow.settings.project import ProjectSettings
 from fateflow.tl._analysis import forget_analyses
 from fateflow.tl._fitting import WRITTEN, write_columns
 
+# Not every fit writes these, so an earlier one's would otherwise pass for its own.
+OCCASIONAL_COLUMNS = ("is_novel", "misfit", "in_sketch", "cycle_phase_sd", "stretch", "direction")
+
 
 def write_results(
     adata: AnnData,
@@ -43,6 +46,9 @@ def write_results(
     forget_analyses(adata, key)
     for name in ("projection", TABLE):
         adata.uns.pop(prefixed(name, key), None)
+    earlier = set(adata.uns.get(prefixed(WRITTEN, key), {}).get("obs", ())) - {settings.cluster_key}
+    for name in earlier & set(adata.obs) & {prefixed(name, key) for name in OCCASIONAL_COLUMNS}:
+        del adata.obs[name]
     _write_annotations(adata, found, columns, key, listener)
     write_layers(adata, layers, key)
 

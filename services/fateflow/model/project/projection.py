@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.counts import in_runs
-from fateflow.core.dataset import Dataset, require_both_layers, without_empty
+from fateflow.core.dataset import Dataset, require_both_layers, require_different_layers, without_empty
 from fateflow.core.fit_view import FitView
 from fateflow.core.limits import has_layers
 from fateflow.core.progress import Listener
@@ -49,6 +49,7 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
     whole, counts, threads = problem.whole, dataset.counts, settings.thread_count
     by_sample = pd.Series(counts.batch).groupby(counts.batch).indices.values()
     some = counts.read(np.sort(np.concatenate([in_runs(cells, CELLS_FOR_EFFECTS) for cells in by_sample])))
+    require_different_layers(some.spliced.nnz > 0 and not (some.spliced != some.unspliced).nnz, dataset.name)
     # No counts were trained on, so the posterior cannot be summarised again as a fit's can.
     record = {name: value for name, value in known.record.items() if name not in ("counts_sha256", "sketch")}
     fit = replace(of_genes(known, problem.genes), record=record)
