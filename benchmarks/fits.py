@@ -15,7 +15,7 @@ from fateflow.rpc.job import Input, Job
 from fateflow.rpc.store import Store
 
 # Whether any transition is significant is settled before training, so a control needs no more steps than this.
-FEW_STEPS = 100
+FEW_STEPS = 2
 
 
 class Fitted(NamedTuple):

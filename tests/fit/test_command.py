@@ -58,7 +58,7 @@ def test_the_results_and_what_the_terminal_says(counts, first):
     assert result.obs["time"].corr(result.obs["true_time"], "spearman") > 0.98
     summary = json.loads((out / "summary.json").read_text())
     assert {*summary["files"], "summary.json"} == files
-    assert summary["inputs"] == {str(counts): file_digest(counts)}
+    assert summary["inputs"] == {counts.name: file_digest(counts)}
     assert summary["direction"]["verdict"] == result.uns["direction"]["verdict"] == "supported"
     assert pd.read_csv(out / "transitions.csv")["from"][0] == "'=1+1"
     assert "Training: 100%" in terminal
@@ -156,7 +156,7 @@ def test_bad_input_exits_with_2_and_one_line_and_writes_nothing(counts, fateflow
     done = fateflow("fit", path, "--out", tmp_path / "out", "--root", "Beta", expect=2)
     (line,) = done.stderr.splitlines()
     assert message in line
-    assert str(path) in line
+    assert path.name in line
     assert not (tmp_path / "out").exists()
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 import fateflow as ff
 from benchmarks import cuts, scoring, trees
 from benchmarks.controls import resting_tissue, with_layers_swapped, without_lag
+from fateflow.core.counts import LAYERS
 from fateflow.simulate.counts import simulate_counts
 
 
@@ -56,9 +57,9 @@ def test_swapping_the_layers_turns_the_line_round(direction, line):
 def test_a_branch_with_no_lag_is_not_vouched_for_by_the_others(found):
     cells = trees.planted(trees.SHAPES["fork"], genes=400)
     still = cells.obs["clusters"].isin(["be", "ef"]).to_numpy()
-    redrawn = without_lag(cells, 0)
-    for name in ("spliced", "unspliced"):
-        cells.layers[name] = np.where(still[:, None], redrawn.layers[name].toarray(), cells.layers[name].toarray())
+    unspliced, total = (sum(cells.layers[name] for name in names).toarray() for names in (LAYERS[:1], LAYERS))
+    unspliced[still] = np.random.default_rng(0).binomial(total[still], unspliced[~still].sum(0) / total[~still].sum(0))
+    cells.layers.update(unspliced=unspliced, spliced=total - unspliced)
     obs = found(cells).obs
     assert set(obs["direction"][obs["clusters"] == "cd"]) == {"supported"}
     assert set(obs["direction"][obs["clusters"] == "ef"]) == {"no_evidence"}

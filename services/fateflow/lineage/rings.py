@@ -14,8 +14,8 @@ from scipy import ndimage
 from fateflow.core.counts import spread_evenly
 from fateflow.lineage.curves import Curves
 from fateflow.lineage.group import Group
-from fateflow.lineage.landmarks import Landmarks
 from fateflow.lineage.lag import Lag, Shares, summed_z
+from fateflow.lineage.landmarks import Landmarks
 
 NODES = 12
 REACHES = np.geomspace(0.15, 1, 14)  # Of the longest way, from a tip: where rings are sought.

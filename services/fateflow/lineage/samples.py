@@ -19,6 +19,7 @@ ROUNDS = 3
 # of the sample's own. Others only touch, or lie apart, and part of what differs between them may be biology.
 OVERLAP_OF_SHIFT, OVERLAP_OF_SAMPLE = 0.33, 0.7
 MINGLING = 0.45  # Once shifted, this share of the cells of one must also have the other close by.
+TOUCHING_CELLS = 2
 CAPTURE_SD = 0.5  # Of a gene's log capture between samples, before any counts are seen.
 MOST_CAPTURE_SD = 0.65  # Samples that do not overlap, and whose genes differ by more, hold other cells.
 BIOLOGY_Z = 3.0  # Between those, a gene that differs this much more than most does so for biological reasons.
@@ -43,8 +44,10 @@ def match_samples(points: np.ndarray, batch: np.ndarray) -> list[Match]:
         cells = waiting.pop(latest := min(reach, key=reach.__getitem__))
         own, others = spread_evenly(cells, MOST_CELLS), spread_evenly(settled, MOST_CELLS)
         a, b, overlaps = _pairs(points[own], points[others])
-        matches.append(match := Match(latest, own[a], others[b], overlaps))
-        points[cells] += _shift(points, match)
+        # Time points that touch as they are have nothing to correct.
+        if overlaps or _mingling(points[own], points[others]) * min(len(own), len(others)) < TOUCHING_CELLS:
+            matches.append(match := Match(latest, own[a], others[b], overlaps))
+            points[cells] += _shift(points, match)
         settled = np.r_[settled, cells]
     return matches
 
