@@ -97,11 +97,13 @@ def test_granule_cells_find_the_granule_layer_and_glia_do_not(fateflow, dentate_
     spots, layer = anndata.read_h5ad(tmp_path / "spatial.h5ad"), granule_layer(read_slide(path))
     assert "Prox1" not in spots.var_names
     assert spots.n_vars >= 300
-    of_cluster = (
-        spots.obsm["abundance"] @ shares.loc[spots.obsm["abundance"].columns]
-    )  # Several modules share a cluster.
+    abundance = spots.obsm["abundance"]
+    of_cluster = abundance @ shares.loc[abundance.columns]  # Several modules may share a cluster.
     assert roc_auc_score(layer, of_cluster["Granule mature"]) >= 0.9
-    assert roc_auc_score(layer, of_cluster["Astrocytes"]) < 0.7
+    # The layer is dense, so even astrocytes' own markers have more counts in it. Their share is what falls.
+    part_of_spot = of_cluster.div(abundance.sum(axis=1), axis=0)
+    assert roc_auc_score(layer, part_of_spot["Granule mature"]) >= 0.85
+    assert roc_auc_score(layer, part_of_spot["Astrocytes"]) < 0.3
     assert summary_in(tmp_path)["slides"][0]["verdict"] == "partial"  # The fit has no pyramidal cells.
 
 
