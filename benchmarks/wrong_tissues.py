@@ -28,7 +28,7 @@ def cluster_means(name: str) -> Signatures:
         labels = KMeans(5, random_state=0).fit_predict(np.log1p(5000 * counts / counts.sum(1, keepdims=True)))
     means = pd.DataFrame(counts, columns=cells.var_names).groupby(labels).mean().loc[:, counts.any(0)]
     genes = pd.DataFrame({"gene_id": means.columns, "gene_symbol": means.columns})
-    modules = pd.DataFrame({"spare": False}, means.index)
+    modules = pd.DataFrame({"time": 0.0, "follows": -1, "spare": False, "cluster": means.index}, means.index)
     return Signatures((means + 0.005 * means.mean()).to_numpy(), modules, genes, pd.DataFrame(), "")
 
 

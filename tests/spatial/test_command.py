@@ -100,6 +100,7 @@ def test_granule_cells_find_the_granule_layer_and_glia_do_not(fateflow, dentate_
     abundance = spots.obsm["abundance"]
     of_cluster = abundance @ shares.loc[abundance.columns]  # Several modules may share a cluster.
     assert roc_auc_score(layer, of_cluster["Granule mature"]) >= 0.9
+    assert shares.loc[shares["Astrocytes"].idxmax(), "Granule mature"] < 0.05  # They have a signature of their own.
     # The layer is dense, so even astrocytes' own markers have more counts in it. Their share is what falls.
     part_of_spot = of_cluster.div(abundance.sum(axis=1), axis=0)
     assert roc_auc_score(layer, part_of_spot["Granule mature"]) >= 0.85

@@ -166,8 +166,8 @@ def uncertainty_profiles(
         for path in paths:
             profile, curve = path if measure == "raw" else path[measure], _of_path(curves, path, measure)
             label = f"to {shortened(path['name'], 18)}: {'hill' if profile['hill'] else 'no hill'}"
-            style = {"color": colours[path["clusters"][-1]], "linestyle": "-" if profile["hill"] else "--"}
-            axes.plot(curve["pseudotime"], curve["value"], label=label, **style)
+            colour, dashes = colours[path["clusters"][-1]], "-" if profile["hill"] else "--"
+            axes.plot(curve["pseudotime"], curve["value"], color=colour, linestyle=dashes, label=label)
         forks = [(path if measure == "raw" else path[measure])["fork"] for path in paths]
         for name, when in {fork["cluster"]: fork["pseudotime"] for fork in forks if fork}.items():
             axes.axvline(when, color=FAINT, linewidth=0.8, linestyle=":", label=f"fork in {shortened(name, 14)}")
