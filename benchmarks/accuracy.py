@@ -23,6 +23,7 @@ from fateflow.simulate.counts import Measurement, draw_counts, draw_kinetics, si
 from fateflow.simulate.cycle import PERIOD
 
 SEEDS = range(5)
+EVEN_CAPTURE = "nothing, but every intron is captured alike"
 
 
 @functools.cache
@@ -132,13 +133,17 @@ def branches() -> str:
     return markdown_table(["Cells", "Genes", "Fates", "Found", "Calibration error", "Coverage of time"], rows)
 
 
-def recovery() -> str:
+def recovery(most_cases: int | None = None) -> str:
     """The experiment of Aivazidis et al. 2025: a fit is the truth, with one kind of parameter scaled."""
     posterior, rows = pancreas_fit(0).posterior, []
     truth = posterior.centre()
     hours = truth.time.numpy().round(2)  # Cells that share a time share the cost of the exact kinetics.
-    cases = [("nothing", 1), *itertools.product(("splicing", "degradation", "detection", "dispersion"), (0.25, 4))]
-    for scaled, factor in cases:
+    cases = [
+        ("nothing", 1),
+        (EVEN_CAPTURE, 1),
+        *itertools.product(("splicing", "degradation", "detection", "dispersion"), (0.25, 4)),
+    ]
+    for scaled, factor in cases[:most_cases]:
         by = {scaled: factor}.get
         kinetics, (gene_detection, ambient, dispersion) = truth.kinetics, truth.measurement
         kinetics = type(kinetics)(
@@ -149,6 +154,8 @@ def recovery() -> str:
                 "signature": kinetics.signature / by("degradation", 1),  # Transcription stays as it was.
             }
         )
+        if scaled == EVEN_CAPTURE:
+            ambient, gene_detection = ambient * gene_detection, torch.ones_like(gene_detection)
         detection = truth.sites["cell_detection"] * by("detection", 1)
         parts = posterior.batch, detection, gene_detection, ambient, dispersion * by("dispersion", 1)
         measurement, path = Measurement(*(part.numpy() for part in parts)), posterior.tree.paths[posterior.lineage]

@@ -51,8 +51,8 @@ def split_cells(counts: Counts, cells: np.ndarray, device: torch.device, threads
     blocks, found = zip(*map_in_threads(build, groups, threads), strict=True)
     keys, index = np.unique(np.concatenate([keys for keys, _ in found]), return_inverse=True)
     value, times = (keys & 0xFFFFFFFF).astype(float), np.bincount(index, np.concatenate([times for _, times in found]))
-    parts = (torch.from_numpy(part).to(device) for part in (keys >> 32, value, times))
-    return Minibatches(list(blocks), Histogram(*parts, float((times * gammaln(value + 1)).sum())))  # type: ignore[call-arg]
+    column, values, cells_with = (torch.from_numpy(part).to(device) for part in (keys >> 32, value, times))
+    return Minibatches(list(blocks), Histogram(column, values, cells_with, float((times * gammaln(value + 1)).sum())))
 
 
 def alike_cells(counts: Counts, cells: np.ndarray, device: torch.device) -> list[np.ndarray]:

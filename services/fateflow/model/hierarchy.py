@@ -69,7 +69,7 @@ class Hierarchy:
         """The normal prior on the shared vector, as its precision and its precision times its mean."""
         priors, row, gap = self.priors, self.rows, 1 / self.modules
         typical = row["typical_rates"]
-        terms = [  # Combinations of coordinates, each with the centre and the shape of its prior.
+        terms: list[tuple[Tensor, float, Tensor | float]] = [  # Combinations of coordinates, with centres and shapes.
             (row["time_scale"], priors.time_scale, priors.time_scale_shape),
             (row["lead"], *lead_prior(self.modules)),
             (row["switch_gap"], gap, priors.switch_gap_shape),

@@ -42,7 +42,7 @@ class Priors(BaseModel):
     batch_detection_alpha: PositiveFloat = 1  # The two parameters of a beta prior.
     batch_detection_beta: PositiveFloat = 1
     cell_detection_shape: PositiveFloat = 10
-    layer_detection_shape: PositiveFloat = 10_000  # How near the typical gene's intron capture is to 1.
+    layer_detection_shape: PositiveFloat = 100  # How near the typical gene's intron capture is to 1.
     # Ours. How alike the genes' intron capture is, and how alike a gene's capture is between batches. Both are learned.
     gene_detection_shape: PositiveFloat = 200
     gene_detection_shape_shape: PositiveFloat = 1
