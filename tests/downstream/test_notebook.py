@@ -100,7 +100,7 @@ def test_scvelo_and_cellrank_take_the_results_from_a_file_and_what_is_the_users_
     lineage = cellrank.Lineage.from_adata(read, backward=False)
     assert list(lineage.names) == ["stage5"]
     np.testing.assert_allclose(lineage.X, cells.obsm["fate_probabilities"])
-    scvelo.pl.velocity_embedding_stream(read, basis="umap", color="time", show=False)
+    scvelo.pl.velocity_embedding_stream(read, basis="umap", color="sample", show=False)
     np.testing.assert_array_equal(read.obsm["velocity_umap"], cells.obsm["velocity_umap"])
     walk = cellrank.kernels.VelocityKernel(read).compute_transition_matrix(softmax_scale=4, show_progress_bar=False)
     np.testing.assert_allclose(walk.transition_matrix.sum(1), 1, rtol=1e-4)

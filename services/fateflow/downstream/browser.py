@@ -33,6 +33,7 @@ def write_browser(view: FitView, basis: str, path: Path) -> None:
         size=np.stack([view.detection[cells]] * 2),
         xy=view.embedding(basis)[cells],
         time=view.time[cells],
+        phase=view.cycle_phase[cells],
         cluster=view.clusters.codes[cells],
         cluster_names=np.array(list(view.colours), str),
         cluster_colours=np.array(list(view.colours.values()), str),

@@ -101,9 +101,11 @@ def draw_portraits(view: FitView, genes: list[int]) -> Figure:
             top = np.maximum(np.maximum(curves[gene, drawn].max((0, 2)), means[:, :, at].max(0)), 1e-3)
             top = np.maximum(1.15 * top, np.quantile(dots[:, :, at], 0.97, axis=1))
             places = dots[:, :, at] + top[:, None] * rng.uniform(-0.015, 0.015, dots.shape[:2])  # Or zeros would stack.
-            axes.scatter(*places[::-1], s=4, c=own, alpha=0.3, linewidths=0, rasterized=True)
+            axes.scatter(places[1], places[0], s=4, c=own, alpha=0.3, linewidths=0, rasterized=True)
             axes.plot(curves[gene, drawn, 1].T, curves[gene, drawn, 0].T, color=INK, linewidth=1.2)
-            axes.scatter(*means[:, ::-1, at].T, s=20, c=colours[leading], edgecolors=INK, linewidths=0.5, zorder=3)
+            axes.scatter(
+                means[:, 1, at], means[:, 0, at], s=20, c=colours[leading], edgecolors=INK, linewidths=0.5, zorder=3
+            )
             error = "" if errors is None else f": off by up to {errors[gene]:.1f}-fold"
             axes.set(title=shortened(view.genes[gene], 14) + error, xlim=(-0.04 * top[1], top[1]))
             axes.set_ylim(-0.04 * top[0], top[0])

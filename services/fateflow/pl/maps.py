@@ -60,7 +60,7 @@ class CellMap:
         """Names stand on the map itself, so that colour is never the only clue."""
         self.dots(axes, title, c=label_colours(labels, colours or {})[labels.codes[self.shown]], alpha=alpha)
         # A point of type, in the units of the embedding.
-        point = np.ptp(self.points, axis=0) / (0.85 * 72 * axes.bbox.size / axes.figure.dpi)
+        point = np.ptp(self.points, axis=0) / axes.bbox.size * axes.figure.dpi / (0.85 * 72)
         taken: list[tuple[np.ndarray, np.ndarray]] = []
         for name in labels.value_counts().nlargest(MOST_NAMES).loc[lambda cells: cells > 0].index:
             own = self.points[labels == name]
