@@ -1,7 +1,9 @@
 """Published biology on the pancreas, and a tissue at rest."""
 
+import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 from analysed import Analysed
 from fateflow.pl.canvas import STAMPS
@@ -52,11 +54,10 @@ def test_the_step_to_pre_endocrine_is_confident_and_its_reverse_is_not(pancreas)
 
 
 @pytest.mark.slow
-def test_the_module_marked_as_cell_cycle_is_the_one_that_the_authors_scores_follow(pancreas):
-    obs, modules = pancreas.cells().obs, pancreas.table("modules")
-    likeness = obs.filter(regex="module_.*_activation").corrwith(obs["S_score"] + obs["G2M_score"])
-    assert modules["cell_cycle"][likeness.argmax()]
-    assert (likeness.to_numpy()[modules["cell_cycle"]] > 0).all()
+def test_the_phase_named_g2m_is_where_the_authors_score_peaks(pancreas):
+    obs, phases = pancreas.cells().obs.dropna(subset="cycle_phase"), pancreas.table("cycle_phases").set_index("phase")
+    highest = stats.circmean(obs.nlargest(len(obs) // 10, "G2M_score")["cycle_phase"])
+    assert np.cos(phases["peak_phase"]["G2/M"] - highest) > 0.8
 
 
 def test_at_rest_every_figure_with_a_direction_says_that_there_is_no_evidence(fateflow, data, tmp_path):
