@@ -147,6 +147,16 @@ def test_a_ring_has_no_fates():
         ff.tl.fates(planted_cells([("cycle", 0, 0, 0)]))
 
 
+def test_novel_cells_of_a_projection_have_no_fate():
+    cells = planted_cells(FORK)
+    cells.obs["is_novel"] = np.arange(120) < 5
+    ff.tl.fates(cells)
+    np.testing.assert_allclose(chances(cells).sum(axis=1), ~cells.obs["is_novel"], atol=1e-5)
+    cells.obs["is_novel"] = True
+    with pytest.raises(InputError, match="No cell lies on an end"):
+        ff.tl.fates(cells)
+
+
 def test_commitment_counts_only_the_fates_of_a_cells_own_lineage():
     ff.tl.fates(cells := planted_cells(APART, outliers=2, strays=0.1))
     undecided = 1 - stats.entropy([0.7, 0.3], base=2)

@@ -62,6 +62,8 @@ def fates(
 
 def add_fates(analysis: Analysis, terminal: pd.Categorical) -> None:
     view, skeleton, names = analysis.view, Skeleton.of(analysis.view), list(terminal.categories)
+    if not names and skeleton.stretches["is_end"].any():
+        raise InputError("No cell lies on an end of the lineage, so there are no fates.")
     if not names:
         raise InputError("The cells run round a cycle with no exit, so the lineage has no end, and there are no fates.")
     walk = view.result("obsp", view.analyses.get("fate_walk", "velocity_transitions"), "velocity_graph").tocsr()
