@@ -1,7 +1,7 @@
 """Choosing the cells that an atlas is trained on. Rare states get more than their share, and labels play no part.
 
-A rare state is too small to turn the principal axes of an even sample. So the axes are found again, with the cells
-that the first ones explain worst. On those axes, part of the sketch is drawn with chances inverse to the density.
+A rare state is too small to turn the principal axes of an even sample. So more axes are found in what the first
+ones leave of the cells that they explain worst. On all those axes, part of the sketch is drawn with chances that fall with the density.
 """
 
 from dataclasses import dataclass, replace
@@ -19,18 +19,21 @@ from fateflow.core.limits import MIN_GENES, MOST_CELLS_IN_FULL, SKETCH_CELLS
 from fateflow.core.progress import Listener
 from fateflow.core.threads import map_in_threads
 from fateflow.errors import InputError
-from fateflow.lineage.geometry import NEARLY_EMPTY_SHARE, principal_axes
+from fateflow.lineage.geometry import principal_axes
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.landmarks import Landmarks
 from fateflow.settings.fit import FitSettings
 
 PILOT_CELLS, PILOT_GENES = 4000, 2000  # They give the first axes.
-SCOUTED_CELLS, ODD_SHARE = 80_000, 0.04  # Of this many cells, the share that is explained worst joins the pilot.
+SCOUTED_CELLS, ODD_SHARE = 80_000, 0.015  # Of this many cells, the share that is explained worst gives more.
+LEAST_ODD_CELLS = 300
+ABOVE_NOISE = 1.3  # An axis counts if it has this many times the variance of the last that was found.
 STATE_COMPONENTS = 10  # How well a cell is explained is held against its depth, and against these.
 READS_AT_ONCE = 8
 ROUNDS = 2  # In the second, the landmarks come from the first one's draw, and so more of them lie in rare states.
 CELLS_FOR_LANDMARKS = 6000
-KERNEL_WIDTH = 0.5  # In radii of a landmark's cells.
+KERNEL_WIDTH = 0.6  # In radii of a landmark's cells.
+STEEPNESS = 2  # Landmarks gather where the cells are, which hides about half of any contrast in density.
 RARE_PART = 0.25  # Of the sketch. The rest is even, so that it looks like the data.
 CELLS_OF_EACH_SAMPLE = 100  # At least, for its gene effects.
 
@@ -65,23 +68,23 @@ def choose_sketch(dataset: Dataset, size: int, listener: Listener, threads: int)
         require_both_layers(totals.sum(1), dataset.name)
         cells = np.flatnonzero(totals.any(0))
         points, depth, samples = points[cells], totals.sum(0)[cells], _by_sample(dataset.counts.batch[cells])
-        is_deep, ticket = np.ones(len(cells), bool), np.random.default_rng(0).random(len(cells))
+        trust, ticket = np.ones(len(cells)), np.random.default_rng(0).random(len(cells))
         for own in samples:
             points[own] -= points[own].mean(0)
-            is_deep[own] = depth[own] > NEARLY_EMPTY_SHARE * np.median(depth[own])
+            trust[own] = np.minimum(depth[own] / np.median(depth[own]), 1)  # Noise puts shallow cells in thin regions.
 
         def drawn(count: int, rarity: np.ndarray) -> np.ndarray:
             priority = ticket.copy()
-            priority[highest(np.where(is_deep, rarity, np.nan), int(RARE_PART * count))] += 1
+            priority[highest(rarity, int(RARE_PART * count))] += 1
             return highest(priority, count)
 
-        rarity = np.abs(points / (points.std(0) + 1e-6)).max(1)
+        rarity = np.abs(points / (points.std(0) + 1e-6)).max(1) * np.sqrt(trust)
         for _ in range(ROUNDS):  # Priority sampling: Duffield et al. 2007, Journal of the ACM 54:32.
-            rarity = 1 / (1 - ticket) / _density(points, drawn(CELLS_FOR_LANDMARKS, rarity))
+            rarity = (trust**2 / _density(points, drawn(CELLS_FOR_LANDMARKS, rarity))) ** STEEPNESS / (1 - ticket)
     chosen = drawn(size, rarity)
     # The chance of each is that of the lowest ticket with which it would have been drawn.
-    least_rarity = np.sort(rarity[is_deep])[-int(RARE_PART * size) :][0]
-    chance = np.maximum(1 - np.delete(ticket, chosen).max(initial=0), is_deep * rarity * (1 - ticket) / least_rarity)
+    least_rarity = np.sort(rarity)[-int(RARE_PART * size) :][0]
+    chance = np.maximum(1 - np.delete(ticket, chosen).max(initial=0), rarity * (1 - ticket) / least_rarity)
     for own in samples:
         chance[own] = np.maximum(chance[own], CELLS_OF_EACH_SAMPLE / len(own))
     chosen = np.unique(np.concatenate([chosen, *(own[highest(ticket[own], CELLS_OF_EACH_SAMPLE)] for own in samples)]))
@@ -135,15 +138,23 @@ class _Scale:
 
 
 def _axes_with_rare_states(counts: Counts, scale: _Scale, listener: Listener, threads: int) -> Projection:
-    cells, axes = in_runs(np.arange(counts.cells), SCOUTED_CELLS), principal_axes(scale.logged(scale.pilot))[0]
+    cells, axes = in_runs(np.arange(counts.cells), SCOUTED_CELLS), _clear_axes(scale.logged(scale.pilot), least=2)
     points, totals, left = scale.survey(counts, cells, axes, "Looking for rare states", listener, threads)
     depth = np.log1p(totals.sum(0))
     table = np.column_stack([np.log(left.clip(1e-6)), points[:, :STATE_COMPONENTS], depth, depth**2, depth**3])
     for own in _by_sample(counts.batch[cells]):
         table[own] -= table[own].mean(0)
     oddness = table[:, 0] - table[:, 1:] @ np.linalg.lstsq(table[:, 1:], table[:, 0])[0]
-    odd = counts.read(cells[highest(oddness, int(ODD_SHARE * len(cells)) + 1)])
-    return principal_axes(np.concatenate([scale.logged(scale.pilot), scale.logged(odd)]))[0]
+    odd = scale.logged(counts.read(cells[highest(oddness, max(int(ODD_SHARE * len(cells)), LEAST_ODD_CELLS))]))
+    odd -= axes.centre + axes.project(odd) @ axes.axes.T
+    odd /= np.linalg.norm(odd, axis=1, keepdims=True) + 1e-6  # A few shallow cells would otherwise turn the axes.
+    return Projection(axes.centre, np.hstack([axes.axes, _clear_axes(odd, least=0).axes]))
+
+
+def _clear_axes(values: np.ndarray, least: int) -> Projection:
+    """Each axis of noise would blur a rare state more."""
+    found, variances = principal_axes(values)
+    return replace(found, axes=found.axes[:, : max((variances > ABOVE_NOISE * variances[-1]).sum(), least)])
 
 
 def _by_sample(batch: np.ndarray) -> list[np.ndarray]:
