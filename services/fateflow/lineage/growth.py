@@ -104,7 +104,7 @@ class Growth:
         return self._pruned(rest) if merit < TO_STAY else links
 
     def _with_passed_tips(self, links: Links, middle: int) -> Links:
-        """A fate that touches its sister can be reached through it. Where another way is nearly as good, it is tried."""
+        """A fate that touches its sister can be reached through it. Another way is tried if nearly as good."""
         centres, distances = self.landmarks.centres, self.landmarks.distances
         for twig, rest in _twigs(links):
             swerve = Curves(centres, np.array([[twig[0], twig[-1]]])).feet(centres[twig]).distance
