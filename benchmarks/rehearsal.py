@@ -31,7 +31,8 @@ GATHER = """
 import pathlib, sys
 from fateflow.counting.solo import read_counts
 from fateflow.io.safe_hdf5 import write_h5ad
-write_h5ad(read_counts(pathlib.Path(sys.argv[1]), "s"), pathlib.Path(sys.argv[2]), compression="gzip", compression_opts=1)
+solo, out = map(pathlib.Path, sys.argv[1:])
+write_h5ad(read_counts(solo, "s"), out, compression="gzip", compression_opts=1)
 """
 
 
