@@ -41,11 +41,11 @@ images:
 .tools/bin/podman:
 	@scripts/setup-podman.sh
 
-.tools/bin/actionlint .tools/bin/grpcurl:
+.tools/bin/actionlint .tools/bin/apptainer .tools/bin/grpcurl:
 	@scripts/setup-from-conda.sh $(@F)
 
 # One worker builds and runs the images, while the other does the rest.
-test-deploy: setup .tools/bin/podman .tools/bin/actionlint .tools/bin/grpcurl
+test-deploy: setup .tools/bin/podman .tools/bin/actionlint .tools/bin/apptainer .tools/bin/grpcurl
 	@scripts/setup-slurm.sh
 	.tools/bin/actionlint .github/workflows/*.yml
 	$(PYTEST) --no-loadscope-reorder -m deploy --durations 12

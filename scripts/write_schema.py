@@ -108,9 +108,7 @@ OWN_PARAMETERS: dict[str, Definitions] = {
         "registry": text("Where `make images` put the images, such as registry.example.org/lab. Unset: this machine."),
         "queue": text("Slurm partition, AWS Batch queue or Azure Batch pool of the tasks that need no GPU."),
         "gpu_queue": text("The same for the tasks that ask for a GPU. Unset: --queue."),
-        "checkpoint_dir": text(
-            "Folder that every node sees, from which a killed task goes on. Unset: in the work folder."
-        ),
+        "checkpoint_dir": text("A shared folder from which a killed task goes on. Unset: in the work folder."),
         **{
             f"{name}_server": text(f"HOST:PORT of a standing {name} service, to send that step to.")
             for name in SERVICES

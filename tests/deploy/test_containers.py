@@ -10,7 +10,7 @@ import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from fateflow.rpc.command import SERVICES
-from launches import free_ports, wait_until
+from launches import ONE_CORE, free_ports, wait_until
 from scripts.score_demo import abundance_correlation
 from sequencing import ROOT, summary_of
 
@@ -155,6 +155,29 @@ def test_resume_reruns_a_step_whose_image_changed(nextflow, tag, tmp_path):
     nextflow(tmp_path, *options, config=site, env=PATH)
     site += f"process {{ withName: FIT {{ container = 'localhost/fateflow-spatial:{tag}-cpu' }} }}"
     assert nextflow(tmp_path, *options, config=site, env=PATH).executed == {"FIT (all)"}
+
+
+def test_a_site_that_enables_apptainer_itself_gets_a_fit_and_its_mounts(nextflow, tag, small, tmp_path):
+    """Each image's files are mounted where Nextflow keeps those it has pulled. Making a SIF of one takes minutes."""
+    (cache := tmp_path / "images").mkdir()
+    with ExitStack() as stack:
+        for name in ("pipeline", "fit"):
+            own = f"localhost/fateflow-{name}:{call('scripts/image-tag.sh', name).stdout.strip()}-cpu"
+            root = call("podman", "image", "mount", own).stdout.strip()
+            stack.callback(call, "podman", "image", "unmount", own)
+            (cache / f"{re.sub('[/:]', '-', own)}.img").symlink_to(root)
+        # As root, Apptainer asks for every capability unless told otherwise, and a CI machine lacks some.
+        site = f"""{ONE_CORE}
+            apptainer.enabled = true
+            apptainer.cacheDir = '{cache}'
+            apptainer.runOptions = '--no-privs --env PATH=/opt/fateflow/bin:/usr/bin:/bin'
+        """
+        options = ["--counts", small / "counts.h5ad", "--registry", "localhost", "--stop_after", "fit"]
+        done = nextflow(tmp_path, *options, config=site, env=PATH)
+    assert re.search(
+        r"apptainer exec .*--bind \S+/work/checkpoints", (task_folder(done, "FIT") / ".command.run").read_text()
+    )
+    assert anndata.read_h5ad(done.out / "fit/velocity.h5ad").obs["time"].notna().sum() >= 180
 
 
 @dataclass(frozen=True)

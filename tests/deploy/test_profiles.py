@@ -39,7 +39,7 @@ process.beforeScript = {
     asked += [retried: retried, gigabytes: task.memory.toGiga(), cpus: task.cpus, pod: task.get('pod')]
     asked += [disk: task.disk?.toGiga(), hours: task.time.toHours()]
     asked.checkpoints_by_bucket = ['gs://b/w', 's3://b/w'].collect { bucket ->
-        def rule = task.getRawValue('ext').beside_tasks.clone()
+        def rule = workflow.session.config.process.ext.beside_tasks.clone()
         rule.delegate = [workflow: [workDir: new Expando(toUriString: { bucket })]]
         rule.resolveStrategy = Closure.DELEGATE_FIRST
         rule.call()
