@@ -35,7 +35,8 @@ def read_results(folders: Sequence[Path]) -> Results:
             first = results.setdefault(step.summary["step"], step)
             if not first.folder.samefile(step.folder):
                 raise InputError(
-                    f"{first.folder} and {step.folder} both hold results of '{step.summary['step']}'. Name the folders of one run."
+                    f"{first.folder} and {step.folder} both hold results of '{step.summary['step']}'. "
+                    "Name the folders of one run."
                 )
     return {name: results[name] for name in STEPS if name in results}
 
