@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ LAYERS = ("unspliced", "spliced")  # The order of every layer axis.
 CELLS_PER_CHUNK = 2048
 CELLS_PER_RUN = 20
 
-Rows = CompactRows | LazyRows | sparse.csr_matrix
+Rows: TypeAlias = CompactRows | LazyRows | sparse.csr_matrix
 
 
 @dataclass(frozen=True)

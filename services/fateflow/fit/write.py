@@ -146,7 +146,8 @@ def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Til
 
 def _write_counts(layers: h5py.Group, name: str, layer: Rows, kind: type[np.signedinteger]) -> bool:
     """False, and nothing is left, if a count is too large for the `kind`."""
-    group, lengths = layers.create_group(name), [np.zeros(1, np.int64)]
+    group = layers.create_group(name)
+    lengths: list[np.ndarray] = [np.zeros(1, np.int64)]
     group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": layer.shape})
     growing = {"shape": (0,), "maxshape": (None,), "chunks": (min(COUNTS_PER_STORED_CHUNK, math.prod(layer.shape)),)}
     data, indices = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ def of_genes(fit: SavedFit, genes: np.ndarray) -> SavedFit:
 
 def with_cells(fit: SavedFit, names: list[str], cells: Mapping[str, Tensor], batch: np.ndarray) -> SavedFit:
     """In place of its own. `cells` has the fields of a `CellPosterior`, and `batch` indexes `fit.batches`."""
-    arrays = {name if name in CELL_ARRAYS else f"cell_{name}": values for name, values in cells.items()}
+    arrays: dict[str, Any] = {name if name in CELL_ARRAYS else f"cell_{name}": values for name, values in cells.items()}
     return replace(fit, posterior=replace(fit.posterior, batch=torch.tensor(batch).long(), **arrays), cells=names)
 
 

@@ -49,7 +49,8 @@ def project_cells(problem: ProjectionProblem, known: SavedFit, listener: Listene
     whole, counts, threads = problem.whole, dataset.counts, settings.thread_count
     by_sample = pd.Series(counts.batch).groupby(counts.batch).indices.values()
     some = counts.read(np.sort(np.concatenate([in_runs(cells, CELLS_FOR_EFFECTS) for cells in by_sample])))
-    require_different_layers(some.spliced.nnz > 0 and not (some.spliced != some.unspliced).nnz, dataset.name)
+    are_same = bool(some.layer_totals.any()) and not (some.spliced[:] != some.unspliced[:]).nnz
+    require_different_layers(are_same, dataset.name)
     # No counts were trained on, so the posterior cannot be summarised again as a fit's can.
     record = {name: value for name, value in known.record.items() if name not in ("counts_sha256", "sketch")}
     fit = replace(of_genes(known, problem.genes), record=record)

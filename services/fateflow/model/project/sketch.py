@@ -1,7 +1,7 @@
 """Choosing the cells that an atlas is trained on. Rare states get more than their share, and labels play no part.
 
-A rare state is too small to turn the principal axes of an even sample. So more axes are found in what the first
-ones leave of the cells that they explain worst. On all those axes, part of the sketch is drawn with chances that fall with the density.
+A rare state is too small to turn the principal axes of an even sample. So more axes are found in what those leave of
+the cells that they explain worst. On all the axes, part of the sketch is drawn with chances that fall with the density.
 """
 
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from fateflow.core.counts import Counts, chunks, in_runs
@@ -102,16 +103,16 @@ class _Scale:
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         pilot = dataset.counts.read(in_runs(np.arange(len(dataset.obs)), PILOT_CELLS))
-        is_seen, depth = pilot.unspliced.getnnz(axis=0) + pilot.spliced.getnnz(axis=0) > 0, pilot.layer_totals.sum(0)
+        is_seen, depth = pilot.both_layers(slice(None)).getnnz(axis=0) > 0, pilot.layer_totals.sum(0)
         if is_seen.sum() < MIN_GENES:
             raise InputError(f"{dataset.name} has counts in {is_seen.sum()} genes, and a fit needs {MIN_GENES}.")
         genes = np.flatnonzero(is_seen)[highest(normalised_dispersion(pilot, is_seen), PILOT_GENES)]
         return cls(pilot, genes, float(np.median(depth[depth > 0])))
 
     def logged(self, some: Counts) -> np.ndarray:
+        layers: list[sparse.csr_matrix] = [some.unspliced, some.spliced]
         unspliced, spliced = (
-            (layer if len(self.genes) == some.genes else layer[:, self.genes]).toarray()
-            for layer in (some.unspliced, some.spliced)
+            (each if len(self.genes) == some.genes else each[:, self.genes]).toarray() for each in layers
         )
         both = np.add(unspliced, spliced, dtype=np.float32)
         both *= (self.depth / some.layer_totals.sum(0).clip(1)).astype(np.float32)[:, None]

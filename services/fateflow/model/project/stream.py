@@ -89,7 +89,7 @@ def joined(placements: Sequence[Placement]) -> Placement:
 
 def are_empty(dataset: Dataset, placement: Placement) -> np.ndarray:
     """`dataset` has all genes. The `placement` counts only the fitted ones, so its empty cells are read again."""
-    is_empty = ~placement["totals"].any(0)
+    is_empty = placement["totals"].sum(0) == 0
     for some in chunks(len(cells := np.flatnonzero(is_empty))):
         is_empty[cells[some]] = ~dataset.counts.read(cells[some]).layer_totals.any(0)
     return is_empty
