@@ -223,7 +223,7 @@ def _crosses_a_void(naming: Naming, a: str, b: str) -> bool:
 def _message(course: Course, supported: int, stretches: int, is_given: bool, guess: str | None) -> str:
     guessed = f" The start is a guess, from {GUESSES[guess]}." if guess else ""
     if course.cycle:
-        guessed += f" {course.cycle.is_cycling.sum():,} cells run in a cycle."
+        guessed += " Cells also run round a cycle." if course.cycle.has_exit else " Cells run round a cycle."
     if supported == stretches:
         return f"The counts support the direction of the whole lineage.{guessed}"
     if supported:

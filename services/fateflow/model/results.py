@@ -48,6 +48,7 @@ def summarise(
     columns = cell_columns(problem, course, direction)
     if fit.posterior.has_cycle:
         del columns["cycle_phase"]  # The fitted one stays.
+        direction["cycling_cells"] = int(summaries.cells["cycle_phase"].notna().sum())
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(
             obs=summaries.cells.assign(**columns).set_axis(dataset.obs.index),

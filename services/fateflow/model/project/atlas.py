@@ -98,7 +98,7 @@ class Atlas:
             obs[name] = pd.Series(label).mask(outlier)
         obs["in_sketch"] = np.isin(np.arange(len(obs)), self.sketch)
 
-        direction, use_rep = _recounted(known.direction, obs["stretch"]), known.found.uns["fit"]["use_rep"]
+        direction, use_rep = _recounted(known.direction, obs), known.found.uns["fit"]["use_rep"]
         for text in direction["caveats"]:
             listener.warn(text)
         with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
@@ -130,11 +130,13 @@ def _batches(fit: SavedFit, dataset: Dataset) -> np.ndarray:
     return pd.Index(fit.batches).get_indexer(dataset.batch_names).clip(0)[dataset.counts.batch]
 
 
-def _recounted(direction: dict[str, Any], stretch: pd.Series) -> dict[str, Any]:
+def _recounted(direction: dict[str, Any], obs: pd.DataFrame) -> dict[str, Any]:
     """With the numbers of all cells, in place of the sketch's."""
+    stretch = obs["stretch"]
     cells, outliers = stretch.value_counts(), int(stretch.isna().sum())
     rows = [row | {"cells": int(cells[str(row["stretch"])])} for row in direction["stretches"]]
     supported = sum(row["cells"] for row in rows if row["verdict"] == "supported") / len(stretch)
     caveats = [text for text in direction["caveats"] if text not in outlier_caveats(direction["outliers"])]
     counted = {"stretches": rows, "outliers": outliers, "supported_share_of_cells": supported}
+    counted["cycling_cells"] = int(obs["cycle_phase"].notna().sum())
     return direction | counted | {"caveats": caveats + outlier_caveats(outliers)}
