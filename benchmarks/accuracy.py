@@ -5,18 +5,14 @@ usage: python -m benchmarks.accuracy [PART...]
 
 import functools
 import itertools
-import logging
-import sys
-import warnings
 
 import anndata
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from benchmarks import controls, model_scores, scoring
 from benchmarks.fits import FEW_STEPS, Fitted, fit_here
-from benchmarks.measure import markdown_table, real_data
+from benchmarks.measure import markdown_table, print_parts, real_data
 from benchmarks.peers import PEERS, peer_layers
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.simulate.counts import Measurement, draw_counts, draw_kinetics, simulate_counts
@@ -246,8 +242,4 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    with threadpool_limits(1):
-        for part in sys.argv[1:] or PARTS:
-            print(f"## {part}\n\n{PARTS[part]()}\n", flush=True)
+    print_parts(PARTS)

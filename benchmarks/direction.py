@@ -4,23 +4,20 @@ usage: python -m benchmarks.direction [PART...]
 """
 
 import functools
-import logging
-import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import anndata
+import networkx
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 import fateflow as ff
 from benchmarks import controls, cuts, scoring, trees
-from benchmarks.measure import markdown_table, real_data
+from benchmarks.measure import markdown_table, print_parts, real_data
 from benchmarks.peers import PEERS, peer_layers
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 from fateflow.simulate.counts import simulate_counts
@@ -83,13 +80,13 @@ def fitted(data: anndata.AnnData, labels: Any = None) -> anndata.AnnData:
 
 
 def run_forwards(obs: pd.DataFrame, transitions: list) -> np.ndarray:
-    """By the fitted time or, between two clusters that cycle, by the phase."""
+    """By the fitted time or, where the true transitions close a ring, by the phase."""
     arrows = pd.Series(np.exp(1j * obs["cycle_phase"].to_numpy(float))).groupby(obs["clusters"].to_numpy())
-    means, cycles = arrows.mean(), arrows.count() > 0.95 * arrows.size()
+    means, truth = arrows.mean(), networkx.DiGraph(list(map(tuple, transitions)))
     by_time = scoring.time_aucs(obs, transitions) > 0.5
     return np.array(
         [
-            np.angle(means[b] / means[a]) > 0 if cycles[a] and cycles[b] else later
+            np.angle(means[b] / means[a]) > 0 if networkx.has_path(truth, b, a) else later
             for (a, b), later in zip(transitions, by_time, strict=True)
         ]
     )
@@ -205,8 +202,4 @@ def speed() -> str:
 PARTS = {part.__name__: part for part in (known, peers, at_rest, agreement, speed)}
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    with threadpool_limits(1):
-        for part in sys.argv[1:] or PARTS:
-            print(f"## {part}\n\n{PARTS[part]()}\n", flush=True)
+    print_parts(PARTS)

@@ -1,12 +1,16 @@
 """What the benchmarks share: the real data, the cost of a command, and tables."""
 
+import logging
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from fateflow.core.threads import thread_environment
 
@@ -51,3 +55,12 @@ def cost_of(*command: object, threads: int = 1) -> Cost:
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def print_parts(parts: Mapping[str, Callable[[], str]]) -> None:
+    """Those that the command line names, or else all, on one thread."""
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    with threadpool_limits(1):
+        for part in sys.argv[1:] or parts:
+            print(f"## {part}\n\n{parts[part]()}\n", flush=True)
