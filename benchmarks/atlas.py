@@ -3,6 +3,7 @@
 usage: python -m benchmarks.atlas [PART...]
 """
 
+import subprocess
 import sys
 import tempfile
 import time
@@ -137,5 +138,8 @@ PARTS = {part.__name__: part for part in (projection, sketch, sizes, shards, mil
 
 if __name__ == "__main__":
     CACHE.mkdir(exist_ok=True)
-    for part in sys.argv[1:] or PARTS:
-        print(f"## {part}\n\n{PARTS[part]()}\n", flush=True)
+    if len(parts := sys.argv[1:] or list(PARTS)) == 1:
+        print(f"## {parts[0]}\n\n{PARTS[parts[0]]()}\n", flush=True)
+    else:
+        for part in parts:  # A process each, so that none inherits another's memory.
+            subprocess.run([sys.executable, "-m", "benchmarks.atlas", part], check=True)
