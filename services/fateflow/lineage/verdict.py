@@ -90,7 +90,8 @@ def outlier_caveats(outliers: int) -> list[str]:
         f"{outliers:,} cells lie on no lineage: they are outliers, in small islands or nearly empty. "
         "Their times and arrows mean little, and they get no fate."
     )
-    return [text] if outliers else []
+    one = "One cell is an outlier, and lies on no lineage. Its time and its arrow mean little, and it gets no fate."
+    return [one if outliers == 1 else text] if outliers else []
 
 
 def _stretches(course: Course) -> list[dict[str, Any]]:
