@@ -74,7 +74,8 @@ def _writable_column(column: pd.Series) -> Any:
         return column.astype("boolean" if column.dtype.kind == "b" else "Int64").array
     texts = column.astype(object).map(_text, na_action="ignore")
     if texts.isna().any():  # Only categories can be missing in every version of the format.
-        return _text_categories(*pd.factorize(texts, sort=True), False)
+        codes, names = pd.factorize(texts, sort=True)
+        return _text_categories(codes, names, False)
     return texts.astype(object)
 
 

@@ -153,7 +153,8 @@ def _read_column(node: Any, levels: Any) -> Any:
         column = read_elem(node)
         return column if column.dtype.kind in "biuf" else column.to_numpy(object, na_value=np.nan)
     values = _decoded(node[:])
-    if isinstance(node, h5py.Dataset) and set(truths := h5py.check_enum_dtype(node.dtype) or ()) >= {"TRUE", "NA"}:
+    truths: dict[str, int] = (isinstance(node, h5py.Dataset) and h5py.check_enum_dtype(node.dtype)) or {}
+    if truths.keys() >= {"TRUE", "NA"}:
         return pd.arrays.BooleanArray(values == truths["TRUE"], values == truths["NA"])  # R's logical, from hdf5r.
     if levels is not None and "categories" not in node.attrs and values.max(initial=0) == len(levels):
         values = values.astype(np.int64) - 1  # Early releases of SeuratDisk kept R's codes, which start at 1.

@@ -84,10 +84,10 @@ class Growth:
             prominence[(merit * may_be_tip <= 1) | np.isin(np.arange(len(merit)), links)] = 0
             if not prominence.any():
                 break
-            links = links + self._branch(links, middle, TRUNK_PULL, int(prominence.argmax()), [])
+            links = links + self._branch(links, middle, TRUNK_PULL, int(prominence.argmax()), np.zeros(0, int))
         return links
 
-    def _branch(self, links: Links, middle: int, pull: float, tip: int, barred: Sequence[int]) -> Links:
+    def _branch(self, links: Links, middle: int, pull: float, tip: int, barred: np.ndarray) -> Links:
         used = np.unique(links)
         tolls = pull * self._costs_along(links, middle)[used]
         return self.way_from(used.tolist(), tolls, tip, np.union1d(used, barred).astype(int))
