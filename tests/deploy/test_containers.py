@@ -44,6 +44,11 @@ def containers(*filters):
     return call("podman", "ps", "--all", "--quiet", *(f"--filter={each}" for each in filters)).stdout.split()
 
 
+def own_image(name):
+    """As the pipeline names it."""
+    return f"localhost/fateflow-{name}:{call('scripts/image-tag.sh', name).stdout.strip()}-cpu"
+
+
 @pytest.fixture(scope="module")
 def tag():
     """Builds the images, on bases made here, since CI reaches no image registry."""
@@ -73,9 +78,9 @@ def test_each_image_holds_its_own_tools_and_nothing_of_the_build(tag):
 
 
 @contextmanager
-def preempting_the_mapping(folder, tag):
+def preempting_the_mapping(folder):
     """Kill the mapping's container as soon as it has a checkpoint."""
-    over = threading.Event()
+    over, image = threading.Event(), own_image("spatial")
 
     def watch():
         while not over.wait(0.1):
@@ -85,7 +90,7 @@ def preempting_the_mapping(folder, tag):
                 for entry in os.scandir(folder / "Jo's checkpoints")
                 if re.fullmatch("[0-9a-f]{64}", entry.name)
             ):
-                call("podman", "kill", *containers(f"label={NAME}", f"ancestor=localhost/fateflow-spatial:{tag}-cpu"))
+                call("podman", "kill", *containers(f"label={NAME}", f"ancestor={image}"))
                 return
 
     with ThreadPoolExecutor(1) as pool:
@@ -108,7 +113,7 @@ def contained(nextflow, tag, tmp_path_factory):
     options = ["-profile", "test,podman", "--checkpoint_dir", "Jo's checkpoints"]
     umask = os.umask(0o002)  # The stranger is in our group.
     try:
-        with preempting_the_mapping(folder, tag):
+        with preempting_the_mapping(folder):
             return nextflow(folder, *options, config=site, env=PATH)
     finally:
         os.umask(umask)
@@ -162,7 +167,7 @@ def test_a_site_that_enables_apptainer_itself_gets_a_fit_and_its_mounts(nextflow
     (cache := tmp_path / "images").mkdir()
     with ExitStack() as stack:
         for name in ("pipeline", "fit"):
-            own = f"localhost/fateflow-{name}:{call('scripts/image-tag.sh', name).stdout.strip()}-cpu"
+            own = own_image(name)
             root = call("podman", "image", "mount", own).stdout.strip()
             stack.callback(call, "podman", "image", "unmount", own)
             (cache / f"{re.sub('[/:]', '-', own)}.img").symlink_to(root)
