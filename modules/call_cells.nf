@@ -6,7 +6,7 @@ process CALL_CELLS {
     label 'process_low'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 4 + 20 * gigabytesOf(counts) }, hours: { 1 + 2 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + 10 * gigabytesOf(counts) }, hours: { 1 + gigabytesOf(counts) / 2 }
 
     input:
     tuple val(meta), path(counts), val(arguments)

@@ -5,7 +5,7 @@ process DOWNSTREAM {
     tag "${meta.id}"
     label 'process_low'
     container { imageOf('downstream', task.ext) }
-    ext gigabytes: { 4 + 4 * gigabytesOf(fit) }, hours: { 1 + gigabytesOf(fit) }
+    ext gigabytes: { 4 + gigabytesOf(fit) / 2 }, hours: { 1 + gigabytesOf(fit) / 10 }, disk_gigabytes: { 4 * gigabytesOf(fit) }
 
     input:
     tuple val(meta), path(fit, stageAs: 'fit/*')

@@ -7,7 +7,7 @@ process FIT {
     label 'process_gpu'
     container { imageOf('fit', task.ext) }
     clusterOptions { clusterOptionsOf(task) }
-    ext gigabytes: { 4 + 8 * gigabytesOf(counts) }, hours: { 1 + 2 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + 1.5 * gigabytesOf(counts) }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts)

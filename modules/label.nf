@@ -5,7 +5,7 @@ process LABEL {
     tag "${meta.id}"
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 2 + 10 * gigabytesOf(h5ad) }
+    ext gigabytes: { 2 + 3 * gigabytesOf(h5ad) }
 
     input:
     tuple val(meta), path(h5ad, stageAs: 'input/*'), val(metadata_json)

@@ -5,7 +5,7 @@ process PREPARE {
     tag "${meta.id}"
     label 'process_medium'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 4 + 24 * gigabytesOf(counts) + gigabytesOf(annotations) }, hours: { 1 + 2 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + 14 * gigabytesOf(counts) + gigabytesOf(annotations) }, hours: { 1 + gigabytesOf(counts) / 2 }
 
     input:
     tuple val(meta), val(layout), path(counts, stageAs: 'file?/*', arity: '0..*')

@@ -5,7 +5,7 @@ process PROJECT {
     tag "${meta.id}"
     label 'process_medium'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + 8 * gigabytesOf(counts) + 2 * gigabytesOf(reference) }, hours: { 1 + 2 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + 1.5 * gigabytesOf(counts) + gigabytesOf(reference) }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts)

@@ -9,7 +9,7 @@ process TRAIN {
     label 'process_gpu'
     container { imageOf('fit', task.ext) }
     clusterOptions { clusterOptionsOf(task) }
-    ext gigabytes: { 4 + 2 * gigabytesOf(counts) }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { gigabytesOf(counts) }
+    ext gigabytes: { 4 + gigabytesOf(counts) / 2 }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts)
@@ -35,7 +35,7 @@ process PLACE {
     tag "${meta.id} ${shard}/${shards}"
     label 'process_medium'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + gigabytesOf(counts) / 2 }, hours: { 1 + 2 * gigabytesOf(counts) / shards }, disk_gigabytes: { 2 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + gigabytesOf(counts) / 10 }, hours: { 1 + gigabytesOf(counts) / 100 + gigabytesOf(counts) / 4 / shards }, disk_gigabytes: { 2 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts), path(posterior), val(shard), val(shards)
@@ -60,7 +60,7 @@ process GATHER {
     tag "${meta.id}"
     label 'process_medium'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + 8 * gigabytesOf(counts) }, hours: { 1 + gigabytesOf(counts) }
+    ext gigabytes: { 4 + 1.5 * gigabytesOf(counts) }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts), path(posterior), path(placed, stageAs: 'shard?/*', arity: '1..*')

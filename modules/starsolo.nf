@@ -6,7 +6,7 @@ process STARSOLO {
     label 'process_high'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 8 + 1.2 * gigabytesOf(index) + 0.6 * gigabytesOf(reads_1 + reads_2) }, disk_gigabytes: { gigabytesOf(index) + 3 * gigabytesOf(reads_1 + reads_2) }, hours: { 2 + 4 * gigabytesOf(reads_1 + reads_2) / task.cpus }
+    ext gigabytes: { 8 + 1.2 * gigabytesOf(index) + 0.6 * gigabytesOf(reads_1 + reads_2) }, disk_gigabytes: { gigabytesOf(index) + 3 * gigabytesOf(reads_1 + reads_2) }, hours: { 2 + 1.5 * gigabytesOf(reads_1 + reads_2) / task.cpus }
 
     input:
     tuple val(meta), path(reads_1, stageAs: 'R1_?/*', arity: '1..*'), path(reads_2, stageAs: 'R2_?/*', arity: '1..*'), path(inspection)

@@ -124,7 +124,7 @@ def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(a
     assert not tasks["DOWNSTREAM"]["containerOptions"]
     assert tasks["SPATIAL"]["container"] == image("spatial", "cpu")
     assert (tasks["SPATIAL"]["cpus"], tasks["SPATIAL"]["gigabytes"]) == (1, 2)
-    assert (tasks["PREPARE"]["gigabytes"], tasks["FIT"]["gigabytes"]) == (52, 4)  # Inputs of 2 GB, and of nothing.
+    assert (tasks["PREPARE"]["gigabytes"], tasks["FIT"]["gigabytes"]) == (32, 4)  # Inputs of 2 GB, and of nothing.
 
 
 def test_gpu_alone_asks_for_a_card_and_requests_follow_only_the_files_that_are_read(asked, tmp_path):
@@ -135,7 +135,7 @@ def test_gpu_alone_asks_for_a_card_and_requests_follow_only_the_files_that_are_r
             sparse_file.truncate(gigabytes * 10**9)
     tasks = asked("gpu", "--counts", "star", "--stop_after", "fit")
     assert {name: task["accelerator"] for name, task in tasks.items() if task["accelerator"]} == {"FIT": [1, None]}
-    assert [tasks["PREPARE"][request] for request in ("gigabytes", "hours", "disk")] == [28, 3, None]
+    assert [tasks["PREPARE"][request] for request in ("gigabytes", "hours", "disk")] == [18, 2, None]
     assert [path.name for path in tmp_path.glob("work/*/*/file*/*")] == ["spliced.mtx"]
 
 
