@@ -71,7 +71,8 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
     counts = dataset.counts
     geometry = Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding)
-    groups, known_shares = survey(geometry, hints), []
+    groups = survey(geometry, hints)
+    known_shares: list[tuple[np.ndarray, Shares]] = []
 
     def shares_of(group: Group) -> Shares:
         """They are the slow part, and serve any skeleton of much the same cells."""

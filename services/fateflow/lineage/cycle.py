@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from fateflow.lineage.curves import Curves
+from fateflow.lineage.curves import Curves, Feet
 from fateflow.lineage.group import Group, feet_in_chunks
 from fateflow.lineage.rings import Ring
 
@@ -39,12 +39,12 @@ class Cycle:
         own = points[cells]
         feet, node_feet = feet_in_chunks(curves, own), curves.feet(skeleton.nodes)
         rest = _leading_away(skeleton, node_feet.distance / radius)
-        is_cycling = np.ones(len(own), bool)
+        is_cycling: np.ndarray = np.ones(len(own), bool)
         if len(rest):
             is_cycling = feet.distance < feet_in_chunks(Curves(skeleton.nodes, rest), own).distance
         if (~is_cycling).sum() < LEAST_LEAVING:
             is_cycling[:], rest = True, rest[:0]
-        on_ring = Group(curves, cells[is_cycling], feet._make(part[is_cycling] for part in feet))
+        on_ring = Group(curves, cells[is_cycling], Feet(*(part[is_cycling] for part in feet)))
 
         first = int(np.bincount(on_ring.feet.edge).argmax())  # With no exit, where the cells linger.
         if len(rest):

@@ -40,7 +40,7 @@ class Shares(NamedTuple):
 
     def among(self, cells: np.ndarray) -> Self:
         kept = np.isin(self.cells, cells)
-        return self if kept.all() else self._make(part[kept] for part in self)
+        return self if kept.all() else type(self)(*(part[kept] for part in self))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ NO_PARENT = -1
 MOST_MODULES = 30
 # Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
 # the square root of the cells, within this range.
-MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 25
+MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 16
 SHORTEST_LINK = 0.7  # Of a module. A whole one on a shorter link between forks would hold back the fates beyond it.
 MODULES_IN_A_FATE = 2  # At least. With one, no gene could rise sharply and late, as hormones do.
 

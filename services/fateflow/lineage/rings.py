@@ -84,7 +84,7 @@ def _planes(points: np.ndarray) -> list[np.ndarray]:
 def _hole(plane: np.ndarray) -> Hole:
     """The point near the middle that is most clearly thinner than the ridge in every direction from it."""
     width = BANDWIDTH * (300 / len(plane)) ** 0.1 * BINS / (2 * HALF_WIDTH)
-    cells = np.histogram2d(*plane.T, BINS, [[-HALF_WIDTH, HALF_WIDTH]] * 2)[0]
+    cells = np.histogram2d(plane[:, 0], plane[:, 1], BINS, [[-HALF_WIDTH, HALF_WIDTH]] * 2)[0]
     # Twice the root of a count has unit variance.
     roots = 2 * np.sqrt(ndimage.gaussian_filter(cells, width, mode="constant") * 4 * np.pi * width**2)
     centres = np.mgrid[-0.2:0.2:5j, -0.2:0.2:5j].reshape(2, -1)
