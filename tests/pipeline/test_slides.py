@@ -13,7 +13,9 @@ def test_slides_are_found_beside_their_sheet_and_a_missing_one_stops_the_run(nex
     done = nextflow(tmp_path, *arguments)
     assert {"CHECK_SLIDES", "SPATIAL (all)", "REPORT (all)"} <= done.executed
     assert "The slide 'third' was not mapped" in done.output
-    staged = {path.resolve() for path in tmp_path.glob("work/*/*/file?/*") if path.suffix in (".h5", ".bam")}
+    staged = {
+        path.resolve() for path in tmp_path.glob("work/*/*/file?/*") if path.suffix == ".bam" or "matrix" in path.name
+    }
     assert staged == {sheets / name / "outs/filtered_feature_bc_matrix.h5" for name in ("a b", "c")}
 
     (sheets / "c/outs").rename(sheets / "c/moved")
