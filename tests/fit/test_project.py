@@ -220,3 +220,15 @@ def test_held_out_pancreas_is_placed_and_another_tissue_is_novel(data):
     with pytest.warns(UserWarning, match="unlike any|lacks|ambiguous"):
         brain = ff.tl.project(anndata.read_h5ad(data / "velocity/dentate_gyrus_100.h5ad"), known, **QUIET)
     assert brain.obs["is_novel"].mean() > 0.8
+
+
+@pytest.mark.parametrize("samples", [1, 4])
+def test_the_new_cells_may_have_fewer_or_more_samples_than_the_reference(new, samples):
+    known = tree()[::2].copy()
+    for name, cells, count in (("known", known, 3), ("new", new, samples)):
+        cells.obs["sample"] = pd.Categorical([f"{name}{at % count}" for at in range(cells.n_obs)])
+    fitted = ff.tl.velocity(known, root="ab", **QUIET)
+    del fitted.uns["velocity_table"]  # So that its genes are drawn, as those of a stored posterior are.
+    placed = ff.tl.project(new, fitted, **QUIET)
+    assert len(placed.uns["projection"]["samples"]) == samples
+    assert placed.obs["time"].corr(true_hours(new, fitted), "spearman") > 0.95

@@ -67,7 +67,8 @@ def with_batches(fit: SavedFit, names: list[str], gain: Tensor) -> SavedFit:
         detection = detection.clamp_max(-1e-3)
         loc["batch_detection"] = detection.exp().logit()
     loc["batch_effect"] = (gain.log().mT - detection[:, None, None]).contiguous()
-    return replace(fit, posterior=replace(fit.posterior, loc=loc, scale=scale), batches=names)
+    batch = torch.zeros_like(fit.posterior.batch)  # Its cells' own batches are gone.
+    return replace(fit, posterior=replace(fit.posterior, loc=loc, scale=scale, batch=batch), batches=names)
 
 
 def fitted_layers(fit: SavedFit, cells: np.ndarray, threads: int = 1) -> dict[str, np.ndarray]:
