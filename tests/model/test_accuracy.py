@@ -14,9 +14,10 @@ from fateflow.simulate.counts import HOURS, draw_counts, draw_kinetics, draw_mea
 
 
 def test_time_rates_and_intervals_match_the_truth():
-    cells = fit_here(simulate_counts(1000, 300, seed=7)).cells
+    cells, *others = (fit_here(simulate_counts(1000, 300, seed=seed)).cells for seed in (7, 8, 9))
     assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.99
-    assert 0.8 <= scoring.time_coverage(cells.obs) <= 0.97
+    # One fit's intervals err together, so their coverage is a mean over data sets.
+    assert 0.85 <= np.mean([scoring.time_coverage(each.obs) for each in (cells, *others)]) <= 0.97
     splicing, degradation = scoring.rate_recovery(cells.var)
     assert min(splicing, degradation) > 0.85
     assert all(0.8 <= share <= 0.98 for share in model_scores.rate_coverage(cells))

@@ -128,8 +128,8 @@ def test_a_stopped_command_takes_its_job_along_and_spares_earlier_results(site, 
 
 
 def test_a_fit_that_is_killed_while_summarising_keeps_its_posterior(tmp_path):
-    simulate_counts(600, 1500, seed=0).write_h5ad(tmp_path / "counts.h5ad")
-    arguments = "fit", tmp_path / "counts.h5ad", "--out", tmp_path / "out", "--max-steps", "100", "--threads", "1"
+    simulate_counts(2000, 1500, seed=0).write_h5ad(tmp_path / "counts.h5ad")
+    arguments = "fit", tmp_path / "counts.h5ad", "--out", tmp_path / "out", "--max-steps", "2", "--threads", "1"
     with subprocess.Popen([FATEFLOW, *arguments], stderr=subprocess.PIPE, text=True) as command:
         next(line for line in command.stderr if "had not settled" in line)  # Said once the posterior is saved.
         psutil.Process(command.pid).children()[0].kill()
