@@ -86,8 +86,9 @@ def run_star(options: Options, folder: Path) -> None:
         # STARsolo does not notice a failed write to these, and then counts nothing from that file.
         if not done.returncode and not all(map(ends_whole, place.glob("star/solo*"))):
             raise lost_work("STAR's scratch files were cut short")
-        if done.returncode and min(shutil.disk_usage(each).free for each in (folder, place)) < FULL_DISK_BYTES:
-            raise lost_work(f"STAR stopped with status {done.returncode}, on a full disk")
+        # Whatever the status, since a cut can fall at the end of a line.
+        if min(shutil.disk_usage(each).free for each in (folder, place)) < FULL_DISK_BYTES:
+            raise lost_work(f"STAR ended with status {done.returncode}, on a full disk")
     if not done.returncode:
         return
     message = f"STAR stopped with status {done.returncode}. {reason}"
