@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from fateflow.core.columns import moved_columns
+from fateflow.core.columns import set_aside
 from fateflow.core.progress import Listener
 
 
@@ -14,10 +14,15 @@ def write_columns(
     """The `earlier` columns are ours too, and are removed. Returns the new names of the user's that made way."""
     for name in table.columns.intersection(list(earlier)):
         del table[name]
-    moved = moved_columns(table, ours)
-    for name, kept in moved.items():
-        listener.warn(f"The input's column '{name}' is now '{kept}', as fateflow writes its own.")
-    table.columns = [moved.get(name, name) for name in table]
+    return update_columns(table, ours, (), listener)
+
+
+def update_columns(
+    table: pd.DataFrame, ours: pd.DataFrame, earlier: Iterable[str], listener: Listener
+) -> dict[str, str]:
+    """As `write_columns`, but the `earlier` columns stay where they are, with new values if `ours` has them."""
+    moved = set_aside(table.drop(columns=list(earlier), errors="ignore"), ours, listener.warn)
+    table.rename(columns=moved, inplace=True)
     for name, column in ours.items():
         table[name] = column.array
     return moved

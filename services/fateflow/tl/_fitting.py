@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.columns import set_aside
 from fateflow.core.dataset import checked_dataset
 from fateflow.core.notebook import prefixed
 from fateflow.core.progress import Listener
+from fateflow.core.user_columns import update_columns
 from fateflow.errors import InputError
 from fateflow.lineage.problem import FitProblem
 from fateflow.settings.fit import FitSettings
@@ -43,10 +43,8 @@ def write_columns(adata: AnnData, part: str, ours: pd.DataFrame, key: str, liste
     """To "obs" or "var". Returns the new names of the user's columns that made way."""
     table, written = getattr(adata, part), adata.uns.setdefault(prefixed(WRITTEN, key), {})
     earlier = list(written.get(part, ()))
-    moved = set_aside(table.drop(columns=earlier, errors="ignore"), ours, listener.warn)
-    table.rename(columns=moved, inplace=True)
-    for name, column in ours.items():
-        table[name] = column.array
+    moved = update_columns(table, ours, earlier, listener)
+    for name in ours:
         adata.uns.pop(f"{name}_colors", None)
     written[part] = list(dict.fromkeys([*earlier, *ours]))
     return moved
