@@ -40,6 +40,7 @@ def write_atlas(path: Path, cells: int, genes: int, seed: int = 0, rare_share: f
     }
     names = pd.DataFrame(index=[f"Gene{gene}" for gene in range(genes)])
     anndata.AnnData(obs=pd.DataFrame(obs, [f"cell{cell}" for cell in range(cells)]), var=names).write_h5ad(path)
+    starts = {"indptr_dtype": "int32" if cells * genes < 2**31 else "int64"}
     with h5py.File(path, "r+") as file:
         for start in range(0, cells, CELLS_PER_WRITE):
             some = slice(start, start + CELLS_PER_WRITE)
@@ -50,4 +51,4 @@ def write_atlas(path: Path, cells: int, genes: int, seed: int = 0, rare_share: f
                 if start:
                     sparse_dataset(file["layers"][name]).append(counts)
                 else:
-                    write_elem(file["layers"], name, counts, dataset_kwargs={"indptr_dtype": "int64"})
+                    write_elem(file["layers"], name, counts, dataset_kwargs=starts)

@@ -69,7 +69,7 @@ def test_kb_layers_keep_a_barcode_that_only_one_lists(tmp_path):
     read = Source.locate(files.write_kb_lamanno(counts, tmp_path)).read("kb", PrepareSettings(), DropLog(Quiet()))
     for layer in ("spliced", "unspliced"):
         assert read.layers[layer].sum() == counts.layers[layer].sum()
-        np.testing.assert_array_equal(read.layers[layer].toarray(), counts[read.obs_names].layers[layer].toarray())
+        np.testing.assert_array_equal(read.layers[layer][:].toarray(), counts[read.obs_names].layers[layer].toarray())
 
 
 def test_layers_can_be_named_and_ambiguous_counts_added(run, tmp_path):

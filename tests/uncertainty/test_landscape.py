@@ -11,7 +11,7 @@ from fateflow.landscape.likelihood import ClusterFit, level_histograms
 from fateflow.landscape.placement import place_cells
 from fateflow.landscape.profiles import cells_along, expression_level, path_profile, residuals
 from fateflow.landscape.promoter import promoter_grid
-from fateflow.landscape.support import edge_support
+from fateflow.landscape.support import edge_support, resampled_distances
 from fateflow.landscape.surface import fit_surface, principal_plane
 
 SISTERS = np.array([[0, 2, 3, 3.2], [2, 0, 2.2, 2.4], [3, 2.2, 0, 1], [3.2, 2.4, 1, 0]])  # 0 > 1 > 2 and 3
@@ -122,3 +122,12 @@ def test_floor_is_the_principal_plane_of_scaled_roots():
     roots = np.sqrt(counts.astype(float))
     expected = PCA(2).fit_transform((roots - roots.mean(axis=0)) / roots.std(axis=0, ddof=1))
     np.testing.assert_allclose(np.abs(principal_plane(counts)), np.abs(expected), atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_resampled_distances_are_those_of_fitting_each_resample_afresh(seed):
+    (counts, labels, _), rng = fitted_chain(seed, (5, 6, 40)), np.random.default_rng(seed)
+    drawn = np.vstack([rng.multinomial(30, np.full(30, 1 / 30), 10).T for _ in range(3)]).astype(np.uint8)
+    for times, found in zip(drawn.T, resampled_distances(counts, labels, promoter_grid(), drawn), strict=True):
+        afresh = ClusterFit.of(level_histograms(counts.repeat(times, axis=0), labels.repeat(times)), promoter_grid())
+        np.testing.assert_allclose(found, afresh.distances(), rtol=1e-9)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import integrate, sparse, stats
 
-from fateflow.landscape import scaling, selection
+from fateflow.core import packed
+from fateflow.landscape import selection
 from fateflow.landscape.ct import ct_as_expression
 from fateflow.landscape.likelihood import ClusterFit, level_histograms
-from fateflow.landscape.promoter import LOG_FLOOR, dropout_rate, log_probability, promoter_grid
+from fateflow.landscape.promoter import LOG_FLOOR, dropout_rate, log_probabilities, promoter_grid
 from fateflow.landscape.scaling import Expression, drop_silent, pseudo_counts
 from fateflow.landscape.selection import select_genes
 
@@ -35,7 +36,7 @@ def test_grid_matches_fifty_digit_arithmetic():
         (199, (0.5, 19, 1), LOG_FLOOR),
     ]:
         assert grid.log_p[m, grid_point(*rates)] == pytest.approx(expected, abs=1e-8)
-    assert log_probability(199, 0.5, 19, 1) == pytest.approx(-923.01, abs=0.01)
+    assert log_probabilities(*np.array([[0.5], [19], [1]]))[199, 0] == pytest.approx(-923.01, abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -105,7 +106,7 @@ def test_depth_and_block_size_do_not_change_droplet_counts(course, monkeypatch):
     values = course.X.toarray()
     expected = counts(values)
     values[values.sum(axis=1).argmax()] *= 4
-    monkeypatch.setattr(scaling, "VALUES_PER_BLOCK", 500)
+    monkeypatch.setattr(packed, "VALUES_PER_CHUNK", 500)
     np.testing.assert_array_equal(counts(values), expected)
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, svds
 
 from fateflow.core.matrices import cell_sums
@@ -104,6 +105,21 @@ class Projection:
         start = np.random.RandomState(seed).uniform(-1, 1, min(values.shape))
         _, spreads, axes = svds(centred, min(components, min(values.shape) - 1), v0=start)
         return cls(centre, _oriented(axes[np.argsort(-spreads, kind="stable")].T))
+
+    @classmethod
+    def of_chunks(cls, chunks: Iterable[np.ndarray], components: int) -> Self:
+        """As `fit`, in one pass over dense chunks of many cells, which are changed."""
+        first = next(chunks := iter(chunks))
+        origin, genes = first.mean(axis=0), first.shape[1]  # Near the mean, so that single precision is enough.
+        cells, sums, squares = 0, np.zeros(genes), np.zeros((genes, genes))
+        for chunk in chain([first], chunks):
+            chunk -= origin
+            cells, sums = cells + len(chunk), sums + chunk.sum(axis=0)
+            squares += chunk.T @ chunk
+        squares -= np.outer(sums / cells, sums)
+        widest = genes - min(components, genes - 1), genes - 1
+        axes = linalg.eigh(squares, subset_by_index=widest, overwrite_a=True)[1][:, ::-1]
+        return cls((origin + sums / cells).astype(first.dtype), _oriented(axes).astype(first.dtype))
 
     @classmethod
     def of_standardised(cls, blocks: Callable[[], Iterable[np.ndarray]], components: int) -> Self:

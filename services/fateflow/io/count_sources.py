@@ -98,9 +98,9 @@ class Source:
         """In the layout of `read_counts`. `name` is what results may call it."""
         if self.folder_reader:
             unnamed = settings.model_copy(update={"spliced_layer": None, "unspliced_layer": None})
-            return read_counts(self.folder_reader(self.path, settings.seed), name, unnamed, log)
+            return read_counts(self.folder_reader(self.path, settings.seed), name, unnamed, log, packed=True)
         with (open_loom if self.path.suffix.lower() == ".loom" else open_anndata)(self.path, name) as stored:
-            return read_counts(stored, name, settings, log)
+            return read_counts(stored, name, settings, log, packed=True)
 
 
 def digests_of(inputs: Iterable[Path]) -> dict[Path, str]:

@@ -1,19 +1,25 @@
 """Writing HDF5 and h5ad files, so that a full disk is one plain error."""
 
 import io
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import anndata
 import h5py
+import numpy as np
 from anndata.io import write_elem
+from scipy import sparse
 
+from fateflow.core.matrices import layers_of
+from fateflow.core.packed import PackedCounts, unpacked
 from fateflow.errors import StorageError
 
 LARGEST_METADATA_BYTES = 2**16
+VALUES_PER_STORED_CHUNK = 2**18
 
 
 class _Disk(io.FileIO):
@@ -74,10 +80,32 @@ def write_h5ad(adata: anndata.AnnData, path: Path, **compression: Any) -> None:
     """As `adata.write_h5ad`, which takes only a path, and so cannot be guarded."""
     adata.strings_to_categoricals()
     parts = {"X": adata.X, "raw": adata.raw, "obs": adata.obs, "var": adata.var}
-    for name in ("obsm", "varm", "obsp", "varp", "layers", "uns"):  # anndata 0.13 lists X among the layers, as None.
-        parts[name] = {key: value for key, value in getattr(adata, name).items() if key is not None}
+    for name in ("obsm", "varm", "obsp", "varp", "uns"):
+        parts[name] = dict(getattr(adata, name))
+    parts |= {"layers": {}} | {f"layers/{name}": adata.layers[name] for name in layers_of(adata)}
     with writing_hdf5(path) as file:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         for name, part in parts.items():
-            if part is not None:
+            if isinstance(part, PackedCounts):
+                write_rows(file, name, (chunk.sorted_indices() for chunk in unpacked(part)), part.shape, np.int32)
+            elif part is not None:
                 write_elem(file, name, part, dataset_kwargs=compression)
+
+
+def write_rows(
+    parent: h5py.Group, name: str, chunks: Iterable[sparse.csr_matrix], shape: tuple[int, int], kind: type[np.integer]
+) -> None:
+    """anndata's CSR matrix, from a few rows at a time."""
+    group, lengths = parent.create_group(name), [np.zeros(1, np.int64)]
+    group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})
+    growing = {"shape": (0,), "maxshape": (None,), "chunks": (min(VALUES_PER_STORED_CHUNK, math.prod(shape)),)}
+    data, indices = (
+        group.create_dataset(part, dtype=own, **growing) for part, own in (("data", kind), ("indices", "i4"))
+    )
+    for chunk in chunks:
+        for stored, values in ((data, chunk.data), (indices, chunk.indices)):
+            stored.resize((len(stored) + chunk.nnz,))
+            stored[len(stored) - chunk.nnz :] = values.astype(stored.dtype, copy=False)
+        lengths.append(np.diff(chunk.indptr))
+    # scipy cannot slice a matrix whose two kinds of index differ in type.
+    group["indptr"] = np.concatenate(lengths).cumsum().astype(np.int32 if len(data) < 2**31 else np.int64)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fateflow.core.packed import CountMatrix
 from fateflow.errors import InputError
 from fateflow.landscape.ct import LARGEST_CYCLE, ct_as_expression, low_code
 from fateflow.landscape.source import Source
@@ -23,10 +24,10 @@ SAMPLED_CELLS = 500
 LOG_BASES = {"2": 2.0, "e": np.e, "10": 10.0}
 
 
-def expression_values(source: Source, settings: UncertaintySettings, warn: Callable[[str], None]) -> sparse.csr_matrix:
+def expression_values(source: Source, settings: UncertaintySettings, warn: Callable[[str], None]) -> CountMatrix:
     """(cells, genes) values that rise with expression and are 0 where a gene is silent."""
     values, data_type, stated = source.values, settings.data_type, f"{option('data_type')} {settings.data_type}"
-    if data_type != "ct" and values.data.min(initial=0) < 0:
+    if data_type != "ct" and sparse.issparse(values) and values.data.min(initial=0) < 0:
         raise InputError(
             f"{source.name} has negative values (down to {values.data.min():.3g}), which {stated} cannot have. For "
             f"normalised Ct values give {option('data_type')} ct. Of scaled data, give the values before scaling."

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from fateflow.landscape.cluster_tree import Edge
 from fateflow.landscape.likelihood import ClusterFit
@@ -46,5 +46,5 @@ def correlation(first: np.ndarray, second: np.ndarray) -> dict[str, float | None
     """Pearson's r and its p-value, or None where one side does not vary."""
     if min(np.ptp(first), np.ptp(second)) < 1e-9:
         return {"r": None, "p": None}
-    found = stats.pearsonr(first.ravel(), second.ravel())
-    return {"r": float(found.statistic), "p": float(found.pvalue)}
+    r, half = float(np.corrcoef(first.ravel(), second.ravel())[0, 1]), first.size / 2 - 1
+    return {"r": r, "p": float(2 * special.betainc(half, half, (1 - abs(r)) / 2)) if half else 1.0}

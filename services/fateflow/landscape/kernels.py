@@ -10,25 +10,80 @@ compiled = kernel(fastmath={"contract"})
 
 
 @compiled
-def histograms(counts: np.ndarray, labels: np.ndarray, clusters: int, weights: np.ndarray) -> np.ndarray:
-    """(clusters, genes, LEVELS) how often each level occurs, with each cell counted `weights` times."""
+def histograms(counts: np.ndarray, labels: np.ndarray, clusters: int) -> np.ndarray:
+    """(clusters, genes, LEVELS) how often each level occurs."""
     found = np.zeros((clusters, counts.shape[1], LEVELS))
     for cell in range(len(counts)):
-        if weights[cell]:
-            own, weight = found[labels[cell]], weights[cell]
-            for gene in range(counts.shape[1]):
-                own[gene, counts[cell, gene]] += weight
+        own = found[labels[cell]]
+        for gene in range(counts.shape[1]):
+            own[gene, counts[cell, gene]] += 1
     return found
 
 
 @compiled
-def sum_over_genes(counts: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """(cells, columns) the sum over genes g of table[g, counts[cell, g]], for a (genes, LEVELS, columns) table."""
-    sums = np.zeros((len(counts), table.shape[2]))
+def resampled_histograms(levels: np.ndarray, labels: np.ndarray, clusters: int, drawn: np.ndarray) -> np.ndarray:
+    """(clusters, LEVELS, resamples) of one gene's (cells,) levels, with each cell `drawn` (cells, resamples) times."""
+    found = np.zeros((clusters, LEVELS, drawn.shape[1]), np.float32)
+    for cell in range(len(levels)):
+        own, times = found[labels[cell], levels[cell]], drawn[cell]
+        for resample in range(len(own)):
+            own[resample] += np.float32(times[resample])
+    return found
+
+
+@compiled
+def smoothed(values: np.ndarray, drawn: np.ndarray, steps: int, window: int) -> np.ndarray:
+    """The moving average of the means of `steps` equal runs of the rows `drawn` from (cells, series) values."""
+    sums, run = np.zeros((steps + 1, values.shape[1])), np.empty(values.shape[1], values.dtype)
+    for step in range(steps):
+        first, last = step * len(drawn) // steps, (step + 1) * len(drawn) // steps
+        run[:] = 0
+        for at in range(first, last):
+            row = values[drawn[at]]
+            for series in range(len(run)):
+                run[series] += row[series]
+        share, before, after = 1 / ((last - first) * window), sums[step], sums[step + 1]
+        for series in range(len(run)):
+            after[series] = before[series] + share * run[series]
+    return sums[window:] - sums[:-window]
+
+
+@compiled
+def overlap_correlations(first: np.ndarray, second: np.ndarray, products: np.ndarray, reach: int) -> np.ndarray:
+    """(2 reach + 1, series) Pearson's r, from centred series and the sums of first[i] second[i + l] in products[l]."""
+    length, found = len(first), np.empty((2 * reach + 1, first.shape[1]))
+    whole_x, whole_y = np.zeros((2, first.shape[1]))
+    for at in range(length):
+        for series in range(len(whole_x)):
+            whole_x[series] += first[at, series] ** 2
+            whole_y[series] += second[at, series] ** 2
+    for sign in (-1, 1):
+        x, y, xx, yy = np.zeros_like(whole_x), np.zeros_like(whole_y), whole_x.copy(), whole_y.copy()
+        for shift in range(reach + 1):
+            share, xy, r = 1 / (length - shift), products[sign * shift], found[reach + sign * shift]
+            for series in range(len(r)):
+                spread_x, spread_y = xx[series] - share * x[series] ** 2, yy[series] - share * y[series] ** 2
+                varies = (spread_x > 1e-9 * whole_x[series]) & (spread_y > 1e-9 * whole_y[series])
+                scale = 1 / np.sqrt(spread_x * spread_y) if varies else np.nan
+                r[series] = (xy[series] - share * x[series] * y[series]) * scale
+            # The next shift takes one end off each series.
+            lost_x, lost_y = first[-1 - shift if sign > 0 else shift], second[shift if sign > 0 else -1 - shift]
+            for series in range(len(r)):
+                x[series] -= lost_x[series]
+                y[series] -= lost_y[series]
+                xx[series] -= lost_x[series] ** 2
+                yy[series] -= lost_y[series] ** 2
+    return found
+
+
+@compiled
+def sum_over_genes(counts: np.ndarray, rows: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """(cells, columns) the sum over genes g of table[rows[g, counts[cell, g]]], for (genes, LEVELS) `rows`."""
+    sums = np.zeros((len(counts), table.shape[1]))
     for first in range(0, len(counts), 512):  # A block's sums stay in the cache while the genes pass.
         for gene in range(counts.shape[1]):
             for cell in range(first, min(first + 512, len(counts))):
-                row, total = table[gene, counts[cell, gene]], sums[cell]
+                row, total = table[rows[gene, counts[cell, gene]]], sums[cell]
                 for column in range(len(row)):
                     total[column] += row[column]
     return sums

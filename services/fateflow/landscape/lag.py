@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, sparse, stats
+from scipy import fft, special
 
+from fateflow.landscape import kernels
 from fateflow.landscape.profiles import moving_average, resampled_cells, window_size
 
 RESAMPLES, SUMMED_RESAMPLES = 200, 1000
@@ -38,7 +39,7 @@ class Lags:
 
 def measure_lags(speed: np.ndarray, nll: np.ndarray, rng: np.random.Generator, steps: int | None = None) -> Lags:
     """Cross-correlate the smoothed columns of two (cells, series) arrays, and resample the cells."""
-    steps = min(steps or len(speed), len(speed))
+    steps, speed, nll = min(steps or len(speed), len(speed)), np.ascontiguousarray(speed), np.ascontiguousarray(nll)
     draws = (resampled_cells(len(speed), rng) for _ in range(RESAMPLES))
     return _judged(speed, nll, steps, np.array([_best(*_curves(speed, nll, drawn, steps)) for drawn in draws]))
 
@@ -54,12 +55,16 @@ def redrawn_lags(velocity: np.ndarray, terms: Sequence[np.ndarray], rng: np.rand
     Speed and NLL are sums over genes, and a few strong genes can set their shape. Such a lag is theirs alone.
     """
     cells, genes = velocity.shape
-    weights = rng.multinomial(genes, np.full(genes, 1 / genes), SUMMED_RESAMPLES).T.astype(np.float32)
-    drawn = np.column_stack([resampled_cells(cells, rng) for _ in range(SUMMED_RESAMPLES)])
-    speed, found = np.take_along_axis(np.sqrt(np.square(velocity) @ weights), drawn, 0), []
-    for each in terms:
-        nll = np.take_along_axis(each.astype(np.float32) @ weights, drawn, 0)
-        found.append(_best(*_curves(speed, nll, np.arange(cells), min(SUMMED_STEPS, cells))))
+    weights = rng.multinomial(genes, np.full(genes, 1 / genes), SUMMED_RESAMPLES).astype(np.float32)
+    drawn = np.sort(rng.integers(cells, size=(SUMMED_RESAMPLES, cells)).astype(np.int32), axis=1)
+    drawn += cells * np.arange(SUMMED_RESAMPLES, dtype=np.int32)[:, None]
+
+    def sums(each: np.ndarray) -> np.ndarray:
+        """(cells, resamples)"""
+        return np.ascontiguousarray((weights @ each.T.astype(np.float32)).take(drawn).T)
+
+    speed, steps = np.sqrt(sums(np.square(velocity))), min(SUMMED_STEPS, cells)
+    found = [_best(*_curves(speed, sums(each), np.arange(cells), steps)) for each in terms]
     return np.transpose(found)
 
 
@@ -68,9 +73,9 @@ def _judged(speed: np.ndarray, nll: np.ndarray, steps: int, resampled: np.ndarra
 
     Resampling cannot show that a wiggle is noise, so both series must also change along the path.
     """
-    shifts, curves = _curves(speed, nll, np.arange(len(speed)), steps)
+    shifts, curves = _curves(speed, nll, np.arange(len(speed)), steps, float)
     varies = (np.ptp(speed, axis=0) > 0) & (np.ptp(nll, axis=0) > 0) & np.isfinite(curves).any(axis=0)
-    (lag, is_alike), r = _best(shifts, curves), np.nan_to_num(curves, nan=-1).max(axis=0)
+    (lag, is_alike), r = _best(shifts, curves), np.fmax(curves, -1).max(axis=0)
     ends = np.quantile(resampled[:, 0], INTERVAL, axis=0, method="closest_observation")
     support = np.mean((resampled[:, 0] * lag > 0) & (resampled[:, 1] > 0), axis=0)
     sound = varies & _has_trend(speed) & _has_trend(nll) & (is_alike > 0) & (support >= LEAST_SUPPORT)
@@ -91,43 +96,28 @@ def peak_lag(speed: np.ndarray, nll: np.ndarray, pseudotime: np.ndarray, rng: np
     return np.array([between_peaks(np.arange(cells)), *np.quantile(resampled, INTERVAL)])
 
 
-def cross_correlation(first: np.ndarray, second: np.ndarray, reach: int) -> np.ndarray:
+def cross_correlation(first: np.ndarray, second: np.ndarray, reach: int, precision: type = float) -> np.ndarray:
     """(2 reach + 1, series) Pearson's r of first[i] and second[i + l] over their overlap, for |l| <= reach."""
-    length, shifts = len(first), np.arange(-reach, reach + 1)
     first, second = first - first.mean(axis=0), second - second.mean(axis=0)
-    padded = fft.next_fast_len(length + reach, real=True)
-    products = fft.irfft(fft.rfft(first, padded, axis=0).conj() * fft.rfft(second, padded, axis=0), padded, axis=0)
-    overlap = (length - np.abs(shifts))[:, None]
-
-    def sum_and_spread(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        running = (np.cumsum(np.vstack([np.zeros_like(terms[:1]), terms]), axis=0) for terms in (values, values**2))
-        total, squares = (sums[starts + overlap[:, 0]] - sums[starts] for sums in running)
-        spread = squares - total**2 / overlap
-        return total, np.where(spread > 1e-9 * squares.max(axis=0), spread, np.nan)
-
-    first_sum, first_spread = sum_and_spread(first, np.maximum(-shifts, 0))
-    second_sum, second_spread = sum_and_spread(second, np.maximum(shifts, 0))
-    return (products[shifts] - first_sum * second_sum / overlap) / np.sqrt(first_spread * second_spread)
+    padded = fft.next_fast_len(len(first) + reach, real=True)
+    left, right = (fft.rfft(each.astype(precision, copy=False), padded, axis=0) for each in (first, second))
+    products = fft.irfft(np.conj(left, out=left) * right, padded, axis=0)
+    return kernels.overlap_correlations(first, second, products.astype(float, "C", copy=False), reach)
 
 
-def _curves(speed: np.ndarray, nll: np.ndarray, drawn: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
-    averaging = _averaging(drawn, steps, speed.dtype)
+def _curves(
+    speed: np.ndarray, nll: np.ndarray, drawn: np.ndarray, steps: int, precision: type = np.float32
+) -> tuple[np.ndarray, np.ndarray]:
+    """Single precision is enough for a resample, of which only the best lag counts."""
     window = max(1, round(window_size(len(drawn)) * steps / len(drawn)))
-    first, second = (moving_average(averaging @ values, window) for values in (speed, nll))
+    first, second = (kernels.smoothed(np.ascontiguousarray(values), drawn, steps, window) for values in (speed, nll))
     reach = int(LONGEST_LAG * len(first))
-    return np.arange(-reach, reach + 1) / len(first), cross_correlation(first, second, reach)
-
-
-def _averaging(drawn: np.ndarray, steps: int, dtype: np.dtype) -> sparse.csr_array:
-    """(steps, cells), whose rows average equal runs of the cells drawn."""
-    starts = np.arange(steps + 1) * len(drawn) // steps
-    weights = np.repeat(1 / np.diff(starts), np.diff(starts)).astype(dtype)
-    return sparse.csr_array((weights, drawn, starts), shape=(steps, len(drawn)))
+    return np.arange(-reach, reach + 1) / len(first), cross_correlation(first, second, reach, precision)
 
 
 def _best(shifts: np.ndarray, curves: np.ndarray) -> np.ndarray:
     """(2, series) the lag, and 1 where the two have one shape. At the end of the range, r is still rising."""
-    curves = np.nan_to_num(curves, nan=-1)
+    curves = np.fmax(curves, -1)  # Without NaN.
     lag = shifts[curves.argmax(axis=0)]
     return np.array([lag, (curves.max(axis=0) >= LEAST_R) & (np.abs(lag) < shifts[-1])])
 
@@ -139,4 +129,4 @@ def _has_trend(values: np.ndarray) -> np.ndarray:
     mean = values.mean(axis=0, dtype=float)
     between = sum(len(window) * (window.mean(axis=0, dtype=float) - mean) ** 2 for window in windows)
     freedom = len(windows) - 1, len(values) - len(windows)
-    return between / freedom[0] > stats.f.isf(TREND_P, *freedom) * within / freedom[1]
+    return between / freedom[0] > special.fdtri(*freedom, 1 - TREND_P) * within / freedom[1]

@@ -9,13 +9,19 @@ from fateflow.landscape import kernels
 from fateflow.landscape.promoter import Grid
 
 
-def level_histograms(
-    counts: np.ndarray, labels: np.ndarray | None = None, weights: np.ndarray | None = None
-) -> np.ndarray:
+def level_histograms(counts: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
     """(clusters, genes, LEVELS) from (cells, genes) pseudo-counts. Without labels, all cells are one cluster."""
     labels = np.zeros(len(counts), np.int64) if labels is None else labels.astype(np.int64)
-    weights = np.ones(len(counts)) if weights is None else weights.astype(float)
-    return kernels.histograms(np.ascontiguousarray(counts), labels, int(labels.max()) + 1, weights)
+    return kernels.histograms(np.ascontiguousarray(counts), labels, int(labels.max()) + 1)
+
+
+def cluster_distances(crossed: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(clusters, clusters) nats per cell and gene that one loses under the other's fit, the cheaper way round.
+
+    `crossed[a, b]` is the log-likelihood of the `values[a]` counts of a under the fit of b.
+    """
+    lost = (np.diag(crossed)[:, None] - crossed) / values[:, None]
+    return np.maximum(np.minimum(lost, lost.T), 0)
 
 
 @dataclass(frozen=True)
@@ -50,12 +56,9 @@ class ClusterFit:
 
     def likeliest_clusters(self, counts: np.ndarray) -> np.ndarray:
         """(cells,) for cells that need not have been in the fit."""
-        return kernels.sum_over_genes(counts, np.ascontiguousarray(self.log_p().transpose(1, 2, 0))).argmax(axis=1)
+        table = np.ascontiguousarray(self.log_p().reshape(len(self.points), -1).T)
+        return kernels.sum_over_genes(counts, np.arange(len(table)).reshape(counts.shape[1], -1), table).argmax(axis=1)
 
     def distances(self) -> np.ndarray:
-        """(clusters, clusters) nats per cell and gene that one loses under the other's fit, the cheaper way round."""
-        clusters = len(self.points)
-        flat = self.histograms.reshape(clusters, -1)
-        crossed = flat @ self.log_p().reshape(clusters, -1).T
-        lost = (np.diag(crossed)[:, None] - crossed) / flat.sum(axis=1, keepdims=True)
-        return np.maximum(np.minimum(lost, lost.T), 0)
+        flat = self.histograms.reshape(len(self.points), -1)
+        return cluster_distances(flat @ self.log_p().reshape(flat.shape).T, flat.sum(axis=1))

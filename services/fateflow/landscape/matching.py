@@ -85,7 +85,7 @@ def _recognised_share(source: Source, fit: VelocityFit, pairs: Pairs) -> float:
     for rows in (groups[at] for at in spread_evenly(np.arange(len(groups)), LINE_UPS)):
         cells = np.flatnonzero((pairs.cells >= rows.start) & (pairs.cells < rows.stop))
         if len(cells := cells[~fit.outliers[pairs.cells[cells]]]) > 1:
-            ours, partners = _profiles(source.values[cells][:, genes]), pairs.cells[cells] - rows.start
+            ours, partners = _profiles(source.values[cells][:][:, genes]), pairs.cells[cells] - rows.start
             likeness = [ours @ _profiles(as_csr(layer[rows])[partners][:, pairs.genes[genes]]).T for layer in layers]
             found += np.any([np.diag(each) >= each.max(axis=1) - 1e-9 for each in likeness], axis=0).tolist()
     return float(np.mean(found)) if found else 0.0

@@ -7,8 +7,10 @@ import numpy as np
 
 from fateflow.landscape import kernels
 from fateflow.landscape.cluster_tree import Edge, unit_range
+from fateflow.landscape.likelihood import level_histograms
 
 WEIGHTS = np.linspace(0, 1, 100)
+CELLS_PER_BLOCK = 256
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,8 @@ class Placement:
     def gene_nll(self, counts: np.ndarray, log_p: np.ndarray) -> np.ndarray:
         """(cells, genes) the terms of `nll`."""
         terms, genes = np.empty(counts.shape, np.float32), np.arange(counts.shape[1])
-        for first in range(0, len(counts), 2048):
-            cells = slice(first, first + 2048)
+        for first in range(0, len(counts), CELLS_PER_BLOCK):
+            cells = slice(first, first + CELLS_PER_BLOCK)
             start, end = (log_p[clusters[:, None], genes, counts[cells]] for clusters in self.ends[cells].T)
             terms[cells] = _mixed_bits(start, end, self.weight[cells, None])
         return terms
@@ -38,13 +40,12 @@ def place_cells(counts: np.ndarray, labels: np.ndarray, log_p: np.ndarray, edges
     """
     ends, weight, nll = np.zeros((len(labels), 2), np.int64), np.zeros(len(labels)), np.full(len(labels), np.inf)
     lone = [(cluster, cluster) for cluster in np.setdiff1d(labels, np.array(edges, int)).tolist()]
+    held = level_histograms(counts, labels) > 0
     for start, end in sorted((min(edge), max(edge)) for edge in edges) + lone:
         cells = np.flatnonzero((labels == start) | (labels == end))
-        levels, seen = counts[cells], np.zeros(log_p.shape[1:], bool)
-        seen[np.arange(counts.shape[1]), levels] = True
-        table = np.zeros((*seen.shape, len(WEIGHTS)))
-        table[seen] = _mixed_bits(log_p[start][seen, None], log_p[end][seen, None], WEIGHTS)
-        along = kernels.sum_over_genes(levels, table)
+        seen = held[start] | held[end]
+        table = _mixed_bits(log_p[start][seen, None], log_p[end][seen, None], WEIGHTS)
+        along = kernels.sum_over_genes(counts[cells], seen.cumsum().reshape(seen.shape) - 1, table)
         better = along.min(axis=1) < nll[cells]
         moved, along = cells[better], along[better]
         ends[moved], weight[moved], nll[moved] = (start, end), WEIGHTS[along.argmin(axis=1)], along.min(axis=1)
@@ -52,6 +53,11 @@ def place_cells(counts: np.ndarray, labels: np.ndarray, log_p: np.ndarray, edges
 
 
 def _mixed_bits(start: np.ndarray, end: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    # In logs, since the smallest probabilities underflow when weighted.
+    """Relative to the likelier end. The other underflows only where it is far too unlikely for a cell to be put."""
+    larger = np.maximum(start, end)
+    mixed = np.exp(start - larger) * (1 - weight)
+    mixed += np.exp(end - larger) * weight
     with np.errstate(divide="ignore"):
-        return -np.logaddexp(start + np.log1p(-weight), end + np.log(weight)) / np.log(2)
+        np.log(mixed, out=mixed)
+    mixed += larger
+    return np.multiply(mixed, -1 / np.log(2), out=mixed)

@@ -34,10 +34,15 @@ class Grid:
         return replace(self, log_p=np.maximum(np.vstack([zero, seen]), LOG_FLOOR))
 
 
-def log_probability(m: np.ndarray, on: np.ndarray, off: np.ndarray, synthesis: np.ndarray) -> np.ndarray:
-    """ln P(m) at steady state, where m ~ Poisson(synthesis p) and p ~ Beta(on, off). The arguments broadcast."""
+def log_probabilities(on: np.ndarray, off: np.ndarray, synthesis: np.ndarray) -> np.ndarray:
+    """(LEVELS, points) ln P(m) at steady state, where m ~ Poisson(synthesis p) and p ~ Beta(on, off)."""
     # Kummer's transformation of the textbook 1F1(.; .; -synthesis), whose alternating terms cancel badly.
-    series = special.hyp1f1(off, on + off + m, synthesis)
+    m, series = np.arange(LEVELS)[:, None], np.empty((LEVELS, len(on)))
+    series[-2:] = special.hyp1f1(off, on + off + m[-2:], synthesis)
+    for level in range(LEVELS - 2, 0, -1):  # The recurrence 13.3.2 of the DLMF, which is stable downwards.
+        b = on + off + level
+        terms = b * (b - 1 + synthesis) * series[level] - synthesis * (b - off) * series[level + 1]
+        series[level - 1] = terms / (b * (b - 1))
     poisson = m * np.log(synthesis) - synthesis - special.gammaln(m + 1)
     return poisson + special.betaln(on + m, off) - special.betaln(on, off) + np.log(series)
 
@@ -45,7 +50,7 @@ def log_probability(m: np.ndarray, on: np.ndarray, off: np.ndarray, synthesis: n
 @functools.cache
 def promoter_grid() -> Grid:
     on, off, synthesis = np.array(list(itertools.product(ON_RATES, OFF_RATES, SYNTHESIS_RATES))).T
-    log_p = log_probability(np.arange(LEVELS)[:, None], on, off, synthesis)
+    log_p = log_probabilities(on, off, synthesis)
     kept = np.exp(log_p).sum(axis=0) > LEAST_MASS
     return Grid(on[kept], off[kept], synthesis[kept], np.ascontiguousarray(np.maximum(log_p[:, kept], LOG_FLOOR)))
 

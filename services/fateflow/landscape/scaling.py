@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from fateflow.core.matrices import cell_sums
+from fateflow.core.packed import CountMatrix, row_spans
 from fateflow.settings.uncertainty import DataType
 
 TOP_LEVEL = 200
-VALUES_PER_BLOCK = 4_000_000
 DROPLET_CELLS_PER_GENE = 3  # A gene needs more.
 DROPLET_GENES_PER_CELL = 200  # A cell needs more, or more than a tenth of a small panel.
 
@@ -20,13 +20,13 @@ DROPLET_GENES_PER_CELL = 200  # A cell needs more, or more than a tenth of a sma
 class Expression:
     """Some cells and genes of a table, read in blocks so that a large one is never copied."""
 
-    table: sparse.csr_matrix  # Not negative, with no stored zeros.
+    table: CountMatrix  # Not negative, with no stored zeros.
     cells: np.ndarray
     genes: np.ndarray
     factors: np.ndarray  # For each of `cells`, what its values are multiplied by.
 
     @classmethod
-    def whole(cls, table: sparse.csr_matrix) -> Self:
+    def whole(cls, table: CountMatrix) -> Self:
         return cls(table, np.arange(table.shape[0]), np.arange(table.shape[1]), np.ones(table.shape[0]))
 
     def of_cells(self, kept: np.ndarray) -> Self:
@@ -36,14 +36,21 @@ class Expression:
         return replace(self, genes=self.genes[kept])
 
     def blocks(self) -> Iterator[sparse.csr_matrix]:
-        step = max(1, VALUES_PER_BLOCK * self.table.shape[0] // max(self.table.nnz, 1))
-        for first in range(0, len(self.cells), step):
-            block = self.table[self.cells[first : first + step]][:, self.genes].astype(float)
-            block.data *= np.repeat(self.factors[first : first + step], np.diff(block.indptr))
-            yield block
+        for span, block in self._as_stored():
+            values = np.repeat(self.factors[span], np.diff(block.indptr))
+            yield sparse.csr_matrix(
+                (np.multiply(values, block.data, out=values), block.indices, block.indptr), block.shape
+            )
 
     def cells_per_gene(self) -> np.ndarray:
-        return sum((block.getnnz(axis=0) for block in self.blocks()), np.zeros(len(self.genes), np.int64))
+        return sum((block.getnnz(axis=0) for _, block in self._as_stored()), np.zeros(len(self.genes), np.int64))
+
+    def _as_stored(self) -> Iterator[tuple[slice, sparse.csr_matrix]]:
+        every_gene = np.array_equal(self.genes, np.arange(self.table.shape[1]))
+        for span in row_spans(self.table):
+            if span.start < len(self.cells):
+                block = self.table[self.cells[span]][:]
+                yield span, block if every_gene else block[:, self.genes]
 
     def at_median_depth(self) -> Self:
         """Every cell scaled to the median total. Cells with none are dropped."""
@@ -61,7 +68,7 @@ def drop_silent(whole: Expression, *, per_gene: float | None, per_cell: float | 
         cell_needs = genes - int(per_cell * genes + 0.5)
     if per_gene is not None:
         gene_needs = cells - int(per_gene * cells + 0.5)
-    kept = whole.of_genes(whole.cells_per_gene() > gene_needs).of_cells(np.diff(whole.table.indptr) > cell_needs)
+    kept = whole.of_genes(whole.cells_per_gene() > gene_needs).of_cells(whole.table.getnnz(axis=1) > cell_needs)
     return kept.of_genes(kept.cells_per_gene() > 0) if len(kept.cells) < cells else kept
 
 
@@ -74,11 +81,12 @@ def pseudo_counts(expression: Expression, data_type: DataType, genes: np.ndarray
         largest = np.zeros(len(genes))
         for block in chosen.blocks():
             np.maximum.at(largest, block.indices, block.data)
-    largest, parts = _compress(largest, data_type), []
+    largest, counts, first = _compress(largest, data_type), np.empty((len(chosen.cells), len(genes)), np.uint8), 0
     for block in chosen.blocks():
         block.data = np.floor(TOP_LEVEL ** (_compress(block.data, data_type) / largest[block.indices]) + 0.5) - 1
-        parts.append(block.astype(np.uint8).toarray())
-    return np.vstack(parts)
+        block.data = block.data.astype(np.uint8)
+        block.toarray(out=counts[first : (first := first + block.shape[0])])
+    return counts
 
 
 def _compress(values: np.ndarray, data_type: DataType) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The expression to analyse, whatever its format."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,15 +15,18 @@ from fateflow.core.columns import are_running_numbers, split_options
 from fateflow.core.genes import GeneNames, with_ids_and_symbols
 from fateflow.core.matrices import as_points, layers_of, whole_csr
 from fateflow.core.messages import listing
+from fateflow.core.packed import CountMatrix, pack_counts
 from fateflow.errors import InputError
 from fateflow.settings.spelling import option
 from fateflow.settings.uncertainty import UncertaintySettings
+
+CELLS_FOR_PACKING = 10_000
 
 
 @dataclass(frozen=True)
 class Source:
     name: str  # What the user calls it.
-    values: sparse.csr_matrix  # (cells, genes) finite, with no stored zeros
+    values: CountMatrix  # (cells, genes) finite, with no stored zeros
     obs: pd.DataFrame
     var: pd.DataFrame
     time_key: str | None = None  # The column whose name says that it holds capture times.
@@ -51,18 +55,25 @@ def source_of(data: Any, name: str, settings: UncertaintySettings, *, borrowed: 
         raise InputError(f"{name} has no matrix '{wanted}' (found: {listing(held)}). Name one with {option('layer')}.")
     obs, var = (table.rename(columns=str) for table in (data.obs, data.var))
     ignored = _ignored_genes(obs, var, name, settings)
-    values = whole_csr(data.X if wanted == "X" else data.layers[wanted])
-    # anndata keeps a file's two index types as they are, and scipy cannot step through rows if they differ.
-    values = sparse.csr_matrix((values.data, values.indices, values.indptr), values.shape)
+    values = _loaded(data.X if wanted == "X" else data.layers[wanted], packed=settings.droplet and not borrowed)
     if ignored.any():
         values, var = values[:, ~ignored], var[~ignored]
-    if not np.isfinite([values.data.min(initial=0), values.data.max(initial=0)]).all():
+    if sparse.issparse(values) and not np.isfinite([values.data.min(initial=0), values.data.max(initial=0)]).all():
         entry = np.isfinite(values.data).argmin()
         cell, gene = obs.index[np.searchsorted(values.indptr, entry, "right") - 1], var.index[values.indices[entry]]
         raise InputError(f"{name}: the cell '{cell}' has no value for '{gene}'. Fill it in, or drop the cell or gene.")
     colours = {key: data.uns[key] for key in data.uns if key.endswith("_colors")}
     embedding = embedding_of(data, settings.embedding)
     return Source(name, values, obs, var, embedding=embedding, borrowed=borrowed, colours=colours)
+
+
+def _loaded(matrix: Any, *, packed: bool) -> CountMatrix:
+    if packed and matrix.shape[0] > CELLS_FOR_PACKING:
+        with suppress(InputError):  # They are no raw counts.
+            return pack_counts(matrix, "", "")
+    values = whole_csr(matrix)
+    # anndata keeps a file's two index types as they are, and scipy cannot step through rows if they differ.
+    return sparse.csr_matrix((values.data, values.indices, values.indptr), values.shape)
 
 
 def embedding_of(data: Any, key: str | None) -> np.ndarray | None:

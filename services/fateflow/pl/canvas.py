@@ -23,7 +23,7 @@ from fateflow.pl.colours import FAINT, INK, VERMILION
 from fateflow.pl.fonts import NO_FONT, supply_letters
 
 DOTS_PER_INCH = 170
-PNG_COMPRESSION, JPEG_QUALITY = 3, 92
+PNG_COMPRESSION, JPEG_QUALITY = 1, 92
 STAMPS = {
     "no_evidence": "No evidence of direction in the counts: time may run either way",
     "conflict": "Conflicting evidence of direction: read the verdict first",

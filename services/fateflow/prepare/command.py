@@ -29,6 +29,6 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def _run(options: argparse.Namespace) -> None:
     settings = PrepareSettings.from_options(options)
-    from fateflow.prepare.run import prepare
+    from fateflow.prepare.run import write_prepared
 
-    prepare(options.counts, options.out, annotations=options.annotations, **settings.model_dump())
+    write_prepared(options.counts, options.out, options.annotations, settings)

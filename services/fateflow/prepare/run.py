@@ -9,6 +9,7 @@ from typing import Any
 
 from anndata import AnnData
 
+from fateflow.core.packed import in_memory
 from fateflow.core.progress import Quiet
 from fateflow.core.startup import writable_caches
 from fateflow.errors import InputError
@@ -20,6 +21,7 @@ from fateflow.io.provenance import write_summary
 from fateflow.io.safe_csv import write_table
 from fateflow.io.safe_hdf5 import write_h5ad
 from fateflow.qc.drop_log import DropLog
+from fateflow.qc.layers import LAYERS
 from fateflow.qc.samples import Input
 from fateflow.qc.steps import prepare_cells
 from fateflow.settings.prepare import PrepareSettings
@@ -54,12 +56,23 @@ def prepare(
     """
     if isinstance(counts, AnnData):
         raise InputError("This function takes paths. For an AnnData, call fateflow.pp.prepare.")
-    settings, listener = PrepareSettings.checked(options), _Logged()
+    cells = write_prepared(counts, Path(out), annotations, PrepareSettings.checked(options))
+    cells.X = in_memory(cells.X)
+    for layer in LAYERS:
+        cells.layers[layer] = in_memory(cells.layers[layer])
+    return cells
+
+
+def write_prepared(
+    counts: PathLike | Iterable[PathLike], out: Path, annotations: PathLike | None, settings: PrepareSettings
+) -> AnnData:
+    """The cells that are returned hold `PackedCounts`."""
+    listener = _Logged()
     log = DropLog(listener)
     sources = [Source.locate(Path(path)) for path in ([counts] if isinstance(counts, str | os.PathLike) else counts)]
     inputs = _inputs(sources, settings, log)
     paths = [source.path for source in sources] + ([Path(annotations)] if annotations else [])
-    with step_output(Path(out), "prepare", paths) as folder, writable_caches():
+    with step_output(out, "prepare", paths) as folder, writable_caches():
         annotated = read_annotations(Path(annotations), settings, log.warn) if annotations else None
         prepared = prepare_cells(inputs, annotated, settings, log)
         digests = digests_of(paths)
@@ -79,7 +92,7 @@ def prepare(
     cells = prepared.cells
     logger.info(
         "Kept %s cells in %d clusters, and %s genes: %s",
-        *(f"{cells.n_obs:,}", len(prepared.summary["clusters"]), f"{cells.n_vars:,}", Path(out) / COUNTS_FILE),
+        *(f"{cells.n_obs:,}", len(prepared.summary["clusters"]), f"{cells.n_vars:,}", out / COUNTS_FILE),
     )
     return cells
 

@@ -9,18 +9,18 @@ common than among single cells, since some cells in transit are deep by chance.
 
 import numpy as np
 from anndata import AnnData
-from scipy import sparse
 
 from fateflow.core.matrices import cell_sums
 from fateflow.core.messages import listing
 from fateflow.core.neighbours import nearest_neighbours
+from fateflow.core.packed import CountMatrix, stacked
 from fateflow.qc.drop_log import DropLog
-from fateflow.qc.expression import Components
+from fateflow.qc.expression import Components, variable_genes
 from fateflow.settings.prepare import PrepareSettings
 
 MIN_CELLS = 100
 SUMS_PER_CELL = 2
-SUMS_PER_CHUNK = 20_000
+SUMS_PER_CHUNK = 2000
 NEIGHBOURS = 30
 MAX_RATE = 0.15
 PSEUDOCOUNT = 2  # A doublet has about one other among its neighbours, and by chance up to three or four.
@@ -64,11 +64,11 @@ def find_doublets(cells: AnnData, settings: PrepareSettings, log: DropLog) -> tu
     return scores, doublet
 
 
-def doublet_scores(counts: sparse.csr_matrix, seed: int, threads: int) -> np.ndarray:
+def doublet_scores(counts: CountMatrix, seed: int, threads: int) -> np.ndarray:
     """(cells,) for the droplets of one sample, the share of their observed neighbours that doublets explain."""
     cells, totals = counts.shape[0], cell_sums(counts)
-    components = Components.fit(counts, seed)
-    counts = counts[:, components.genes]
+    counts = stacked([variable_genes(counts)])  # A copy, since each cell is read many times.
+    components = Components.fit(counts, totals, seed)
     observed = components.project(counts, totals)
     # A sum has less noise than a cell, so along axes of mere noise the sums would be everyone's neighbours.
     variance = observed.var(axis=0).clip(1e-12)
@@ -76,7 +76,7 @@ def doublet_scores(counts: sparse.csr_matrix, seed: int, threads: int) -> np.nda
     observed *= signal
     pairs = _unlike_pairs(observed, totals, np.random.default_rng(seed))
     sums = [
-        components.project(counts[chunk[:, 0]] + counts[chunk[:, 1]], totals[chunk].sum(axis=1)) * signal
+        components.project(counts[chunk[:, 0]][:] + counts[chunk[:, 1]][:], totals[chunk].sum(axis=1)) * signal
         for chunk in np.array_split(pairs, 1 + len(pairs) // SUMS_PER_CHUNK)
     ]
     neighbours, _ = nearest_neighbours(np.vstack([observed, *sums]), NEIGHBOURS, seed=seed, threads=threads)

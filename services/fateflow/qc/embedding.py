@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fateflow.core.matrices import cell_sums
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours, umap_layout
-from fateflow.qc.expression import Components
+from fateflow.core.packed import CountMatrix
+from fateflow.qc.expression import Components, variable_genes
 from fateflow.settings.prepare import PrepareSettings
 
 NEIGHBOURS = 15
@@ -27,9 +27,9 @@ class Neighbourhood:
     settings: PrepareSettings
 
     @classmethod
-    def of(cls, totals: sparse.csr_matrix, settings: PrepareSettings) -> Self:
-        components = Components.fit(totals, settings.seed)
-        points = components.project(totals[:, components.genes], cell_sums(totals))
+    def of(cls, counts: CountMatrix, settings: PrepareSettings) -> Self:
+        totals, counts = cell_sums(counts), variable_genes(counts)
+        points = Components.fit(counts, totals, settings.seed).project(counts, totals)
         k = min(NEIGHBOURS, len(points) - 1)
         return cls(points, *nearest_neighbours(points, k, seed=settings.seed, threads=settings.thread_count), settings)
 

@@ -6,6 +6,7 @@ The layout is cells x genes under the cells' own names, with the int32 CSR layer
 
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fateflow.core.genes import with_ids_and_symbols
 from fateflow.core.matrices import as_raw_counts, layers_of, whole_csr
 from fateflow.core.messages import listing
 from fateflow.core.metadata import writable_entries, writable_table
+from fateflow.core.packed import PackedCounts, pack_counts
 from fateflow.errors import InputError
 from fateflow.qc.drop_log import DropLog
 from fateflow.qc.given_points import given_embeddings
@@ -38,10 +40,11 @@ SUM_NAMES = ("X", "matrix", "total")  # They repeat the other layers.
 MIN_WHOLE_SHARE = 0.2
 
 
-def read_counts(given: Any, name: str, settings: PrepareSettings, log: DropLog) -> AnnData:
+def read_counts(given: Any, name: str, settings: PrepareSettings, log: DropLog, *, packed: bool = False) -> AnnData:
     """`given` is an AnnData, or has its attributes. It is not changed, but may share its matrices with the result.
 
     X is read only if fateflow's cell calling wrote it. Anywhere else it may be normalised, or one layer.
+    With `packed`, the matrices are `PackedCounts`.
     """
     found = layers_of(given) + ["X"] * (given.X is not None)
     chosen = choose_layers(found, settings, name)
@@ -57,11 +60,12 @@ def read_counts(given: Any, name: str, settings: PrepareSettings, log: DropLog) 
     if counts.uns["from_kb_nac"]:
         settings = settings.model_copy(update={"round_fractions": True})
     for layer, key in chosen.items():
-        counts.layers[layer] = whole_counts(given.X if key == "X" else given.layers[key], key, name, settings, log)
+        matrix = given.X if key == "X" else given.layers[key]
+        counts.layers[layer] = (_packed_counts if packed else whole_counts)(matrix, key, name, settings, log)
     if "cell_calling" in given.uns:
         counts.uns["cell_calling"] = True
         if "X" in found and given.X.dtype.kind in "iu":  # Otherwise it has been normalised since.
-            counts.X = as_raw_counts(given.X, "X", name)
+            counts.X = pack_counts(given.X, "X", name) if packed else as_raw_counts(given.X, "X", name)
     return counts
 
 
@@ -112,6 +116,12 @@ def fold_layers(counts: AnnData, name: str, settings: PrepareSettings, log: Drop
     if fate != "drop":
         counts.layers[fate] = counts.layers[fate] + matrix
     return fate
+
+
+def _packed_counts(matrix: Any, layer: str, name: str, settings: PrepareSettings, log: DropLog) -> PackedCounts:
+    with suppress(InputError):  # Fractions are judged, and rounded, over the whole layer.
+        return pack_counts(matrix, layer, name)
+    return pack_counts(whole_counts(matrix, layer, name, settings, log), layer, name)
 
 
 def whole_counts(matrix: Any, layer: str, name: str, settings: PrepareSettings, log: DropLog) -> sparse.csr_matrix:

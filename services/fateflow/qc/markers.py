@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse, stats
 
 from fateflow.core.expression import log_normalise
 from fateflow.core.matrices import cell_sums
+from fateflow.core.packed import CountMatrix
 
 MARKERS_PER_CLUSTER = 50
 CELLS_PER_CHUNK = 4096
@@ -29,7 +29,7 @@ def find_markers(cells: AnnData, names: pd.Index) -> pd.DataFrame:
             continue
         mean, spread, share = _moments(sums[:, code], size)
         other_mean, other_spread, other_share = _moments(overall - sums[:, code], others)
-        score = stats.ttest_ind_from_stats(mean, spread, size, other_mean, other_spread, others, equal_var=False)[0]
+        score = (mean - other_mean) / np.sqrt(spread**2 / size + other_spread**2 / others)
         fold = np.log2((np.expm1(mean) + 1e-9) / (np.expm1(np.maximum(other_mean, 0)) + 1e-9))
         top = np.argsort(-score, kind="stable")[:MARKERS_PER_CLUSTER]
         top = top[score[top] > 0]
@@ -39,7 +39,7 @@ def find_markers(cells: AnnData, names: pd.Index) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
 
 
-def logged_sums(counts: sparse.csr_matrix, depth: float, groups: np.ndarray) -> np.ndarray:
+def logged_sums(counts: CountMatrix, depth: float, groups: np.ndarray) -> np.ndarray:
     """(3, groups, genes) the cells that express a gene, the sum of its logged values, and that of their squares."""
     genes = counts.shape[1]
     sums = np.zeros((3, (int(groups.max()) + 1) * genes))

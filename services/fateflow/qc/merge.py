@@ -6,21 +6,21 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from anndata.utils import make_index_unique
-from scipy import sparse
 
 from fateflow.core.genes import without_version
 from fateflow.core.messages import listing
+from fateflow.core.packed import stacked
 from fateflow.errors import InputError
 from fateflow.qc.drop_log import DropLog
 from fateflow.qc.layers import LAYERS
-from fateflow.qc.samples import Library
+from fateflow.qc.samples import Library, add_totals, totals_of
 from fateflow.settings.spelling import option
 
 MIN_GENE_OVERLAP = 0.5  # Of the shorter list.
 
 
 def merge_libraries(libraries: Sequence[Library], log: DropLog) -> AnnData:
-    """The cells of every input, under unique names, on the genes that all inputs list.
+    """The cells of every input, under unique names, on the genes that all inputs list. The inputs are used up.
 
     A gene that an input does not list was not measured there. Zeros in its place would look like biology.
     """
@@ -28,6 +28,7 @@ def merge_libraries(libraries: Sequence[Library], log: DropLog) -> AnnData:
     merged = libraries[0].cells if len(libraries) == 1 else _concatenate(libraries, log)
     if len(libraries) > 1 or merged.obs_names.has_duplicates:
         merged.obs_names = make_index_unique(pd.Index(merged.obs["sample"] + "_" + merged.obs["barcode"]))
+    add_totals(merged)
     was_called = any("cell_calling" in library.cells.uns for library in libraries)
     merged.uns = {"cell_calling": True} if was_called else {}  # It says that X may hold cleaned totals.
     return merged
@@ -72,14 +73,12 @@ def _concatenate(libraries: Sequence[Library], log: DropLog) -> AnnData:
     if marks := [keep.to_numpy(bool, na_value=False)[order] for keep, order in marks if keep.dtype.kind == "b"]:
         var = var.assign(keep=np.any(marks, axis=0))
     obs = pd.concat([part.obs for part in parts], ignore_index=True)
+    has_own_totals = any(part.X is not None for part in parts)
     return AnnData(
-        sparse.vstack([part.X[:, order] for part, order in columns], format="csr"),
+        stacked([totals_of(part)[:, order] for part, order in columns]) if has_own_totals else None,
         obs=obs.set_axis(obs.index.astype(str)),
         var=var,
-        layers={
-            layer: sparse.vstack([part.layers[layer][:, order] for part, order in columns], format="csr")
-            for layer in LAYERS
-        },
+        layers={layer: stacked([part.layers.pop(layer)[:, order] for part, order in columns]) for layer in LAYERS},
         varm={
             key: pd.concat([part.varm[key].iloc[order].set_axis(shared) for part, order in columns], axis=1)
             for key in parts[0].varm

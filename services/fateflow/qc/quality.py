@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import stats
 
 from fateflow.core.columns import with_columns
 from fateflow.core.matrices import cell_sums
@@ -17,6 +16,7 @@ OUTLIER_DEVIATIONS = 3
 # An outlier is not always poor. A cell stays if it has these amounts, or this share of what the typical cell has.
 ENOUGH_COUNTS, ENOUGH_GENES, ENOUGH_SHARE = 500, 200, 0.1
 HARMLESS_MITO_SHARE = 0.15
+MEDIAN_DEVIATION = 0.6744897501960817  # Of a standard normal.
 
 
 def good_cells(cells: AnnData, settings: PrepareSettings, log: DropLog, *, annotated: bool) -> np.ndarray:
@@ -40,7 +40,7 @@ def good_cells(cells: AnnData, settings: PrepareSettings, log: DropLog, *, annot
         ("few_genes", "n_genes", settings.min_genes, lambda values: _lower_limit(values, ENOUGH_GENES), -1),
         ("high_mito_share", "mito_share", settings.max_mito_share, _mito_limit, 1),
     ]
-    passed = (totals > 0) & (sum(cells.layers[layer].getnnz(axis=1) for layer in LAYERS) > 0)
+    passed = (totals > 0) & (sum(cell_sums(cells.layers[layer]) for layer in LAYERS) > 0)
     log.drop_cells(obs[~passed], "no_counts")
     obs = obs.assign(**{column: obs[column].where(passed) for _, column, *_ in checks})
     for reason, column, fixed, find_limit, bad_side in checks:
@@ -63,12 +63,16 @@ def _lower_limit(values: pd.Series, enough: int) -> float:
     if not values.count():
         return np.nan
     logged = np.log(values.dropna())
-    outlying = np.exp(logged.median() - OUTLIER_DEVIATIONS * stats.median_abs_deviation(logged, scale="normal"))
+    outlying = np.exp(logged.median() - OUTLIER_DEVIATIONS * _robust_sd(logged))
     return min(outlying, ENOUGH_SHARE * values.median(), enough)
+
+
+def _robust_sd(values: pd.Series) -> float:
+    return (values - values.median()).abs().median() / MEDIAN_DEVIATION
 
 
 def _mito_limit(shares: pd.Series) -> float:
     if not shares.count():
         return np.nan
-    outlying = shares.median() + OUTLIER_DEVIATIONS * stats.median_abs_deviation(shares.dropna(), scale="normal")
+    outlying = shares.median() + OUTLIER_DEVIATIONS * _robust_sd(shares)
     return max(outlying, HARMLESS_MITO_SHARE)

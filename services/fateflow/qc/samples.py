@@ -12,6 +12,7 @@ from anndata import AnnData
 from fateflow.core.columns import as_labels, sample_column, with_columns
 from fateflow.core.matrices import cell_sums, layers_of
 from fateflow.core.messages import listing
+from fateflow.core.packed import CountMatrix, row_spans
 from fateflow.errors import InputError
 from fateflow.qc.annotations import Annotations
 from fateflow.qc.barcodes import cell_names, split_names
@@ -42,7 +43,7 @@ class Library:
     """The cells of one input, which may hold several samples."""
 
     name: str
-    # Has obs["sample"], obs["barcode"], X = totals, and varm["ambient_<layer>"], genes x measured samples.
+    # Has obs["sample"], obs["barcode"], any X of cell calling, and varm["ambient_<layer>"], genes x measured samples.
     cells: AnnData
     as_read: AsRead
 
@@ -66,10 +67,10 @@ def load_library(
                     f"{name}, sample '{sample}', has no {layer} counts ({describe_totals(totals)}). Velocity needs "
                     "both layers: recount with a reference that has introns."
                 )
-    if (counts.layers["spliced"] != counts.layers["unspliced"]).nnz == 0:
+    spliced, unspliced = (counts.layers[layer] for layer in LAYERS)
+    if not any((spliced[span] != unspliced[span]).nnz for span in row_spans(spliced)):
         log.warn(f"The spliced and unspliced counts of {name} are identical, and the fit refuses that. Count again.")
     cells = cut_down(counts, find_cells(counts, per_cell.sum(axis=1).to_numpy(), annotations, settings, log))
-    add_totals(cells)
     return Library(name, cells, as_read)
 
 
@@ -77,9 +78,12 @@ def layer_totals(counts: AnnData) -> pd.DataFrame:
     return pd.DataFrame({layer: cell_sums(counts.layers[layer]) for layer in layers_of(counts)})
 
 
+def totals_of(cells: AnnData) -> CountMatrix:
+    return cells.layers["spliced"] + cells.layers["unspliced"] if cells.X is None else cells.X
+
+
 def add_totals(cells: AnnData) -> None:
-    if cells.X is None:
-        cells.X = cells.layers["spliced"] + cells.layers["unspliced"]
+    cells.X = totals_of(cells)
 
 
 def describe_totals(totals: dict[str, int]) -> str:

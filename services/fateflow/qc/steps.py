@@ -62,7 +62,7 @@ def prepare_cells(
     cells = cut_down(cells, expressed, genes=True)
     cells.var = mark_named_genes(cells.var, settings.keep_genes, log.warn)
     tidy(cells, log)
-    results["genes_with_enough_counts"] = require_enough(cells, as_read, settings.min_shared_counts, log)
+    results["genes_with_enough_counts"] = require_enough(cells, as_read, settings.min_shared_counts, log, quick=False)
     log.warn_of_idle_options(settings)
     return Prepared(cells, find_markers(cells, cells.var_names), summarise(cells, as_read, log) | results)
 

@@ -13,8 +13,10 @@ def cut_down(counts: AnnData, kept: np.ndarray, *, genes: bool = False) -> AnnDa
         return counts
     index = (slice(None), kept) if genes else kept
     layers = {name: counts.layers.pop(name) for name in layers_of(counts)}
+    totals, counts.X = counts.X, None
     rest = counts[index].copy()
-    counts.X = None
+    rest.X = None if totals is None else totals[index]
+    del totals
     for name in list(layers):
         rest.layers[name] = layers.pop(name)[index]
     return rest
@@ -28,5 +30,4 @@ def in_fixed_order(cells: AnnData, kept: np.ndarray | None = None) -> tuple[AnnD
     rows = np.lexsort([cells.obs[column].to_numpy(str) for column in ("barcode", "sample")])
     rows = rows if kept is None else rows[kept[rows]]
     totals = cells.X[rows][:, np.argsort(without_version(cells.var["gene_id"]).to_numpy(str), kind="stable")]
-    totals.sort_indices()
     return AnnData(totals, obs=cells.obs.iloc[rows].copy()), rows

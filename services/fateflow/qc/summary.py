@@ -2,22 +2,26 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.limits import MIN_CELLS, MIN_GENES, NUCLEAR_UNSPLICED_SHARE, THIN_UNSPLICED_SHARE, shared_counts
 from fateflow.core.matrices import cell_sums
 from fateflow.core.messages import listing
+from fateflow.core.packed import row_spans
 from fateflow.errors import InputError
 from fateflow.qc.drop_log import DropLog
 from fateflow.qc.layers import LAYERS
 from fateflow.qc.samples import AsRead, describe_totals
 
 
-def require_enough(cells: AnnData, as_read: AsRead, min_shared_counts: int, log: DropLog) -> int:
-    """The number of genes with enough counts to fit. Too few of them, or of cells, is an InputError."""
-    shared = shared_counts(cells.layers["unspliced"], cells.layers["spliced"])
-    genes = int((shared >= max(min_shared_counts, 1)).sum())
+def require_enough(cells: AnnData, as_read: AsRead, min_shared_counts: int, log: DropLog, *, quick: bool = True) -> int:
+    """The number of genes with enough counts to fit. Too few of them, or of cells, is an InputError.
+
+    A `quick` count stops once it has found enough.
+    """
+    genes = _genes_with_enough(cells, max(min_shared_counts, 1), MIN_GENES if quick else cells.n_vars)
     problems = []
     if genes < MIN_GENES:
         problems.append(
@@ -38,6 +42,15 @@ def require_enough(cells: AnnData, as_read: AsRead, min_shared_counts: int, log:
         f"The counts are too thin: {' and '.join(problems)}. Read {read}.{f' Dropped: {dropped}.' * bool(dropped)} "
         "Give more cells or deeper counts, made against the whole annotation."
     )
+
+
+def _genes_with_enough(cells: AnnData, least: int, wanted: int) -> int:
+    unspliced, spliced, shared = cells.layers["unspliced"], cells.layers["spliced"], np.zeros(cells.n_vars, int)
+    for span in row_spans(spliced):
+        if cells.n_vars - len(short := np.flatnonzero(shared < least)) >= wanted:
+            break
+        shared[short] += shared_counts(*(layer[span][:, short] for layer in (unspliced, spliced)))
+    return int((shared >= least).sum())
 
 
 def summarise(cells: AnnData, as_read: AsRead, log: DropLog) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """The uncertainty landscape as a surface that the reader can turn. `landscape.js` draws it."""
 
+import csv
 import json
 
 import numpy as np
-import pandas as pd
 
 from fateflow.errors import InputError
 from fateflow.report.results import Step
@@ -15,12 +15,13 @@ def landscape_scene(step: Step, measure: str) -> str:
     """As JSON, in a unit cube. Extrapolated nodes have no height, so no hill stands where no cell is."""
     path, summary = step.folder / "landscape.csv", step.summary
     try:
-        nodes = pd.read_csv(path).groupby("measure").get_group(measure)
-    except (OSError, ValueError, KeyError):
+        with path.open(encoding="utf-8", newline="") as file:  # pandas would take longer to import than to use.
+            nodes = [row for row in csv.DictReader(file) if row["measure"] == measure]
+        points = np.array([[row["x"], row["y"], row["height_bits"]] for row in nodes], float)
+        shown = np.array([row["extrapolated"] == "False" for row in nodes])
+        low = np.array([*points[:, :2].min(axis=0), points[shown, 2].min()])
+    except (OSError, ValueError, LookupError, csv.Error):
         raise InputError(f"{path} is missing or damaged. Run uncertainty again.") from None
-    points = nodes[["x", "y", "height_bits"]].to_numpy()
-    shown = ~nodes["extrapolated"].to_numpy()
-    low = np.array([*points[:, :2].min(axis=0), points[shown, 2].min()])
     span = np.array([*np.ptp(points[:, :2], axis=0), np.ptp(points[shown, 2]) or 1])
     heights = np.where(shown, ((points - low) / span)[:, 2].round(3).astype(object), np.array(None))
     names = [cluster["name"] for cluster in summary["clusters"]]

@@ -9,7 +9,6 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from google.protobuf import json_format
 
@@ -24,7 +23,8 @@ from fateflow.v1.jobs_pb2 import JobEvent, Notice
 # As torch, CUDA, cuBLAS, cuSOLVER and cuDNN word it. Only the first has a type of its own.
 FULL_GPU = re.compile(r"CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CU[A-Z]+_(STATUS_)?ALLOC(ATION)?_FAILED")
 # igraph loads Matplotlib wherever it is installed, which takes 0.3 s. A fit draws nothing, and its extra has none.
-NEEDLESS_PACKAGES: dict[str, dict[str, Any]] = {"fit": {"matplotlib": None}}
+# anndata does the same with xarray.
+NEEDLESS_PACKAGES = {"fit": ["matplotlib", "xarray"], "downstream": ["xarray"], "uncertainty": ["xarray"]}
 
 
 class _NoticeHandler(logging.Handler):
@@ -56,7 +56,7 @@ def main() -> int:
     logger.addHandler(_NoticeHandler(send))
     logger.propagate = False
     service, store = service_named(order["service"]).calls[order["step"]], Store(Path(order["finished"]))
-    sys.modules.update(NEEDLESS_PACKAGES.get(service.name, {}))
+    sys.modules.update(dict.fromkeys(NEEDLESS_PACKAGES.get(service.name, ())))  # type: ignore[arg-type]
     try:
         inputs = {role: Input(Path(path), name, digest) for role, (path, name, digest) in order["inputs"].items()}
         job = Job(inputs, Path(order["folder"]), store, send, checkpoint=Path(order["checkpoint"]))
