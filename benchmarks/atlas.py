@@ -17,7 +17,8 @@ import pandas as pd
 
 import fateflow as ff
 from benchmarks.measure import CACHE, FATEFLOW, cost_of, markdown_table, real_data
-from benchmarks.planted_atlas import RARE_FATE, write_atlas
+from benchmarks.planted_atlas import RARE_FATE, planted
+from benchmarks.whole_run import command_costs
 
 QUIET = {"threads": 1, "progress": False, "copy": True}
 HEADER = ["One thread", "CPU time", "Peak memory", "Results", "Time, Spearman", "Rare fate: found, of which true"]
@@ -81,9 +82,16 @@ def million() -> str:
         return markdown_table(HEADER, [["1,000,000 x 1,000", *_fit(1_000_000, 1000, Path(name))]])
 
 
+def million_to_report() -> str:
+    with tempfile.TemporaryDirectory(dir=CACHE) as name:
+        costs = command_costs(planted(1_000_000, 1000), Path(name))
+        rows = [[step, f"{cost.cpu_seconds:,.0f} s", f"{cost.peak_gb:.1f} GB"] for step, cost in costs.items()]
+        return markdown_table(HEADER[:3], rows) + "\n\n" + markdown_table(HEADER[3:], [score(Path(name, "fit"))])
+
+
 def shards() -> str:
     """The stages of a scatter over four shards, of 100,000 cells x 2,000 genes."""
-    counts = _counts(100_000, 2000)
+    counts = planted(100_000, 2000)
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         posterior, outs = Path(name, "trained", "posterior.h5"), [Path(name, f"shard{at}") for at in range(4)]
         costs = {"Training": _cost("fit", counts, "--out", posterior.parent, "--train-only")}
@@ -113,20 +121,13 @@ def _seconds(function, *arguments) -> float:
     return min(times)
 
 
-def _counts(cells: int, genes: int) -> Path:
-    if not (path := CACHE / f"atlas-{cells}x{genes}.h5ad").is_file():
-        write_atlas(unfinished := path.with_suffix(".part.h5ad"), cells, genes)
-        unfinished.rename(path)
-    return path
-
-
 def _cost(*words: object) -> list[str]:
     cost = cost_of(FATEFLOW, *words, "--threads", 1)
     return [f"{cost.cpu_seconds:,.1f} s", f"{cost.peak_gb:.2f} GB"]
 
 
 def _fit(cells: int, genes: int, folder: Path, *options: object) -> list[str]:
-    return [*_cost("fit", _counts(cells, genes), "--out", folder, "--device", "cpu", *options), *score(folder)]
+    return [*_cost("fit", planted(cells, genes), "--out", folder, "--device", "cpu", *options), *score(folder)]
 
 
 def _cells(folder: Path) -> pd.DataFrame:
@@ -134,7 +135,7 @@ def _cells(folder: Path) -> pd.DataFrame:
         return anndata.io.read_elem(file["obs"])
 
 
-PARTS = {part.__name__: part for part in (projection, sketch, sizes, shards, million)}
+PARTS = {part.__name__: part for part in (projection, sketch, sizes, shards, million, million_to_report)}
 
 if __name__ == "__main__":
     CACHE.mkdir(exist_ok=True)

@@ -9,11 +9,21 @@ import pandas as pd
 from anndata.io import sparse_dataset, write_elem
 from scipy import sparse
 
+from benchmarks.measure import CACHE
 from benchmarks.trees import SHAPES, TICKS_PER_STEP, planted_courses
 
 PATHS, RARE_FATE, RARE_SHARE = SHAPES["four fates"], "fh", 0.002
 SAMPLES, CHANGING, DEPTH, DISPERSION = 8, 0.3, 0.3, 8.0
 CELLS_PER_WRITE = 4096
+
+
+def planted(cells: int, genes: int) -> Path:
+    """The file is kept for the next run."""
+    if not (path := CACHE / f"atlas-{cells}x{genes}.h5ad").is_file():
+        CACHE.mkdir(exist_ok=True)
+        write_atlas(unfinished := path.with_suffix(".part.h5ad"), cells, genes)
+        unfinished.rename(path)
+    return path
 
 
 def write_atlas(path: Path, cells: int, genes: int, seed: int = 0, rare_share: float = RARE_SHARE) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.measure import ROOT, cost_of, markdown_table, real_data
+from benchmarks.measure import FATEFLOW, ROOT, Cost, cost_of, markdown_table, real_data
 from benchmarks.peers import PEERS, peer_result, run_peer
 
 # The shell's `times` gives the CPU time of the task that it has just waited for.
@@ -19,6 +19,23 @@ process.resourceLimits = [cpus: 1, memory: 8.GB]
 process.afterScript = 'times > .times'
 trace.fields = 'process,workdir'
 """
+
+
+def commands(counts: Path, folder: Path) -> dict[str, list[object]]:
+    """The steps from counts to a report, as the pipeline runs them by default."""
+    cells, fit = folder / "prepare" / "counts.h5ad", folder / "fit"
+    inputs = {
+        "prepare": [counts, "--threads", 1],
+        "fit": [cells, "--threads", 1],
+        "downstream": [fit, "--threads", 1],
+        "uncertainty": [cells, "--velocity", fit, "--data-type", "droplet", "--threads", 1],
+        "report": [folder],
+    }
+    return {step: [FATEFLOW, step, *words, "--out", folder / step] for step, words in inputs.items()}
+
+
+def command_costs(counts: Path, folder: Path) -> dict[str, Cost]:
+    return {step: cost_of(*words) for step, words in commands(counts, folder).items()}
 
 
 def pipeline_seconds(counts: Path) -> dict[str, float]:

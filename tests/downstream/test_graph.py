@@ -59,8 +59,12 @@ def test_a_single_draw_gives_scvelos_graph_and_arrows(fitted, model, space):
     assert abs(ours.transitions - chances).sum(1).mean() < 0.005
 
     data.obsm["X_umap"] = embedding = fitted.components[:, :2]
-    scvelo.tl.velocity_embedding(data, basis="umap", T=chances, autoscale=False)
-    np.testing.assert_allclose(graph.graph_arrows(ours.transitions, embedding), data.obsm["velocity_umap"], atol=0.02)
+    scvelo.tl.velocity_embedding(data, basis="umap", autoscale=False)
+    arrows, theirs = graph.graph_arrows(ours.transitions, embedding), data.obsm["velocity_umap"]
+    cosines = np.vecdot(arrows, theirs) / (np.linalg.norm(arrows, axis=1) * np.linalg.norm(theirs, axis=1))
+    assert np.quantile(cosines, 0.1) > 0.95
+    reversed_ = graph_of(space, [headings_along(draw._replace(table=-draw.table), space.basis)])
+    np.testing.assert_allclose(graph.graph_arrows(reversed_.transitions, embedding), -arrows, atol=1e-4)
 
 
 def test_the_graph_of_the_mean_velocity_is_scvelos(fitted, space):

@@ -71,7 +71,10 @@ def by_sign(cosines: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_m
 
 
 def graph_arrows(transitions: sparse.csr_matrix, embedding: np.ndarray) -> np.ndarray:
-    """(cells, 2) the expected step on the embedding, less that of a cell with no preference."""
+    """(cells, 2) half the difference between the expected steps on the embedding forwards and backwards in time.
+
+    Where a cell came from says as much as where it goes, and at an end it is all that there is.
+    """
     spans = map(slice, transitions.indptr, transitions.indptr[1:])
     return np.array(
         [_arrow(transitions.data[own], embedding, cell, transitions.indices[own]) for cell, own in enumerate(spans)]
@@ -115,7 +118,9 @@ def _cell_steps(
 
 
 def _arrow(chance: np.ndarray, embedding: np.ndarray, cell: int, others: np.ndarray) -> np.ndarray:
-    return (chance - np.float32(1 / max(len(others), 1))) @ _unit(embedding[others] - embedding[cell])
+    backwards = 1 / chance  # The softmax of the opposite cosines.
+    backwards /= backwards.sum(-1, keepdims=True)
+    return (chance - backwards) / 2 @ _unit(embedding[others] - embedding[cell])
 
 
 def _unit(steps: np.ndarray) -> np.ndarray:
