@@ -20,7 +20,7 @@ def test_views_and_sums_are_those_of_the_dense_counts(seed, monkeypatch, tmp_pat
     first, second = rng.poisson(0.4, (2, 60, 20))
     first[20, 3], first[50, 4], second[:9] = 300, 70_000, 0  # Later chunks need wider numbers.
     rows, kept, columns = rng.integers(60, size=45), rng.random(45) < 0.7, rng.permutation(20)[: 20 - 3 * seed]
-    both = pack_counts(first, "", "") + pack_counts(sparse.csc_matrix(second), "", "")
+    both = pack_counts(sparse.csr_matrix(first), "", "") + pack_counts(second, "", "")
     view, expected = both[rows][:, columns][kept], (first + second)[rows][:, columns][kept]
     for found, dense in ((both, first + second), (view, expected), (stacked([view, view]), np.vstack([expected] * 2))):
         assert isinstance(found, PackedCounts)

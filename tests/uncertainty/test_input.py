@@ -9,7 +9,9 @@ import pytest
 from scipy import sparse
 
 from benchmarks.uncertainty_support import analysis_of, experiment_of
+from fateflow.core.packed import PackedCounts
 from fateflow.errors import InputError
+from fateflow.landscape import source
 from fateflow.landscape.summary import summarise
 
 
@@ -217,3 +219,12 @@ def test_droplets_take_the_counts_layer_and_a_named_embedding(course, course_fil
     np.testing.assert_array_equal(found.embedding, data.obsm["X_umap"])
     with pytest.raises(InputError, match=r"no matrix 'raw' \(found: 'counts', 'X'\)"):
         experiment_of(tmp_path / "x.h5ad", data_type="droplet", layer="raw")
+
+
+def test_packed_droplets_give_the_same_pseudo_counts(course_file, monkeypatch):
+    options = {"data_type": "droplet", "clusters": 1}
+    expected = experiment_of(course_file, **options)
+    monkeypatch.setattr(source, "CELLS_FOR_PACKING", 0)
+    found = experiment_of(course_file, **options)
+    assert isinstance(found.expressed.table, PackedCounts)
+    assert_same(found, expected)

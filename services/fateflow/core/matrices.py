@@ -52,9 +52,12 @@ def whole_csr(matrix: Any) -> sparse.csr_matrix:
     """All rows, without ever holding a dense copy of them."""
     if getattr(matrix, "format", None) in ("csr", "csc", "coo"):
         return as_csr(matrix if sparse.issparse(matrix) else matrix[:])
-    # A multiple of 64, which is the chunk of a loom, so that none is unpacked twice.
-    cells = 64 * max(1, DENSE_VALUES_PER_READ // (64 * max(matrix.shape[1], 1)))
-    return sparse.vstack(list(csr_chunks(matrix, cells)), format="csr")
+    return sparse.vstack(list(csr_chunks(matrix, dense_cells_per_read(matrix))), format="csr")
+
+
+def dense_cells_per_read(matrix: Any) -> int:
+    """A multiple of 64, which is the chunk of a loom, so that none is unpacked twice."""
+    return 64 * max(1, DENSE_VALUES_PER_READ // (64 * max(matrix.shape[1], 1)))
 
 
 def as_raw_counts(matrix: Any, layer: str, name: str) -> sparse.csr_matrix:

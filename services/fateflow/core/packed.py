@@ -9,7 +9,7 @@ from anndata.abc import CSRDataset
 from scipy import sparse
 
 from fateflow.core.compact import CompactRows
-from fateflow.core.matrices import CELLS_PER_READ, as_raw_counts
+from fateflow.core.matrices import CELLS_PER_READ, as_raw_counts, csr_chunks, dense_cells_per_read
 
 VALUES_PER_CHUNK, MOST_ROWS_PER_CHUNK = 1_000_000, 65_536
 
@@ -76,8 +76,8 @@ CountMatrix = PackedCounts | sparse.csr_matrix
 
 def pack_counts(matrix: Any, layer: str, name: str) -> PackedCounts:
     """As `as_raw_counts`, from anything that can be sliced by rows."""
-    matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
-    chunks = (matrix[start : start + CELLS_PER_READ] for start in range(0, max(matrix.shape[0], 1), CELLS_PER_READ))
+    is_dense = getattr(matrix, "format", "dense") == "dense"
+    chunks = csr_chunks(matrix, dense_cells_per_read(matrix) if is_dense else CELLS_PER_READ)
     return PackedCounts.of((as_raw_counts(chunk, layer, name) for chunk in chunks), matrix.shape[1])
 
 
