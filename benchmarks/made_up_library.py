@@ -15,15 +15,17 @@ READ_LENGTH, READS_PER_MOLECULE, INTRONIC_SHARE, ERROR_RATE = 91, 3, 0.3, 0.003
 READS_PER_BLOCK = 200_000
 
 
-def write_reference(folder: Path, genes: int) -> np.ndarray:
-    genome = np.random.default_rng(0).integers(0, 4, genes * GENE_SPACING, np.uint8)
+def write_reference(folder: Path, genes: int, megabases: int) -> np.ndarray:
+    """Returns the start of the genome, which holds all the genes."""
+    bases = max(genes * GENE_SPACING, megabases * 10**6 // 60 * 60)
+    genome = np.random.default_rng(0).integers(0, 4, bases, np.uint8)
     (folder / "genome.fa").write_bytes(b">chr1\n" + _lines(LETTERS[genome].reshape(-1, 60)))
     with (folder / "genes.gtf").open("w") as gtf:
         for gene, exon in np.ndindex(genes, EXONS):
             start = gene * GENE_SPACING + exon * (EXON + INTRON) + 1
             names = f'gene_id "G{gene}"; transcript_id "T{gene}";'
             gtf.write(f"chr1\t.\texon\t{start}\t{start + EXON - 1}\t.\t+\t.\t{names}\n")
-    return genome
+    return genome[: genes * GENE_SPACING]
 
 
 def write_whitelist(path: Path) -> np.ndarray:

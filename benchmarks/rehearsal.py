@@ -1,17 +1,20 @@
 """From reads to called cells, as near to a human sample's size as a small machine allows.
 
-usage: python -m benchmarks.rehearsal [--reads N] [--genes N] [--molecules N]
+usage: python -m benchmarks.rehearsal [--reads N] [--megabases N] [--genes N] [--molecules N]
 
 Reads are counted at two depths, and the line through those is extended to 400 million. The steps after STAR get an
 unfiltered matrix of a whole sample's size.
 """
 
 import argparse
+import contextlib
 import os
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
+
+import psutil
 
 from benchmarks import made_up_library
 from benchmarks.measure import FATEFLOW, ROOT, Cost, cost_of, markdown_table
@@ -24,7 +27,7 @@ import pathlib, resource, sys
 from fateflow.cli import main
 status = main(sys.argv[2:])
 star = resource.getrusage(resource.RUSAGE_CHILDREN)
-pathlib.Path(sys.argv[1]).write_text(f"{star.ru_utime + star.ru_stime} {star.ru_maxrss * 1024 / 1e9}")
+pathlib.Path(sys.argv[1]).write_text(str(star.ru_utime + star.ru_stime))
 sys.exit(status)
 """
 GATHER = """
@@ -41,24 +44,47 @@ def lane_files(folder: Path, lane: int) -> list[Path]:
 
 
 def write_inputs(folder: Path, options: argparse.Namespace) -> None:
-    genome = made_up_library.write_reference(folder, options.genes)
+    genome = made_up_library.write_reference(folder, options.genes, options.megabases)
     barcodes = made_up_library.write_whitelist(folder / "whitelist.txt")
     for lane in range(LANES):
         made_up_library.write_lane(lane_files(folder, lane), options.reads // LANES, genome, barcodes, lane)
     made_up_library.write_solo_folder(folder / "Solo.out", options.molecules, options.genes, folder / "whitelist.txt")
 
 
-def count(folder: Path, lanes: int) -> dict[str, Cost]:
+def count(folder: Path, lanes: int) -> dict[str, float]:
     given = ["--sample", "s", "--threads", 1]
     given += [word for lane in range(lanes) for word in ("--lane", *lane_files(folder, lane))]
     inspection, counted = folder / f"inspection{lanes}", folder / f"counted{lanes}"
     inspecting = cost_of(
         FATEFLOW, "inspect-reads", *given, "--whitelist", folder / "whitelist.txt", "--out", inspection
     )
-    given += ["--inspection", inspection, "--index", folder / "index", "--out", counted]
-    counting = cost_of(sys.executable, "-c", COUNT, folder / "star.txt", "count", *given)
-    seconds, peak = map(float, (folder / "star.txt").read_text().split())
-    return {"inspect-reads": inspecting, "count": counting, "of which STAR": Cost(seconds, 0, peak)}
+    given += ["--inspection", inspection, "--index", folder / "index", "--out", counted / "s"]
+    with ThreadPoolExecutor(1) as beside:
+        running = beside.submit(cost_of, sys.executable, "-c", COUNT, folder / "star.txt", "count", *given)
+        scratch, after_mapping = watch_star(running, counted)
+    counting = running.result()
+    return {
+        "FASTQs, GB": gigabytes(*(path for lane in range(lanes) for path in lane_files(folder, lane))),
+        "`inspect-reads`, CPU s": inspecting.cpu_seconds,
+        "`inspect-reads`, peak GB": inspecting.peak_gb,
+        "`count`, CPU s": counting.cpu_seconds,
+        "of which STAR": float((folder / "star.txt").read_text()),
+        "`count`, peak GB": counting.peak_gb,
+        "STAR once it has freed the genome, peak GB": after_mapping,
+        "`count`, GB of disk": scratch,
+    }
+
+
+def watch_star(running: Future[Cost], out: Path) -> tuple[float, float]:
+    """The peaks, in GB, of the files in `out`, and of STAR's memory as it counts. Its whole peak is the genome's."""
+    disk = memory = 0.0
+    while not wait([running], timeout=0.25).done:
+        with contextlib.suppress(OSError, psutil.Error):  # Files and processes come and go.
+            disk = max(disk, sum(path.lstat().st_size for path in out.rglob("*")) / 1e9)
+            if any("after freeing genome" in log.read_text() for log in out.rglob("scratch-*/Log.out")):
+                stars = [each for each in psutil.Process().children(recursive=True) if each.name().startswith("STAR")]
+                memory = max([memory, *(star.memory_info().rss / 1e9 for star in stars)])
+    return disk, memory
 
 
 def gigabytes(*paths: Path) -> float:
@@ -72,19 +98,17 @@ def rehearse(folder: Path, options: argparse.Namespace) -> None:
     index = cost_of(FATEFLOW, "index", *reference, "--threads", 1, "--out", folder / "index")
     print(
         f"index of {gigabytes(reference[0]) * 1000:.0f} MB: {index.cpu_seconds:.0f} CPU s, {index.peak_gb:.2f} GB at "
-        f"the peak, {gigabytes(*(folder / 'index').iterdir()):.2f} GB on disk. "
-        f"FASTQs: {gigabytes(*folder.glob('*.fastq.gz')):.2f} GB.\n"
+        f"the peak, {gigabytes(*(folder / 'index').iterdir()):.2f} GB on disk.\n",
+        flush=True,
     )
 
     few, many = options.reads // LANES, options.reads
     shallow, deep = count(folder, 1), count(folder, LANES)
     rows = []
-    for step, cost in deep.items():
-        per_read = (cost.cpu_seconds - shallow[step].cpu_seconds) / (many - few)
-        minutes = (cost.cpu_seconds + per_read * (HUMAN_READS - many)) / 60
-        measured = [f"{each.cpu_seconds:.1f} s, {each.peak_gb:.2f} GB" for each in (shallow[step], cost)]
-        rows.append([step, *measured, f"{per_read * 1e6:.1f}", f"{minutes:.0f}"])
-    header = ["Step", f"{few:,} reads", f"{many:,} reads", "CPU s for a million more", "CPU min at 400 million"]
+    for name, value in deep.items():
+        extended = value + (value - shallow[name]) / (many - few) * (HUMAN_READS - many)
+        rows.append([name, f"{shallow[name]:.2f}", f"{value:.2f}", f"{extended:,.1f}"])
+    header = ["", f"{few:,} reads", f"{many:,} reads", "400 million, extrapolated"]
     print(markdown_table(header, rows), end="\n\n", flush=True)
 
     raw, called = folder / "raw.h5ad", folder / "called"
@@ -104,8 +128,9 @@ def rehearse(folder: Path, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--reads", type=int, default=2_400_000)
-    parser.add_argument("--genes", type=int, default=20_000, help="Each takes 3,000 bases of the genome.")
+    parser.add_argument("--reads", type=int, default=20_000_000)
+    parser.add_argument("--megabases", type=int, default=300, help="The genome's length.")
+    parser.add_argument("--genes", type=int, default=36_000, help="Each takes 3,000 bases of the genome.")
     parser.add_argument("--molecules", type=int, default=60_000_000, help="In the unfiltered matrix.")
     os.environ["PATH"] += os.pathsep + str(ROOT / ".tools/bin")
     with tempfile.TemporaryDirectory() as folder:
