@@ -3,6 +3,7 @@ include { quote } from './shell'
 
 process CALL_CELLS {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_low'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }

@@ -1,14 +1,14 @@
-include { clusterOptionsOf ; gigabytesOf ; imageOf } from './platform'
-include { asArguments ; quote } from './shell'
+include { gigabytesOf ; imageOf } from './platform'
+include { asArguments ; mirrorCommands ; quote } from './shell'
 
 process CELLBENDER {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_medium'
     label 'process_long'
     label 'process_gpu'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }
-    clusterOptions { clusterOptionsOf(task) }
     ext gigabytes: { 12 + 40 * gigabytesOf(counts) }, hours: { task.ext.gpu ? 4 : 20 }
 
     input:
@@ -23,6 +23,7 @@ process CELLBENDER {
 
     script:
     """
+    ${mirrorCommands(task.ext.mirror, 'cellbender', meta.id)}
     fateflow call-cells ${quote(counts)} --sample ${quote(meta.id)} ${arguments} \\
         --threads ${task.cpus} --out cells/${quote(meta.id)} --refusal refusal.txt ${asArguments([cellbender_args: task.ext.args, checkpoints: task.ext.checkpoints])}
     """

@@ -2,6 +2,7 @@ include { imageOf } from './platform'
 include { quote } from './shell'
 
 process CHECK_SAMPLESHEET {
+    label 'fateflow'
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
 

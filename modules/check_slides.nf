@@ -2,6 +2,7 @@ include { imageOf } from './platform'
 include { quote } from './shell'
 
 process CHECK_SLIDES {
+    label 'fateflow'
     label 'process_single'
     container { imageOf('spatial', task.ext) }
 

@@ -3,6 +3,7 @@ include { quote ; serviceCommand } from './shell'
 
 process DOWNSTREAM {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_low'
     container { imageOf('downstream', task.ext) }
     ext gigabytes: { 4 + gigabytesOf(fit) / 2 }, hours: { 1 + gigabytesOf(fit) / 10 }, disk_gigabytes: { 4 * gigabytesOf(fit) }

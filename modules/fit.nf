@@ -1,12 +1,12 @@
-include { clusterOptionsOf ; gigabytesOf ; imageOf } from './platform'
-include { quote ; serviceCommand } from './shell'
+include { gigabytesOf ; imageOf } from './platform'
+include { mirrorCommands ; quote ; serviceCommand } from './shell'
 
 process FIT {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_medium'
     label 'process_gpu'
     container { imageOf('fit', task.ext) }
-    clusterOptions { clusterOptionsOf(task) }
     ext gigabytes: { 4 + 1.5 * gigabytesOf(counts) }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
 
     input:
@@ -20,6 +20,7 @@ process FIT {
 
     script:
     """
+    ${mirrorCommands(task.ext.mirror, 'fit', meta.id)}
     ${serviceCommand('fit', task.ext, task.cpus)} ${quote(counts)} ${arguments} --out fit/${quote(meta.folder)} ${task.ext.args ?: ''}
     """
 

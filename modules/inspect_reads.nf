@@ -3,6 +3,7 @@ include { laneArguments ; quote ; quoteAll } from './shell'
 
 process INSPECT_READS {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_low'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }

@@ -3,6 +3,7 @@ include { quote } from './shell'
 
 process LABEL {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
     ext gigabytes: { 2 + 3 * gigabytesOf(h5ad) }

@@ -2,6 +2,7 @@ include { imageOf } from './platform'
 include { asArguments ; quote ; quoteAll } from './shell'
 
 process MULTIQC {
+    label 'fateflow'
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
 

@@ -1,4 +1,4 @@
-// What a task needs from the machine that runs it: an image, memory, and a cluster's GPU.
+// What a task needs from the machine that runs it: an image, and room for its inputs.
 
 // A digest of all that goes into an image. scripts/image-tag.sh computes the same one.
 def imageTag(image) {
@@ -35,19 +35,4 @@ def filesIn(path) {
 def gigabytesOf(staged) {
     def paths = ((staged instanceof List) ? staged : [staged]).collectMany { path -> filesIn(path.toRealPath()) }
     return paths.findAll { path -> path.exists() }.collect { path -> path.size() }.sum(0) / 1e9
-}
-
-// Slurm's executor ignores `accelerator`. A process's clusterOptions replace the site's own, so these include them.
-def clusterOptionsOf(task) {
-    def site = workflow.session.config.navigate('process.clusterOptions')
-    if (site instanceof Closure) {
-        site = site.clone()
-        site.delegate = [task: task, workflow: workflow]
-        site.resolveStrategy = Closure.DELEGATE_FIRST
-        site = site.call()
-    }
-    def given = [site, task.ext.cluster_options].flatten().findAll()*.toString().unique()
-    def needs_card = task.ext.gpu && task.executor == 'slurm' && !(given.join(' ') =~ /--gres[= ]\S*gpu|--gpus|(^|\s)-G/)
-    def options = (needs_card ? ['--gres=gpu:1'] : []) + given
-    return (site instanceof List) ? options : options.join(' ') ?: null
 }

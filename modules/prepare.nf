@@ -3,6 +3,7 @@ include { linkCommands ; quote ; quoteAll } from './shell'
 
 process PREPARE {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_medium'
     container { imageOf('pipeline', task.ext) }
     ext gigabytes: { 4 + 14 * gigabytesOf(counts) + gigabytesOf(annotations) }, hours: { 1 + gigabytesOf(counts) / 2 }

@@ -3,6 +3,7 @@ include { quote ; serviceCommand } from './shell'
 
 process PROJECT {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_medium'
     container { imageOf('fit', task.ext) }
     ext gigabytes: { 4 + 1.5 * gigabytesOf(counts) + gigabytesOf(reference) }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }

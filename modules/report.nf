@@ -3,6 +3,7 @@ include { quote } from './shell'
 
 process REPORT {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
 

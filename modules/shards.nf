@@ -1,14 +1,14 @@
 // The fit of an atlas in three parts. Together they give the numbers that FIT does.
 
-include { clusterOptionsOf ; gigabytesOf ; imageOf } from './platform'
-include { quote ; quoteAll ; serviceCommand } from './shell'
+include { gigabytesOf ; imageOf } from './platform'
+include { mirrorCommands ; quote ; quoteAll ; serviceCommand } from './shell'
 
 process TRAIN {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_medium'
     label 'process_gpu'
     container { imageOf('fit', task.ext) }
-    clusterOptions { clusterOptionsOf(task) }
     ext gigabytes: { 4 + gigabytesOf(counts) / 2 }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { gigabytesOf(counts) }
 
     input:
@@ -21,6 +21,7 @@ process TRAIN {
 
     script:
     """
+    ${mirrorCommands(task.ext.mirror, 'train', meta.id)}
     ${serviceCommand('fit', task.ext, task.cpus)} ${quote(counts)} ${arguments} --train-only --out trained ${task.ext.args ?: ''}
     """
 
@@ -33,6 +34,7 @@ process TRAIN {
 
 process PLACE {
     tag "${meta.id} ${shard}/${shards}"
+    label 'fateflow'
     label 'process_medium'
     container { imageOf('fit', task.ext) }
     ext gigabytes: { 4 + gigabytesOf(counts) / 10 }, hours: { 1 + gigabytesOf(counts) / 100 + gigabytesOf(counts) / 4 / shards }, disk_gigabytes: { 2 * gigabytesOf(counts) }
@@ -58,6 +60,7 @@ process PLACE {
 
 process GATHER {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_medium'
     container { imageOf('fit', task.ext) }
     ext gigabytes: { 4 + 1.5 * gigabytesOf(counts) }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { 4 * gigabytesOf(counts) }

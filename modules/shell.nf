@@ -34,6 +34,12 @@ def serviceCommand(name, ext, cpus) {
     return (variables + ['fateflow', name, asArguments(options)]).join(' ')
 }
 
+// Keeps a copy of the task's checkpoints in the bucket, where its next try finds it.
+def mirrorCommands(mirror, step, id) {
+    def name = "${step}-${id.toString().digest('SHA-256').take(16)}.tar"
+    return mirror ? moduleDir.normalize().resolveSibling('assets/mirror_checkpoints.sh').text + "mirror_checkpoints ${quoteAll(mirror + [name])}" : ''
+}
+
 // Puts the files that stagedInputs() chose in their places.
 def linkCommands(layout, files) {
     def folders = (layout[1] + layout[2].collect { place -> place.take(place.lastIndexOf('/')) }).unique()

@@ -1,6 +1,7 @@
 include { imageOf } from './platform'
 
 process SIMULATE {
+    label 'fateflow'
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
 

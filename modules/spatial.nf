@@ -1,12 +1,12 @@
-include { clusterOptionsOf ; gigabytesOf ; imageOf } from './platform'
-include { linkCommands ; quote ; quoteAll ; serviceCommand } from './shell'
+include { gigabytesOf ; imageOf } from './platform'
+include { linkCommands ; mirrorCommands ; quote ; quoteAll ; serviceCommand } from './shell'
 
 process SPATIAL {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_medium'
     label 'process_gpu'
     container { imageOf('spatial', task.ext) }
-    clusterOptions { clusterOptionsOf(task) }
     ext gigabytes: { 8 + 16 * gigabytesOf(slides) }, hours: { 4 + 40 * gigabytesOf(slides) }
 
     input:
@@ -21,6 +21,7 @@ process SPATIAL {
     script:
     """
     ${linkCommands(layout, slides)}
+    ${mirrorCommands(task.ext.mirror, 'spatial', meta.id)}
     ${serviceCommand('spatial', task.ext, task.cpus)} fit ${quoteAll(layout[0])} ${quoteAll(names, '--name=')} ${arguments} \\
         --out spatial/${quote(meta.folder)} ${task.ext.args ?: ''}
     """

@@ -2,9 +2,10 @@ include { gigabytesOf ; imageOf } from './platform'
 include { asArguments ; quote } from './shell'
 
 process STAR_INDEX {
+    label 'fateflow'
     label 'process_high'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 6 + (fasta.name.endsWith('.gz') ? 48 : 13) * gigabytesOf(fasta) }, hours: { 1 + (fasta.name.endsWith('.gz') ? 32 : 10) * gigabytesOf(fasta) / task.cpus }
+    ext gigabytes: { 8 + (fasta.name.endsWith('.gz') ? 48 : 13) * gigabytesOf(fasta) }, hours: { 1 + (fasta.name.endsWith('.gz') ? 32 : 10) * gigabytesOf(fasta) / task.cpus }
 
     input:
     tuple path(fasta, stageAs: 'fasta/*'), path(gtf, stageAs: 'gtf/*')

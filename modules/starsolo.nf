@@ -3,6 +3,7 @@ include { asArguments ; laneArguments ; quote } from './shell'
 
 process STARSOLO {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_high'
     label 'per_sample'
     container { imageOf('pipeline', task.ext) }

@@ -2,6 +2,7 @@ include { imageOf } from './platform'
 
 // Ends the run as a failed task. Unlike error(), that lets Nextflow finish publishing the other samples' results.
 process STOP {
+    label 'fateflow'
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
 

@@ -3,6 +3,7 @@ include { quote ; quoteAll ; serviceCommand } from './shell'
 
 process UNCERTAINTY {
     tag "${meta.id}"
+    label 'fateflow'
     label 'process_low'
     container { imageOf('uncertainty', task.ext) }
     ext gigabytes: { 4 + 12 * gigabytesOf(expression) + 2 * gigabytesOf(velocity) }, hours: { 1 + 4 * gigabytesOf(expression) }

@@ -2,6 +2,7 @@ include { imageOf } from './platform'
 
 // Nextflow cannot see installed code, so this runs every time, and each task takes its own step's line as `version`.
 process VERSIONS {
+    label 'fateflow'
     label 'process_single'
     container { imageOf('pipeline', task.ext) }
     cache false

@@ -8,17 +8,28 @@ def definitions() {
     return schemaGroups().collectEntries { group -> group['properties'] }
 }
 
-// Institutions' shared configs set parameters for every pipeline. Only one that the user gave can be a slip.
+// Institutions' shared configs set parameters for every pipeline, and some ask the user for one, such as --project.
+// Only one that the user gave, and that no configuration reads, can be a slip.
 def withoutSiteParameters(given) {
     def known = definitions()
-    def typed = typedWords()
-    def others = given.keySet().findAll { name -> !known.containsKey(name) && (name ==~ /(config_profile|igenomes)_.*/ || (typed != null && !(plain(name) in typed))) }
-    def notable = others.findAll { name -> !(name ==~ /(config_profile|igenomes)_.*/) }
-    if (notable) {
-        def limits = notable.any { name -> name.startsWith('max_') } ? ' Set limits with process.resourceLimits.' : ''
-        log.warn("The configuration sets ${notable.sort().join(', ')}, which fateflow does not use.${limits}")
+    def unknown = given.keySet().findAll { name -> !known.containsKey(name) }
+    def read = unknown ? siteParameters(given).collect { name -> plain(name) } : []
+    def idle = unknown.findAll { name -> !(plain(name) in read || name ==~ /(config_profile|custom_config|igenomes)_.*/) }
+    def typed = idle ? typedWords() : null
+    def slips = idle.findAll { name -> typed == null || plain(name) in typed }
+    if (idle - slips) {
+        log.warn("The configuration sets ${(idle - slips).sort().join(', ')}, which fateflow does not use.")
     }
-    return given.findAll { name, _value -> !(name in others) }
+    return given.findAll { name, _value -> known.containsKey(name) || name in slips }
+}
+
+// Those that a configuration file reads, or lists for nf-core's validation to pass over.
+def siteParameters(given) {
+    def lists = ['schema_ignore_params', 'validationSchemaIgnoreParams']
+    def listed = lists.collect { name -> given.containsKey(name) ? given[name] : null } +
+        ['ignoreParams', 'defaultIgnoreParams'].collect { name -> workflow.session.config.navigate("validation.${name}") }
+    def read = workflow.configFiles.collectMany { path -> path.text.findAll(/(?<=\bparams\.)\w+\b(?!\s*=[^=~])/) }
+    return ['max_cpus', 'max_memory', 'max_time'] + lists + listed.flatten().findAll().join(',').tokenize(', ') + read
 }
 
 // The options on the command line and the keys in the -params-file, or null if that cannot be found.

@@ -24,8 +24,8 @@ def preparePlatform(options) {
             error("--${name} is '${options[name]}', but must be a path that a container can mount: no URL, colon or comma.")
         }
     }
-    if (options.device == 'cuda' && !cloud && !(executorName() in ['local', 'slurm'])) {
-        log.warn("Each ${executorName()} cluster names its GPUs in its own way. Your configuration must ask for one where task.accelerator is set.")
+    if (options.device == 'cuda' && !options.gpu_queue && executorName() in ['oar', 'bridge', 'tcs']) {
+        log.warn("Each ${executorName()} cluster names its GPUs in its own way. Give --gpu_queue, or have your configuration ask for one where task.accelerator is set.")
     }
     // A cloud's nodes have other disks than this machine.
     if (!cloud) {

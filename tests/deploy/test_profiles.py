@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import subprocess
 
 import pytest
@@ -38,9 +37,11 @@ process.beforeScript = {
     def asked = ['container', 'containerOptions', 'queue', 'machineType'].collectEntries { [it, task[it]?.toString()] }
     asked += [retried: retried, gigabytes: task.memory.toGiga(), cpus: task.cpus, pod: task.get('pod')]
     asked += [disk: task.disk?.toGiga(), hours: task.time.toHours()]
-    asked.checkpoints_by_bucket = ['gs://b/w', 's3://b/w'].collect { bucket ->
+    def buckets = [['gs://b/w', false], ['s3://b/w', false], ['s3://b/w', true]]
+    asked.checkpoints_by_bucket = buckets.collect { bucket, fusion ->
         def rule = workflow.session.config.process.ext.beside_tasks.clone()
-        rule.delegate = [workflow: [workDir: new Expando(toUriString: { bucket })]]
+        def session = [config: [fusion: [enabled: fusion]]]
+        rule.delegate = [task: task, workflow: [workDir: new Expando(toUriString: { bucket }), session: session]]
         rule.resolveStrategy = Closure.DELEGATE_FIRST
         rule.call()
     }
@@ -49,13 +50,14 @@ process.beforeScript = {
     return ''
 }
 """.replace("STATUSES", str(sorted(RETRIED | FINAL)))
+TOPS = ("/mnt/disks/", "s3://", "/fusion/s3/")
 TOLERATION = {"toleration": {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}}
-# The executor, then what a GPU step and any other step ask for.
+# The executor, and what a GPU step asks for beside its queue.
 CLOUDS = {
-    "awsbatch": ("awsbatch", {"accelerator": [1, None], "queue": "cards"}, {"queue": "plain"}),
-    "googlebatch": ("google-batch", {"accelerator": [1, "nvidia-l4"], "machineType": "g2-standard-8"}, {}),
-    "azurebatch": ("azurebatch", {"accelerator": [1, None], "queue": "cards"}, {"queue": "plain"}),
-    "k8s": ("k8s", {"accelerator": [1, None], "pod": [TOLERATION]}, {}),
+    "awsbatch": ("awsbatch", {"accelerator": [1, None]}),
+    "googlebatch": ("google-batch", {"accelerator": [1, "nvidia-l4"], "machineType": "g2-standard-8"}),
+    "azurebatch": ("azurebatch", {"accelerator": [1, None]}),
+    "k8s": ("k8s", {"accelerator": [1, None], "pod": [TOLERATION]}),
 }
 
 
@@ -83,7 +85,7 @@ def settings_of(profile, folder):
 
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_a_cloud_gives_each_process_its_gpu_image_and_retries(asked, tmp_path, cloud):
-    executor, with_gpu, without = CLOUDS[cloud]
+    executor, with_gpu = CLOUDS[cloud]
     settings = settings_of(cloud, tmp_path)
     assert f"process.executor = '{executor}'" in settings
     assert any(line.endswith("maxSpotAttempts = 5") for line in settings) == (cloud in ("awsbatch", "googlebatch"))
@@ -96,14 +98,15 @@ def test_a_cloud_gives_each_process_its_gpu_image_and_retries(asked, tmp_path, c
         assert task.pop("container") == image(own, "cuda" if name in GPU_STEPS else "cpu")
         mount = f"--volume '{tmp_path}/work/checkpoints:{tmp_path}/work/checkpoints:rw'"
         assert task.pop("containerOptions") == (mount if name in GPU_STEPS and cloud == "googlebatch" else None)
-        assert task.pop("checkpoints_by_bucket") == ["/mnt/disks/b/w/checkpoints", None]
+        assert task.pop("checkpoints_by_bucket") == [f"{top}b/w/checkpoints" for top in TOPS]
         assert task.pop("retried") == [sorted(RETRIED), sorted(RETRIED), []]
         requests = {key: value for key, value in task.items() if value and key not in SIZES}
-        assert requests == (with_gpu if name in GPU_STEPS else without), name
+        assert requests == (with_gpu | {"queue": "cards"} if name in GPU_STEPS else {"queue": "plain"}), name
 
 
 @pytest.mark.parametrize(
-    ("engine", "gpu", "mount"), [("docker", "--gpus all", "--volume"), ("singularity", "--nv", "--bind")]
+    ("engine", "gpu", "mount"),
+    [("docker", "--gpus all", "--volume"), ("singularity", "--nv --env CUDA_VISIBLE_DEVICES=2", "--bind")],
 )
 def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(asked, tmp_path, engine, gpu, mount):
     assert f"{engine}.enabled = true" in settings_of(engine, tmp_path)
@@ -116,8 +119,8 @@ def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(a
     tasks = asked(f"{engine},gpu", *options, site=f"process.ext.engine = '{engine}'")
 
     def options_of(name):
-        words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {tasks[name]['containerOptions']}"], text=True)
-        return words.splitlines()
+        script = f"CUDA_VISIBLE_DEVICES=2; printf '%s\\n' {tasks[name]['containerOptions']}"
+        return subprocess.check_output(["bash", "-c", script], text=True).splitlines()
 
     assert options_of("FIT") == [mount, f"{tmp_path}/Jo's $HOME:{tmp_path}/Jo's $HOME:rw", *gpu.split()]
     assert options_of("SPATIAL") == [mount, f"{tmp_path}/token:{tmp_path}/token:ro"]
@@ -139,6 +142,27 @@ def test_gpu_alone_asks_for_a_card_and_requests_follow_only_the_files_that_are_r
     assert [path.name for path in tmp_path.glob("work/*/*/file*/*")] == ["spliced.mtx"]
 
 
+def test_a_sites_defaults_leave_our_estimates_and_mounts_and_a_run_on_the_cpu_takes_no_card(asked, tmp_path):
+    with (tmp_path / "counts.h5ad").open("wb") as sparse_file:
+        sparse_file.truncate(2 * 10**9)
+    site = """
+        def partition(task, project) { task.accelerator ? 'cards' : project }
+        process {
+            memory = 1.GB
+            time = 10.min
+            queue = { partition(task, params.project) }
+            containerOptions = '--bind /data'
+            ext.engine = 'apptainer'
+            withLabel: process_low { time = 7.h }
+            withLabel: '.*gpu.*' { accelerator = 1; queue = 'cards'; containerOptions = '--nv' }
+        }"""
+    tasks = asked("standard", "--counts", "counts.h5ad", "--project", "lab", site=site)
+    assert [tasks["PREPARE"]["gigabytes"], tasks["PREPARE"]["hours"], tasks["DOWNSTREAM"]["hours"]] == [32, 2, 7]
+    assert (tasks["FIT"]["accelerator"], tasks["FIT"]["queue"]) == (None, "lab")
+    saves = tmp_path / "work/checkpoints"
+    assert tasks["FIT"]["containerOptions"] == f"--bind /data --bind '{saves}:{saves}:rw'"
+
+
 def test_on_google_the_disk_holds_the_reads_and_stars_scratch_and_checkpoints_are_mounted(asked, tmp_path):
     (tmp_path / "samples.csv").write_text("sample,fastq_1,fastq_2\nwt,R1.fq.gz,R2.fq.gz\n")
     (tmp_path / "index").mkdir()
@@ -150,24 +174,6 @@ def test_on_google_the_disk_holds_the_reads_and_stars_scratch_and_checkpoints_ar
     assert (tasks["INSPECT_READS"]["disk"], tasks["STARSOLO"]["disk"]) == (60, 120)
     mounts = {name: task["containerOptions"] for name, task in tasks.items() if task["containerOptions"]}
     assert mounts == dict.fromkeys(["CELLBENDER", "FIT"], "--volume '/mnt/disks/b/saves:/mnt/disks/b/saves:rw'")
-
-
-@pytest.mark.parametrize(
-    ("own", "expected"),
-    [
-        ('{ "--qos=${task.cpus}" }', "--gres=gpu:1 --qos=6 --account=lab"),
-        ("{ task.accelerator ? '--gpus=a100:1' : '' }", "#SBATCH --gpus=a100:1 --account=lab"),
-    ],
-)
-def test_slurm_is_asked_for_one_card_beside_a_sites_own_options(nextflow, tmp_path, own, expected):
-    (tmp_path / "counts.h5ad").touch()
-    (tmp_path / "sbatch").write_text(f'#!/bin/sh\ngrep SBATCH "$1" >{tmp_path}/asked\nexit 1\n')
-    (tmp_path / "sbatch").chmod(0o755)
-    site = "process { withName: FIT { executor = 'slurm'; ext.cluster_options = '--account=lab' } }\n"
-    site += f"process.clusterOptions = {own}"
-    options = ["-profile", "gpu", "--counts", "counts.h5ad", "-stub-run"]
-    nextflow(tmp_path, *options, config=site, env={"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}, fails=True)
-    assert expected in (tmp_path / "asked").read_text()
 
 
 def test_a_task_that_asked_for_a_gpu_and_has_none_fails_once_and_says_so(nextflow, fateflow, tmp_path):

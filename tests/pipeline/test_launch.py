@@ -103,9 +103,11 @@ def test_an_index_of_another_format_stops_the_run_before_any_reads_are_opened(ne
 
 def test_a_sites_parameter_is_let_through_and_the_users_own_slip_is_not(nextflow, tmp_path):
     (tmp_path / "my options.yaml").write_text("simulate: true\nmodule: 5\n")
-    site = "params.max_memory = '8 GB'\nparams.account = 'lab'\n"
-    done = nextflow(tmp_path, "-params-file", "my options.yaml", config=site, fails=True)
-    assert "The configuration sets account, max_memory, which fateflow does not use" in done.output
+    site = "params.max_memory = '8 GB'\nparams.account = 'lab'\nparams.schema_ignore_params = 'a,qos'\n"
+    site += 'process.clusterOptions = { "-A $params.project" }'
+    options = ["--project", "p1", "--qos", "long", "-params-file", "my options.yaml"]
+    done = nextflow(tmp_path, *options, config=site, fails=True)
+    assert "The configuration sets account, which fateflow does not use" in done.output
     assert "Unknown parameter --module. Did you mean --modules?" in done.output
 
 
@@ -117,8 +119,16 @@ def test_only_a_local_task_outside_containers_is_trusted_to_find_this_machines_g
 
 def test_no_script_has_what_nextflow_26_reads_as_a_nullable_type():
     scripts = [ROOT / "main.nf", ROOT / "nextflow.config", *ROOT.glob("conf/*"), *ROOT.glob("[mw]*s/*.nf")]
-    assert len(scripts) > 40
+    assert len(scripts) > 30
     assert [path.name for path in scripts if re.search(r"\b(instanceof|as)\s+[\w.]+\s*\?", path.read_text())] == []
+
+
+def test_every_process_gets_our_estimates_and_requests():
+    modules = "".join(path.read_text() for path in ROOT.glob("modules/*.nf"))
+    names = re.findall(r"^process (\w+)", modules, re.MULTILINE)
+    assert modules.count("label 'fateflow'") == len(names)
+    selected = re.findall(r"withName: '(.*)'", (ROOT / "conf/requests.config").read_text())[-1]
+    assert sorted(selected.split("|")) == sorted(names)
 
 
 def test_lint_finds_nothing(tmp_path):
