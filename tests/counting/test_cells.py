@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import anndata
 import numpy as np
@@ -11,7 +12,7 @@ from fateflow.counting.cellbender import _checkpoint_name, judge_calls
 from fateflow.counting.cells import call_sample_cells
 from fateflow.counting.labels import label_cells
 from fateflow.counting.settings import CellSettings
-from fateflow.errors import CancelledError, InputError, OutOfMemoryError, StorageError
+from fateflow.errors import CancelledError, FateflowError, InputError, OutOfMemoryError, StorageError
 from fateflow.io.starsolo import read_matrix
 from launches import wait_until
 from sequencing import summary_of
@@ -121,6 +122,17 @@ def test_cellbenders_status_is_not_taken_on_trust(droplets, tmp_path, monkeypatc
     with pytest.raises(error, match=message):
         call_sample_cells(droplets, tmp_path / "out", CellSettings(sample="s", device="cpu"))
     assert not (tmp_path / "out").exists()
+
+
+def test_auto_leaves_a_full_gpu_for_the_cpu_and_cuda_does_not(droplets, tmp_path, monkeypatch):
+    said = 'case "$*" in *--cuda*) echo CUDA out of memory ;; *) echo reached the CPU ;; esac'
+    (tmp_path / "python").write_text(f"#!/bin/sh\n{said} >&2\nexit 1\n")
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    monkeypatch.setattr("fateflow.core.devices.choose_device", lambda _: SimpleNamespace(type="cuda"))
+    for device, message in {"auto": "reached the CPU", "cuda": "The GPU is full"}.items():
+        with pytest.raises(FateflowError, match=message):
+            call_sample_cells(droplets, tmp_path / "out", CellSettings(sample="s", device=device))
 
 
 def test_a_label_replaces_its_own_copy_and_no_other_file(droplets, tmp_path):

@@ -46,6 +46,10 @@ SIGNS = {
 }
 
 
+class FullGpuError(OutOfMemoryError):
+    """More main memory would not help."""
+
+
 @dataclass(frozen=True)
 class Calls:
     is_cell: np.ndarray  # (barcodes,)
@@ -73,27 +77,47 @@ def run_cellbender(
     from fateflow.core.devices import choose_device  # It imports torch, which takes seconds.
 
     device = "cpu" if settings.device == "cpu" else choose_device(settings.device).type
+    notes = []
+    try:
+        rows, cleaned = _train(counts, arguments, device, folder, settings, checkpoints)
+    except FullGpuError:
+        if settings.device != "auto":
+            raise
+        device, notes = "cpu", ["The GPU is full, so CellBender uses the CPU."]
+        logger.warning(notes[0])
+        rows, cleaned = _train(counts, arguments, device, folder, settings, checkpoints)
+    is_cell = np.isin(np.arange(len(totals)), rows)
+    return Calls(is_cell, cleaned, device, notes + judge_calls(counts, likely_cell, is_cell, cleaned))
+
+
+def _train(
+    counts: sparse.csr_matrix,
+    arguments: list[str],
+    device: str,
+    folder: Path,
+    settings: CellSettings,
+    checkpoints: Path | None,
+) -> tuple[np.ndarray, sparse.csr_matrix]:
     if device == "cuda":
-        arguments.append("--cuda")
+        arguments = [*arguments, "--cuda"]
     elif settings.cellbender_preset == "standard":
         logger.warning("CellBender is running on the CPU, where a real sample takes hours. %s", SKIP_ADVICE)
     saved = None
     if checkpoints and "--checkpoint" not in arguments:
         checkpoints.mkdir(parents=True, exist_ok=True)
         saved = checkpoints.resolve() / _checkpoint_name(counts, arguments, settings.sample)
-        arguments += ["--checkpoint", str(saved)]
+        arguments = [*arguments, "--checkpoint", str(saved)]
     with scratch_folder(folder) as scratch:
         # Barcodes and genes are named by position, so that nothing in the user's names can trouble it.
         write_h5ad(AnnData(counts), scratch / "raw.h5ad")
         _execute(arguments, scratch, settings)
-        rows, cleaned = _read_cells(scratch / "cellbender_filtered.h5")
+        cells = _read_cells(scratch / "cellbender_filtered.h5")
         for name in KEPT_FILES:
             if (scratch / name).exists():
                 shutil.move(scratch / name, folder)
     if saved:
         saved.unlink(missing_ok=True)
-    is_cell = np.isin(np.arange(len(totals)), rows)
-    return Calls(is_cell, cleaned, device, judge_calls(counts, likely_cell, is_cell, cleaned))
+    return cells
 
 
 def judge_calls(
@@ -166,9 +190,10 @@ def _execute(arguments: list[str], scratch: Path, settings: CellSettings) -> Non
         raise lost_work(f"CellBender could not write ({signs['disk']})")
     if not program.returncode and (scratch / "cellbender_filtered.h5").exists():
         return
+    if "CU" in signs.get("memory", ""):
+        raise FullGpuError(f"CellBender ran out of memory ({signs['memory']}). The GPU is full: use a larger one.")
     if was_killed(program.returncode) or "memory" in signs:
-        advice = "The GPU is full: use a larger one." if "CU" in signs.get("memory", "") else "Give this step more."
-        raise OutOfMemoryError(f"CellBender ran out of memory ({signs.get('memory', reason)}). {advice}")
+        raise OutOfMemoryError(f"CellBender ran out of memory ({signs.get('memory', reason)}). Give this step more.")
     raise FateflowError(f"CellBender wrote no cells (status {program.returncode}: {reason}). {SKIP_ADVICE}")
 
 
