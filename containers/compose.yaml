@@ -1,4 +1,10 @@
 # The four services, behind TLS and one token. docs/deploy.md says how to make the secrets and start them.
+#   FATEFLOW_SECRETS   a folder with token, server.crt, server.key and ca.crt. A certificate must also name localhost and fit.
+#   FATEFLOW_USER      the servers' uid:gid, which must be able to read those. Under rootless Podman, 0:0.
+#   FATEFLOW_BIND      the address to publish the ports on (default: 0.0.0.0)
+#   FIT_PORT, DOWNSTREAM_PORT, UNCERTAINTY_PORT, SPATIAL_PORT, and REGISTRY as for `make images`
+# Each service keeps its store in a volume, and fetches a fit's files from the fit service. Add limits, such as
+# --max-store-gb, to a service's command.
 
 x-service: &service
   user: ${FATEFLOW_USER:?Set it to the uid:gid that can read the secrets}

@@ -1,6 +1,11 @@
 #!/usr/bin/env bash
-# Builds the images that the pipeline looks for. docs/deploy.md describes DEVICE, REGISTRY, PUSH, ENGINE and CA_BUNDLE.
-# Arguments go to the engine's build command.
+# Builds the images that the pipeline looks for. `make images` takes the same variables:
+#   REGISTRY, PUSH=1   their names' start (default: localhost), and to push them there
+#   DEVICE             cpu, or cuda for the three that -profile gpu uses
+#   ENGINE             podman or docker
+#   CA_BUNDLE          a file of certificates, for a network that inspects TLS
+# Arguments go to the engine's build command. For a mirror of debian and mambaorg/micromamba, give --build-arg
+# BASE_IMAGE=... and MICROMAMBA_IMAGE=... Podman finds the second only if unqualified-search-registries lists Docker Hub.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/tools.sh

@@ -44,6 +44,7 @@ jobs:
         env:
           # A repository variable: the host and a path, in lower case. Unset, the images are built and not pushed.
           REGISTRY: ${{ vars.REGISTRY }}
+          # Secrets, for a registry other than GitHub's own.
           REGISTRY_USER: ${{ secrets.REGISTRY_USER || github.actor }}
           REGISTRY_TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
           DEVICE: ${{ matrix.device }}
