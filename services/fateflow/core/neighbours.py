@@ -86,8 +86,9 @@ def neighbour_graph(indices: np.ndarray, *, directed: bool) -> "igraph.Graph":
     """An edge from each point to each of its (points, k) neighbours, in that order."""
     import igraph
 
-    sources = np.repeat(np.arange(len(indices)), indices.shape[1])
-    return igraph.Graph(n=len(indices), edges=np.column_stack([sources, indices.ravel()]), directed=directed)
+    # igraph would turn an array into Python's lists all at once, at 180 bytes an edge.
+    edges = ((point, other) for point, others in enumerate(indices) for other in others.tolist())
+    return igraph.Graph(n=len(indices), edges=edges, directed=directed)
 
 
 @contextmanager
