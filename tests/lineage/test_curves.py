@@ -20,7 +20,7 @@ def test_a_foot_is_the_nearest_of_many_points_along_the_edges(curves):
     nearest = np.linalg.norm(points[:, None] - (starts + ways * (ends - starts)).reshape(-1, 3), axis=2).min(1)
     feet = curves.feet(points)
     np.testing.assert_allclose(feet.distance, nearest, atol=1e-3)
-    np.testing.assert_allclose(np.linalg.norm(points - curves.shares(feet) @ curves.nodes, axis=1), nearest, atol=1e-3)
+    np.testing.assert_allclose(np.linalg.norm(points - curves.at(feet, curves.nodes), axis=1), nearest, atol=1e-3)
 
 
 def test_ways_and_depths_are_those_of_networkx(curves):

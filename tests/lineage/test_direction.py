@@ -208,3 +208,12 @@ def test_independent_simulations_get_their_true_starts_and_ends(direction, data,
     found = direction(cells)
     assert (found["verdict"], found["cycle"]) == ("supported", [])
     assert (set(found["roots"]), set(found["ends"])) == (sources - targets, targets - sources)
+
+
+def test_a_ball_of_noise_has_no_branches(found):
+    rng = np.random.default_rng(0)
+    levels = rng.lognormal(-1.5, 2, 2000)
+    layers = {name: rng.poisson(levels, (2000, 2000)).astype(np.int32) for name in LAYERS}
+    direction = found(anndata.AnnData(layers["spliced"], layers=layers)).uns["direction"]
+    assert direction["verdict"] == "no_evidence"
+    assert len(direction["stretches"]) == 1

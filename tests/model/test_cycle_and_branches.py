@@ -129,3 +129,19 @@ def test_the_pancreas_cycles_among_ductal_cells_and_their_time_does_not_follow(d
     lead, following = model_scores.pancreas_cycle(obs)
     assert 0 < lead < np.pi / 2
     assert following < 0.3
+
+
+def test_a_cell_between_two_branches_is_not_given_to_one_with_certainty():
+    cells = simulate_counts(1000, 200, seed=2, fates=[1, 1])
+    late = [
+        np.flatnonzero((cells.obs["true_time"] > 18) & (cells.obs["true_fate"] == fate))[:20]
+        for fate in np.unique(cells.obs["true_fate"])
+    ]
+    for name in ("spliced", "unspliced"):
+        counts = cells.layers[name].toarray()
+        counts[late[0]] = np.random.default_rng(0).binomial(counts[late[0]] + counts[late[1]], 0.5)
+        cells.layers[name] = counts
+    found = fit_here(cells).cells
+    sureness = found.obsm["branch_probabilities"].max(1)
+    assert np.median(sureness[late[0]]) < 0.9
+    assert sureness[late[1]].min() > 0.99

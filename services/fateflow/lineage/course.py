@@ -1,6 +1,5 @@
 """The course of the cells: their skeletons, the direction of each, and the evidence for it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,10 +19,11 @@ from fateflow.lineage.naming import Naming
 from fateflow.lineage.orientation import Evidence
 from fateflow.lineage.rings import find_ring
 from fateflow.lineage.steps import Step
-from fateflow.lineage.survey import steady_survey, survey
+from fateflow.lineage.survey import Draft, steady_survey, survey
 from fateflow.settings.spelling import option
 
 SAME_CELLS = 0.95
+LAG_KEPT = 0.85  # Of its z, which a skeleton must keep when its twigs are moved.
 PARTS_OF_RING = 5  # Our own clusters, if there is nothing else.
 
 
@@ -71,7 +71,8 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
     counts = dataset.counts
     geometry = Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding)
-    groups = survey(geometry, hints)
+    drafts = survey(geometry, hints)
+    groups = [draft.as_grown(geometry.points) for draft in drafts]
     known_shares: list[tuple[np.ndarray, Shares]] = []
 
     def shares_of(group: Group) -> Shares:
@@ -90,28 +91,40 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
             replace(geometry, points=cycle.set_aside(geometry.points)),
             cycle.is_cycling * division[1],
         )
-    if not cycle or cycle.has_exit:
-        groups = steady_survey(geometry, hints, None if cycle else groups)
-    clusters = _own_clusters(groups, cycle, counts.cells) if hints.labels is None else hints.labels
-    roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
 
-    def evidence(groups: list[Group]) -> Iterator[tuple[Group, Evidence]]:
-        for each in groups:
-            group = each.unbranched(geometry.points, cycle.is_cycling) if cycle and only_cycles(each, cycle) else each
-            shares = shares_of(group)
-            # The lag of cycling cells runs round the ring, and says nothing of the way out of it.
-            if cycle and not cycle.is_cycling[shares.cells].all():
-                shares = shares.among(np.flatnonzero(~cycle.is_cycling))
-            lag = Lag.along(group.curves, group.curves.feet(geometry.points[shares.cells]), shares)
-            yield group, Evidence(group.curves, lag, len(groups))
+    def evidence(group: Group, tests: int) -> tuple[Group, Evidence]:
+        group = group.unbranched(geometry.points, cycle.is_cycling) if cycle and only_cycles(group, cycle) else group
+        shares = shares_of(group)
+        # The lag of cycling cells runs round the ring, and says nothing of the way out of it.
+        if cycle and not cycle.is_cycling[shares.cells].all():
+            shares = shares.among(np.flatnonzero(~cycle.is_cycling))
+        lag = Lag.along(group.curves, group.curves.feet(geometry.points[shares.cells]), shares)
+        return group, Evidence(group.curves, lag, tests)
+
+    def finished(draft: Draft) -> tuple[Group, Evidence]:
+        """Twigs move only where the lag shows the start, and not at the lag's cost. The user's hints have no say."""
+        grown, before = evidence(draft.as_grown(geometry.points), len(drafts))
+        starts = before.curves.nodes[list(before.free.sources) if before.has_lag else []]
+        group, after = evidence(draft.finished(geometry.points, starts), len(drafts))
+        is_worse = before.has_lag and after.z <= max(LAG_KEPT * before.z, after.threshold)
+        return (grown, before) if is_worse else (group, after)
+
+    if not cycle or cycle.has_exit:
+        drafts = steady_survey(geometry, hints, None if cycle else drafts)
+        found = [finished(draft) for draft in drafts]
+    else:
+        found = [evidence(group, len(groups)) for group in groups]
+    clusters = (
+        _own_clusters([group for group, _ in found], cycle, counts.cells) if hints.labels is None else hints.labels
+    )
+    roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
 
     unaided = []
     if hints.steps:
-        unaided = [Directed.of(*pair, clusters, [], [], None, division) for pair in evidence(groups)]
-        groups = survey(geometry, hints, follow_steps=True)
-    lineages = [
-        Directed.of(*pair, clusters, roots, hints.steps, hints.capture_time, division) for pair in evidence(groups)
-    ]
+        unaided = [Directed.of(*pair, clusters, [], [], None, division) for pair in found]
+        drafts = survey(geometry, hints, follow_steps=True)
+        found = [evidence(draft.as_grown(geometry.points), len(drafts)) for draft in drafts]
+    lineages = [Directed.of(*pair, clusters, roots, hints.steps, hints.capture_time, division) for pair in found]
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-STIFFNESS = 1.0  # Against bending, in the weight of a typical landmark.
 ANCHORING = 0.2  # Holds a node that no landmark is near.
 REACH = 1.5  # In edges. Farther landmarks hardly pull, or the curve would swerve into the branches that it lacks.
+
+Links = list[tuple[int, int]]
 
 
 class Feet(NamedTuple):
@@ -36,6 +37,13 @@ def unbranched_runs(edges: np.ndarray) -> list[list[int]]:
         while len(joined[run[-1]]) == 2:
             run.append(sum(joined[run[-1]]) - run[-2])
     return [run for run in runs if run[0] < run[-1]]
+
+
+def twigs(links: Links) -> list[tuple[list[int], Links]]:
+    """Each run from a fork to a tip, and the links without it."""
+    degree, runs = np.bincount(np.ravel(links)), unbranched_runs(np.array(links))
+    found = [run for each in runs for run in (each, each[::-1]) if degree[run[0]] > 1 == degree[run[-1]]]
+    return [(twig, [link for link in links if not set(link) & set(twig[1:])]) for twig in found]
 
 
 @dataclass(frozen=True)
@@ -75,11 +83,16 @@ class Curves:
         own = np.arange(len(points)), edge
         return Feet(edge, ways[own], np.sqrt(distances[own].clip(0)))
 
-    def shares(self, feet: Feet) -> sparse.csr_matrix:
+    def shares(self, feet: Feet) -> np.ndarray:
         """(points, nodes) each foot as a mixture of its edge's two nodes."""
-        way, starts = feet.way.clip(0, 1), np.arange(0, 2 * len(feet.edge) + 1, 2)
-        parts = np.column_stack([1 - way, way]).ravel(), self.edges[feet.edge].ravel(), starts
-        return sparse.csr_matrix(parts, shape=(len(way), len(self.nodes)))
+        way, shares = feet.way.clip(0, 1), np.zeros((len(feet.edge), len(self.nodes)), self.nodes.dtype)
+        np.put_along_axis(shares, self.edges[feet.edge], np.column_stack([1 - way, way]), axis=1)
+        return shares
+
+    def at(self, feet: Feet, values: np.ndarray) -> np.ndarray:
+        """(points, ...) the nodes' `values`, interpolated."""
+        first, second = values[self.edges[feet.edge].T]
+        return first + ((second - first).T * feet.way.clip(0, 1)).T
 
     def nearest_nodes(self, feet: Feet) -> np.ndarray:
         return self.edges[feet.edge, (feet.way > 0.5).astype(int)]
@@ -100,19 +113,23 @@ class Curves:
             way = np.r_[0, np.linalg.norm(np.diff(self.nodes[run], axis=0), axis=1).cumsum()]
             places = np.linspace(0, way[-1], max(1, round(way[-1] / spacing)) + 1)[1:-1]
             chain = [ends.index(run[0]), *range(len(nodes), len(nodes) + len(places)), ends.index(run[-1])]
-            nodes += list(np.column_stack([np.interp(places, way, column) for column in self.nodes[run].T]))
+            steps = np.interp(places, way, np.arange(len(run)))[:, None] - np.arange(len(run))
+            nodes += list((1 - np.abs(steps)).clip(0) @ self.nodes[run])
             edges += pairwise(chain)
         return type(self)(np.array(nodes, np.float32), np.array(edges))
 
-    def centred(self, points: np.ndarray, weights: np.ndarray) -> Self:
-        """One step of an elastic principal graph (Gorban and Zinovyev 2005): smooth, and amid the nearby points."""
+    def centred(self, points: np.ndarray, weights: np.ndarray, stiffness: float) -> Self:
+        """One step of an elastic principal graph (Gorban and Zinovyev 2005): smooth, and amid the nearby points.
+
+        The `stiffness` is against bending, in the unit of the `weights`.
+        """
         feet, count = self.feet(points), len(self.nodes)
-        shares = self.shares(feet).toarray()
+        shares = self.shares(feet)
         pulls = shares.T * weights * np.exp(-np.square(feet.distance / (REACH * self.lengths.mean())))
         springs = np.zeros((count, count))
         springs[tuple(self.edges.T)] = springs[tuple(self.edges.T[::-1])] = 1 / self.lengths
         bends = (np.eye(count) - springs / springs.sum(1, keepdims=True))[self.degree == 2]
-        system = pulls @ shares + STIFFNESS * bends.T @ bends + ANCHORING * np.eye(count)
+        system = pulls @ shares + stiffness * bends.T @ bends + ANCHORING * np.eye(count)
         return type(self)(
             np.linalg.solve(system, pulls @ points + ANCHORING * self.nodes).astype(np.float32), self.edges
         )

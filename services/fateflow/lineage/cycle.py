@@ -53,7 +53,7 @@ class Cycle:
         before, phase = np.cumsum(weights) - weights, np.full(len(points), np.nan)
         within = pd.Series(on_ring.feet.way).groupby(edge).rank(pct=True).to_numpy() - 0.5 / np.bincount(edge)[edge]
         phase[on_ring.cells] = 2 * np.pi * ((before[edge] - before[first] + within * weights[edge]) % 1)
-        return cls(ring, phase, bool(len(rest)), curves.nodes[first] - curves.shares(on_ring.feet) @ curves.nodes)
+        return cls(ring, phase, bool(len(rest)), curves.nodes[first] - curves.at(on_ring.feet, curves.nodes))
 
     @property
     def is_cycling(self) -> np.ndarray:

@@ -73,7 +73,7 @@ class Directed:
 
     @cached_property
     def cell_depth(self) -> np.ndarray:
-        return self.group.curves.shares(self.group.feet) @ self.depth
+        return self.group.curves.at(self.group.feet, self.depth)
 
     @cached_property
     def steps(self) -> np.ndarray:

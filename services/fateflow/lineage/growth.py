@@ -11,25 +11,26 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csgraph
 
-from fateflow.lineage.curves import Curves, squared_distances, unbranched_runs
+from fateflow.lineage.curves import Curves, Links, squared_distances, twigs
 from fateflow.lineage.landmarks import Landmarks
 
 EDGES_ACROSS = 11  # To the width of the group.
 LEAST_SPACING = 2.0  # In noise sd.
+STIFFNESS = 1.0  # Low, or a corner that the curve cuts would pass for a tip.
 THIN_CELLS = 3  # A hop through a landmark of this many cells costs double.
 TRUNK_PULL = 0.5  # A branch pays this share of its way from the middle, so that a fate does not grow out of its sister.
 MOST_TIPS, MOST_CANDIDATES = 25, 8
+MOST_TIPS_TO_REROUTE = 8  # Its cost grows with their cube.
 CORNER, LONGEST_DETOUR = 0.7, 1.5  # Another way keeps this share of the tip's distance from a corner, at this cost.
 # What a tip needs. Lengths are shares of the longest way.
 LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
+LEAST_OF_USUAL_DISTANCE = 0.9  # Of the median cell. In a ball of noise, every landmark is far from a curve.
 LEAST_CELLS, LEAST_SHARE = 8, 0.0005
 LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
 SOME_OWN_EXPRESSION, MUCH_OF_THE_REST, MANY_SCATTERS = 0.02, 0.15, 4.5  # Together, in place of either.
 TO_STAY = 0.9  # Of those, once the other branches have grown.
 GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
 LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
-
-Links = list[tuple[int, int]]
 
 
 class Growth:
@@ -55,12 +56,8 @@ class Growth:
         return self.smoothed(links if given else self._with_passed_tips(self._pruned(links), middle))
 
     def smoothed(self, links: Links) -> Curves:
-        centres, sizes = self.landmarks.centres, self.landmarks.sizes
-        return (
-            Curves(centres, np.array(links))
-            .evenly_spaced(self.spacing)
-            .centred(centres, np.sqrt(sizes / np.median(sizes)))
-        )
+        centres, weights = self.landmarks.centres, self.landmarks.weights
+        return Curves(centres, np.array(links)).evenly_spaced(self.spacing).centred(centres, weights, STIFFNESS)
 
     def way_from(self, starts: Sequence[int], tolls: np.ndarray, tip: int, barred: np.ndarray) -> Links:
         """The cheapest way to `tip` from any of the `starts`, each of which has its toll."""
@@ -99,14 +96,15 @@ class Growth:
 
     def _pruned(self, links: Links) -> Links:
         """Less the weakest twig, for as long as one would not grow again."""
-        options = ((self._as_tips(rest)[0][twig[1:]].max(), rest) for twig, rest in _twigs(links))
+        options = ((self._as_tips(rest)[0][twig[1:]].max(), rest) for twig, rest in twigs(links))
         merit, rest = min(options, default=(np.inf, links))
         return self._pruned(rest) if merit < TO_STAY else links
 
     def _with_passed_tips(self, links: Links, middle: int) -> Links:
         """A fate that touches its sister can be reached through it. Another way is tried if nearly as good."""
         centres, distances = self.landmarks.centres, self.landmarks.distances
-        for twig, rest in _twigs(links):
+        found = twigs(links)
+        for twig, rest in found if len(found) <= MOST_TIPS_TO_REROUTE else ():
             swerve = Curves(centres, np.array([[twig[0], twig[-1]]])).feet(centres[twig]).distance
             tip, corner = twig[-1], twig[swerve.argmax()]
             if swerve.max() > LEAST_DISTANCE * self.length and middle not in twig[1:]:
@@ -116,7 +114,7 @@ class Growth:
                 costs = [self._costs_along(each, middle)[tip] for each in (other, links)]
                 if costs[0] < LONGEST_DETOUR * costs[1]:
                     other = self._pruned(self._grown(other, middle))
-                    if len(_twigs(other)) > len(_twigs(links)):
+                    if len(twigs(other)) > len(found):
                         return self._with_passed_tips(other, middle)
         return links
 
@@ -137,7 +135,7 @@ class Growth:
         tips = np.flatnonzero(self.landmarks.is_solid & may_do & (reach > TO_STAY * LEAST_DISTANCE))
         prominence = np.hypot(reach, own_expression)
         cell_feet = curves.feet(points[: len(points) * bool(tips.size)])
-        bases, cell_bases = (curves.shares(each) @ curves.nodes for each in (feet, cell_feet))
+        bases, cell_bases = (curves.at(each, curves.nodes) for each in (feet, cell_feet))
         for tip in tips[np.argsort(-prominence[tips])][:MOST_CANDIDATES]:
             outwards = (points - cell_bases) @ (centres[tip] - bases[tip]) / distance[tip]
             is_out = outwards > distance[tip] / 2
@@ -154,16 +152,10 @@ class Growth:
                 reach[tip] / LONG_BRANCH,
                 min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST, scatters / MANY_SCATTERS),
             )
-            marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, substance
+            aloof = distance[tip] / (LEAST_OF_USUAL_DISTANCE * np.median(cell_feet.distance) + 1e-6)
+            marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof, substance
             merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
         return merit, prominence
-
-
-def _twigs(links: Links) -> list[tuple[list[int], Links]]:
-    """Each run from a fork to a tip, and the links without it."""
-    degree, runs = np.bincount(np.ravel(links)), unbranched_runs(np.array(links))
-    twigs = [run for each in runs for run in (each, each[::-1]) if degree[run[0]] > 1 == degree[run[-1]]]
-    return [(twig, [link for link in links if not set(link) & set(twig[1:])]) for twig in twigs]
 
 
 def _traced(before: np.ndarray, end: int) -> list[int]:

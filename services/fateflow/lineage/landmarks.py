@@ -56,6 +56,11 @@ class Landmarks:
         return np.bincount(self.of_cell)
 
     @cached_property
+    def weights(self) -> np.ndarray:
+        """How hard each pulls at a curve. The root gives rare states a say."""
+        return np.sqrt(self.sizes / np.median(self.sizes))
+
+    @cached_property
     def centres(self) -> np.ndarray:
         return self.means(self.points)
 

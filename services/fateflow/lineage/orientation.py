@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fateflow.lineage.curves import Curves, unbranched_runs
+from fateflow.lineage.curves import Curves, squared_distances, unbranched_runs
 from fateflow.lineage.lag import Lag, summed_z
 
 FALSE_ALARM_RATE = 0.005  # The chance that data with no lag seem to have a direction.
@@ -19,6 +19,7 @@ SECOND_START_Z, MIDDLE_START_Z = 1.7, 2.5
 # Either must lie this share of the longest way from the rest. The last steps into a fate often lean backwards a little,
 # as transcription settles.
 LONG_LIMB = 0.22
+CLEAR_OF_SISTER = 2.5  # In noise sd.
 REVERSED_SHARE = 0.6  # A rival that turns this much of a stretch round disagrees on it.
 
 
@@ -127,8 +128,16 @@ class Evidence:
         ]
         z = min((self.lead(reading, each) for each in turned), default=0.0)
         if (edges & ~self._first_stretches(reading)).any():
-            z = min(z, self.z_of(self.lag.own_gene_z(reading.signs, edges)))
+            own = edges & self._clear_of_sisters(reading)
+            z = min(z, self.z_of(self.lag.own_gene_z(reading.signs, own if own.any() else edges)))
         return z if self.has_lag else min(z, self.z)
+
+    def _clear_of_sisters(self, reading: Reading) -> np.ndarray:
+        """(edges,) Just past a fork, many of an edge's cells belong to another branch, and have its lag."""
+        curves, depth = self.curves, self.curves.depths(reading.signs)
+        is_sister = curves.along - np.abs(depth - depth[:, None]) > 1e-3
+        is_clear = ~(is_sister & (squared_distances(curves.nodes, curves.nodes) < CLEAR_OF_SISTER**2)).any(1)
+        return is_clear[curves.edges].all(1)
 
     def _first_stretches(self, reading: Reading) -> np.ndarray:
         first = np.zeros(len(reading.signs), bool)

@@ -25,7 +25,7 @@ BINS, HALF_WIDTH, BANDWIDTH = 40, 0.8, 0.075
 # The z of the ring's thinnest part over its middle. A few cells leave a hole by chance, so they need more.
 HOLE_CELLS, LEAST_HOLE_Z = (200, 500), (1.5, 1.0)
 LARGEST_VOID = 0.1  # The share of the way round that may hold under a hundredth of the cells.
-LONGEST_HOP = 0.41  # Between landmarks on the way round, as a share of the ring's width.
+LONGEST_HOP = 0.37  # Between landmarks on the way round, as a share of the ring's width.
 FITTING_ROUNDS = 2
 ROUGHNESS = (0, 0.01, 0.01, 0.5, 0.5)  # The ridge penalty of each wave. A typical twelfth of the ring weighs 1.
 # The lag must run round, and better so than from one point both ways, as it would where two branches meet again.
@@ -129,7 +129,8 @@ def _largest_void(curves: Curves, points: np.ndarray) -> float:
 
 def _closing_hop(curves: Curves, points: np.ndarray) -> float:
     """Landmarks are joined from the nearest pair on, until they wind once round the ring. This is the last pair's
-    distance. An arc that only looks closed from one side needs a long one.
+    distance, less the usual one between neighbours, which is noise. An arc that only looks closed from one side
+    needs a long one.
     """
     landmarks = Landmarks.among(points[spread_evenly(np.arange(len(points)), CELLS_FOR_HOPS)], seed=0)
     kept = landmarks.sizes > 1
@@ -141,7 +142,8 @@ def _closing_hop(curves: Curves, points: np.ndarray) -> float:
             joining = part == part[b]
             wound[joining], part[joining] = wound[joining] + mismatch, part[a]
         elif abs(mismatch) > 0.5:
-            return float(distances[a, b] / np.quantile(distances, 0.9))
+            usual = np.median(np.sort(distances)[:, 1])
+            return float(np.sqrt(max(distances[a, b] ** 2 - usual**2, 0)) / np.quantile(distances, 0.9))
     return np.inf
 
 

@@ -1,15 +1,18 @@
 """From the cells' places to their groups and skeletons."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fateflow.core.neighbours import nearest_among
 from fateflow.core.ranks import share_later
+from fateflow.lineage.curves import Curves, Links
 from fateflow.lineage.geometry import Geometry
+from fateflow.lineage.grafting import regrafted
 from fateflow.lineage.group import Group
-from fateflow.lineage.growth import Growth, Links
+from fateflow.lineage.growth import Growth
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.landmarks import Landmarks
 
@@ -20,18 +23,33 @@ CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
 WHOLE_LINEAGE = 0.9  # A lineage that names this share of the cells has the start and the ends. Another may lie between.
 
 
-def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Group] | None = None) -> list[Group]:
+class Draft(NamedTuple):
+    """The skeleton of a group, as it grew."""
+
+    growth: Growth
+    curves: Curves
+    cells: np.ndarray
+
+    def as_grown(self, points: np.ndarray) -> Group:
+        return Group.on(self.curves, points, self.cells)
+
+    def finished(self, points: np.ndarray, starts: np.ndarray) -> Group:
+        curves = regrafted(self.curves, self.growth.landmarks, self.growth.spacing, starts)
+        return Group.on(curves, points, self.cells)
+
+
+def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] | None = None) -> list[Draft]:
     """Of several draws of the landmarks, the earliest that has the usual number of tips. `first` is that of seed 0."""
     surveys, tips = [], []
     for seed in range(MOST_DRAWS):
         surveys.append(first if first and not seed else survey(geometry, hints, seed=seed))
-        tips.append(sum(int((group.curves.degree == 1).sum()) for group in surveys[-1]))
+        tips.append(sum(int((draft.curves.degree == 1).sum()) for draft in surveys[-1]))
         if tips.count(tips[-1]) == AGREEING_DRAWS:
-            return surveys[tips.index(tips[-1])]
-    return surveys[tips.index(sorted(tips)[MOST_DRAWS // 2])]
+            break
+    return surveys[tips.index(sorted(tips)[len(tips) // 2])]
 
 
-def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False, seed: int = 0) -> list[Group]:
+def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False, seed: int = 0) -> list[Draft]:
     """The largest group first. With `follow_steps`, the skeletons are built on the user's lineage."""
     points, steps = geometry.points[geometry.sketch], hints.steps if follow_steps else []
     landmarks, label = Landmarks.among(points, seed), np.full(len(points), -1)
@@ -61,11 +79,11 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
 
     expression, sizes = landmarks.means(geometry.logged), np.bincount(in_sketch)
     noise = np.sqrt(np.maximum(landmarks.means(geometry.shallowness), 1))[:, None] * geometry.gene_noise
-    groups: list[Group] = []
+    drafts: list[Draft] = []
     homes = [np.bincount(in_sketch[label == name], minlength=1).argmax() for name in range(len(names))]
     for at in np.argsort(-sizes, kind="stable"):
         own_pairs = [(a, b) for a, b in pairs if homes[a] == homes[b] == at]
-        if not groups or own_pairs or sizes[at] >= LEAST_CELLS:
+        if not drafts or own_pairs or sizes[at] >= LEAST_CELLS:
             own = Landmarks.numbered(points[in_sketch == at], landmarks.of_cell[in_sketch == at])
             growth, named = (
                 Growth(own, expression[group_of == at], noise[group_of == at]),
@@ -74,8 +92,8 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
             named[own.of_cell] = label[in_sketch == at]
             is_whole = bool((label[in_sketch == at] >= 0).mean() > WHOLE_LINEAGE)
             curves = growth.skeleton(_given_links(growth, named, own_pairs, is_whole), (named < 0) | (not is_whole))
-            groups.append(Group.on(curves, geometry.points, np.flatnonzero(of_all == at)))
-    return groups
+            drafts.append(Draft(growth, curves, np.flatnonzero(of_all == at)))
+    return drafts
 
 
 def _given_links(growth: Growth, named: np.ndarray, pairs: list[tuple[int, int]], is_whole: bool) -> Links:

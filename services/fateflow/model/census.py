@@ -64,7 +64,7 @@ def census_of_layout(cells: Minibatches, leash: Leash, batches: int) -> Census:
     def laid_out(block: CellBlock, values: Tensor) -> tuple[Placed, None]:
         weights = one_hot(leash.place[block.cells], len(leash.log_prior)).float()
         phases = None if leash.state is None else one_hot(leash.state[block.cells], PHASES + 1).float()
-        return Placed(weights, torch.ones_like(values[:, 0]), torch.ones_like(weights[0]), phases), None
+        return Placed(weights, torch.ones_like(values[:, 0]), torch.ones_like(weights[0]), weights, phases), None
 
     return _summed(cells, leash, batches, laid_out, 1)[0]
 
@@ -96,7 +96,7 @@ def _summed(
 
     def count(block: CellBlock) -> tuple[Tensor, Tensor, CycleSums | None, CellTerms | None]:
         values = block.counts.to(counts.device).flatten(1).float()
-        (weights, depth, size, phases), terms = place(block, values)
+        (weights, depth, size, _, phases), terms = place(block, values)
         cycle = None if phases is None else CycleSums(phases.T @ values, phases.T @ weights)
         return values.T @ weights, torch.stack([weights.sum(0), depth @ weights / size]), cycle, terms
 

@@ -12,6 +12,7 @@ from fateflow.core.threads import map_in_threads
 from fateflow.model.blocks import alike_cells, dense_block
 from fateflow.model.cycle import PHASES, phase_posterior, phase_weights, swing_table
 from fateflow.model.places import Places
+from fateflow.model.scatter import scatter_of
 from fateflow.model.sites import Sites, dispersion_of
 
 LEAST_LOG_WEIGHT = -30.0  # Keeps weights out of the subnormal floats.
@@ -62,6 +63,7 @@ class Placed(NamedTuple):
     weights: Tensor  # (cells, places) the posterior probability of each place
     depth: Tensor  # (cells,)
     size: Tensor  # (places,)
+    score: Tensor  # (cells, places) the log-likelihood, but for a constant in each cell
     phases: Tensor | None = None  # (cells, PHASES + 1) the same for each state of the cycle, if there is one
 
 
@@ -117,14 +119,28 @@ def _place(
         depth = depth / (phases @ (reference.swing @ typical / typical.sum()))
         exposure = phases @ ((reference.swing * theta) @ log_total)
     score.addcmul_(depth[:, None], exposure / usual + (shape / size).log1p(), value=-1)
-    score += log_prior + reference.shares.log() - shape * (size + shape).log()
+    score -= shape * (size + shape).log()
+    return Placed(_weights(score + log_prior, reference), depth + shape, size + shape, score, phases)
+
+
+def _weights(score: Tensor, reference: Reference) -> Tensor:
+    score += reference.shares.log()
     weights = score.sub_(score.amax(1, keepdim=True)).clamp_min_(LEAST_LOG_WEIGHT).exp_()
-    return Placed(weights.div_(weights.sum(1, keepdim=True)), depth + shape, size + shape, phases)
+    return weights.div_(weights.sum(1, keepdim=True))
 
 
-def cell_posterior(reference: Reference, placed: Placed) -> CellPosterior:
-    """On the CPU."""
-    places = reference.places
+def _own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
+    """(cells, genes * 2) at each cell's best place, and its own detection and phase."""
+    best = placed.weights.argmax(1)
+    own = odds.T.contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
+    return own if placed.phases is None or reference.swing is None else own.mul_(placed.phases @ reference.swing)
+
+
+def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed) -> CellPosterior:
+    """On the CPU, from the arguments of `place_block` and its result. It allows for each cell's scatter."""
+    places, theta = reference.places, reference.dispersion.flatten()
+    scatter = scatter_of(counts, _own_odds(reference, odds, placed), odds[:, :: places.per_module // 3], theta)
+    placed = placed._replace(weights=_weights(placed.score / scatter[:, None], reference))
     on_lineage = places.lineage_chances(reference.shares).double()
     position, spread = places.position.double(), places.width.square() / 12  # A cell is anywhere within its place.
     weights, log_size = placed.weights.double().T, placed.size.double().log()
@@ -148,7 +164,8 @@ def place_cells(reference: Reference, counts: Counts, threads: int = 1) -> CellP
     def place(cells: np.ndarray) -> CellPosterior:
         block = dense_block(counts, cells)
         values = block.counts.to(device).flatten(1).float()
-        return cell_posterior(reference, place_block(reference, reference.odds(block.batch), values))
+        odds = reference.odds(block.batch)
+        return cell_posterior(reference, odds, values, place_block(reference, odds, values))
 
     groups = alike_cells(counts, np.arange(counts.cells), device)
     order = torch.from_numpy(np.concatenate(groups)).argsort()

@@ -67,8 +67,9 @@ class Placer:
             odds, values = reference.odds(block.batch), block.counts.float()
             placed = place_block(reference, odds, values.flatten(1))
             misfit = misfit_of(reference, odds, values.flatten(1), placed)
+            found = cell_posterior(reference, odds, values.flatten(1), placed)._asdict()
+            found |= {"misfit": misfit.size, "is_novel": misfit.is_novel}
             components = self.axes.project(_logged(reference, values.div_(_gain(reference, block.batch))))
-            found = cell_posterior(reference, placed)._asdict() | {"misfit": misfit.size, "is_novel": misfit.is_novel}
             return {name: each.numpy() for name, each in found.items()} | {"components": components.T}
 
         groups = alike_cells(counts, np.arange(counts.cells), torch.device("cpu"))
