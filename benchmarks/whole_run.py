@@ -3,6 +3,7 @@
 usage: python -m benchmarks.whole_run
 """
 
+import compileall
 import contextlib
 import re
 import tempfile
@@ -58,6 +59,7 @@ def _sum_of_times(text: str) -> float:
 def main() -> None:
     pancreas, small = real_data("velocity/pancreas.h5ad"), real_data("velocity/sim_dyngen_linear.h5ad")
     run_peer("scvelo_stochastic", small, peer_result("scvelo_stochastic", small))  # Each side's kernels get compiled.
+    compileall.compile_dir(ROOT / "services", quiet=1)  # As an installation does.
     pipeline_seconds(pancreas)
     own = pipeline_seconds(pancreas)
     peer = run_peer("scvelo_dynamical", pancreas, peer_result("scvelo_dynamical", pancreas)).cpu_seconds

@@ -7,6 +7,7 @@ import torch
 
 from fateflow.flow import graph
 from fateflow.flow.space import Space
+from fateflow.flow.streams import streamlines
 from fateflow.flow.subspace import headings_along, headings_of
 from fateflow.model.ensemble import GRID_STEP, MOST_ROWS
 from fateflow.model.kinetics import exact
@@ -138,3 +139,16 @@ def test_activation_and_marker_scores_match_the_closed_form(model):
 )
 def test_the_first_rule_that_fits_gives_the_state(time, level, state):
     assert STATES[module_states(np.array([time]), np.array([[level]]), np.array([1]), np.array([4])).item()] == state
+
+
+def test_streamlines_of_a_turning_field_are_its_circles_and_keep_apart():
+    places = np.linspace(-0.5, 0.5, 60) + 1j * np.linspace(-0.5, 0.5, 60)[:, None]
+    lines = [line - (0.5 + 0.5j) for line in streamlines(1j * places * (abs(places) < 0.45), 20)]
+    assert 5 <= len(lines) <= 40
+    for line in lines:
+        turns = np.angle(line[1:] / line[:-1])
+        assert np.ptp(abs(line)) < 0.015
+        assert turns.min() > 0
+        assert turns.sum() < 2.05 * np.pi
+    squares = [set(np.floor(20 * line.real) + 1j * np.floor(20 * line.imag)) for line in lines]
+    assert sum(map(len, squares)) == len(set().union(*squares))

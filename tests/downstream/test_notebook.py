@@ -115,7 +115,7 @@ def test_another_key_or_a_copy_leaves_the_first_results(cells):
     ff.tl.fates(cells, key="mean")
     assert {"mean_umap", "mean_lineages_fwd"} <= set(cells.obsm)
     assert "velocity_umap" not in cells.obsm
-    assert ff.pl.streamlines(cells, key="mean").patches
+    assert ff.pl.streamlines(cells, key="mean").collections[-1].get_segments()
     with pytest.raises(InputError, match=r"Run ff\.tl\.velocity_graph first"):
         ff.pl.streamlines(cells)
 

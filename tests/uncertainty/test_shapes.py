@@ -84,7 +84,7 @@ def test_a_genes_uncertainty_peaks_where_it_flares(forked):
 
 def test_the_heatmap_shows_the_genes_asked_for_in_the_order_of_their_peaks(forked):
     axes = ff.pl.uncertainty_genes(forked[0], genes=["b0", "flare0"], end="b4")
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["flare0", "b0"]
+    assert [label.get_text() for label in axes.texts] == ["flare0", "b0"]
     with pytest.raises(InputError, match="did not keep 'nosuch'"):
         ff.pl.uncertainty_genes(forked[0], genes="nosuch")
 

@@ -60,12 +60,13 @@ def step_basis(landmarks: np.ndarray) -> np.ndarray:
 
 
 def headings_along(velocity: "Timeline", basis: np.ndarray) -> Headings:
-    centred = velocity.table - velocity.table.mean(1, keepdims=True)
-    squares, products = np.vecdot(centred, centred), np.vecdot(centred[:-1], centred[1:])
+    table, genes = velocity.table, len(basis)
+    sums = table @ np.full(genes, genes**-0.5, table.dtype)  # With these, no centred copy is needed.
+    squares, products = np.vecdot(table, table) - sums**2, np.vecdot(table[:-1], table[1:]) - sums[:-1] * sums[1:]
     row, late, early = velocity.row, velocity.fraction, 1 - velocity.fraction
     speed = np.sqrt((early**2 * squares[row] + 2 * early * late * products[row] + late**2 * squares[row + 1]).clip(0))
     return Headings(
-        centred @ basis.astype(np.float32),
+        table @ basis.astype(np.float32),
         row,
         np.column_stack([early, late]) * _inverse(speed),
         speed,

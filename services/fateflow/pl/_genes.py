@@ -18,6 +18,7 @@ from fateflow.pl.canvas import new_figure, shortened
 from fateflow.pl.colours import FROM_ZERO, INK
 from fateflow.pl.fit_panels import MOST_LINEAGES, MOST_PANELS, TIME_LABEL, WIDE, draw_courses, panel_rows, panels
 from fateflow.pl.maps import label_colours
+from fateflow.pl.panels import name_rows
 
 DEFAULT_PORTRAITS = 6
 MOST_CELLS_IN_A_PORTRAIT = 1500
@@ -54,11 +55,8 @@ def cascade(adata: AnnData, *, key: str = "velocity") -> Figure:
             levels = (means - means.min(1, keepdims=True)) / np.ptp(means, axis=1, keepdims=True).clip(1e-9)
             extent = rows["time"].min(), rows["time"].max(), len(names) - 0.5, -0.5
             image = axes.imshow(levels, FROM_ZERO, aspect="auto", extent=extent, interpolation="none", vmin=0, vmax=1)
-            # As plain text: ticks take several times as long to make and to measure.
-            style: dict = {"ha": "right", "va": "center", "size": 6.5, "style": "italic"}
-            for row, name in enumerate(names):
-                axes.text(-0.02, row, shortened(name, 14), transform=axes.get_yaxis_transform(), **style)
-            axes.set(title=shortened(lineage, 22), xlabel=TIME_LABEL, yticks=[])
+            name_rows(axes, names, 6.5)
+            axes.set(title=shortened(lineage, 22), xlabel=TIME_LABEL)
         figure.colorbar(image, ax=figure.axes, label="From its lowest to its peak", shrink=0.4, ticks=[0, 1])
     return figure
 

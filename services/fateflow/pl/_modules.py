@@ -117,7 +117,8 @@ class Portraits:
             factor = [gene for gene in markers.made_factors[number][:2] if gene != best]
             self.genes[number] = {"marker": best} | ({"factor": factor[0]} if factor else {"second marker": second})
         self.cells.shown = np.random.default_rng(0).permutation(view.sample)[:MOST_DOTS_IN_A_PANEL]
-        self.highest, self.shares = np.quantile(self.activation[view.sample], 0.99), cell_shares(self.activation)
+        self.highest = float(np.quantile(self.activation[view.sample], 0.99)) or 1  # The same for every module.
+        self.shares = cell_shares(self.activation)
 
     def draw(self, number: int) -> Figure:
         view, cells = self.view, self.cells
@@ -128,31 +129,23 @@ class Portraits:
         arrows = view.result("obsm", f"module_{number}_velocity_{self.basis}", f"modules with basis='{self.basis}'")
         with new_figure((WIDE, 4.8), view.verdict) as figure:
             figure.set_layout_engine("none")  # Fixed margins: measuring them would be a fifth of the cost.
-            margins = {"left": 0.04, "right": 0.975, "bottom": 0.095, "top": 4.52 / figure.get_figheight()}
-            grid = figure.subplots(2, 3, gridspec_kw=margins | {"wspace": 0.1, "hspace": 0.26})
+            margins = {"left": 0.04, "right": 0.945, "bottom": 0.095, "top": 4.52 / figure.get_figheight()}
+            grid = figure.subplots(2, 3, gridspec_kw=margins | {"wspace": 0.22, "hspace": 0.26})
             (activation, state, flow), (curve, *gene_axes) = grid
-            limits = {"vmin": 0, "vmax": self.highest}  # The same for every module.
-            cells.values(activation, self.activation[:, number], f"Module {number}: activation", FROM_ZERO, **limits)
+            title = f"Module {number}: activation"
+            cells.small_values(activation, self.activation[:, number], title, FROM_ZERO, self.highest)
             cells.dots(state, "State", c=to_rgba_array(STATE_COLOURS)[states[cells.shown]])
             keys = [Patch(color=colour) for colour in STATE_COLOURS]
             state.legend(keys, STATES, loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=4, **TIGHT_LEGEND)
-            share = self.shares[:, number]
-            cells.values(flow, share, "Its own flow, on its share of RNA", FROM_ZERO, vmin=0, vmax=1)
-            flow.collections[0].set_alpha(0.45)
+            cells.small_values(flow, self.shares[:, number], "Its own flow, on its share of RNA", FROM_ZERO, 1, 0.45)
             draw_streams(flow, cells.points, arrows, self.supported, density=1.1, least_speed=0.12)
             members = self.lineages.paths[:, number] @ self.lineages.paths[:, self.lineages.stage]
             along = _along_time(view.time, members)
             _state_curve(curve, view.time[along], normalised.to_numpy()[along], states[along])
             for axes, (role, gene) in zip(gene_axes, self.genes[number].items(), strict=True):
                 title, counts = shortened(f"{view.genes[gene]} ({role}), log counts", 40), view.logged_gene(gene)
-                cells.values(
-                    axes,
-                    counts,
-                    title,
-                    FROM_ZERO,
-                    vmin=0,
-                    vmax=float(np.nanquantile(counts, 0.995) or np.nanmax(counts) or 1),
-                )
+                top = float(np.nanquantile(counts, 0.995) or np.nanmax(counts) or 1)
+                cells.small_values(axes, counts, title, FROM_ZERO, top)
         return figure
 
 

@@ -20,7 +20,7 @@ from fateflow.landscape.stored import Landscape, landscape_of
 from fateflow.pl.canvas import new_figure, one_panel, shortened
 from fateflow.pl.colours import BACKDROP, BLUE, FAINT, FROM_ZERO, INK, ORANGE, SEQUENTIAL, VERMILION
 from fateflow.pl.maps import CellMap
-from fateflow.pl.panels import chosen, side_by_side
+from fateflow.pl.panels import chosen, name_rows, side_by_side
 
 TITLES = {"raw": "Uncertainty", "controlled": "Controlled for expression level", "empirical": "Without the model"}
 UNITS = {"raw": "NLL (bits)", "controlled": "Residual NLL (bits)", "empirical": "Empirical NLL (bits)"}
@@ -429,7 +429,7 @@ def _draw_gene_profiles(axes: Axes, table: pd.DataFrame, genes: list[str], colou
     axes.bar(clusters.index, 0.8, width=1, bottom=len(nll) - 0.3, color=clusters.map(colours).tolist())
     middles = clusters.index.to_series().groupby(clusters).median()
     axes.set_xticks(middles, [shortened(name, 14) for name in middles.index], rotation=40, ha="right", fontsize=7)
-    axes.set_yticks(range(len(nll)), [shortened(gene, 12) for gene in nll.index], fontsize=7, fontstyle="italic")
+    name_rows(axes, list(nll.index), 7)
     axes.set(xlim=(-0.5, len(clusters) - 0.5), ylim=(len(nll) + 0.5, -0.5))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -475,9 +475,11 @@ def _draw_correlation(axes: Axes, found: Landscape, lag: dict[str, Any]) -> None
 
 def _draw_gene_lags(axes: Axes, found: Landscape, lag: dict[str, Any]) -> None:
     genes = _of_path(found.tables["gene_lags"], lag)
-    claimed, bins = genes["verdict"] != "no_evidence", np.linspace(-0.25, 0.25, 22).tolist()
-    stacks = [genes["lag"][claimed].to_numpy(), genes["lag"][~claimed].to_numpy()]
-    axes.hist(stacks, bins, stacked=True, color=[BLUE, BACKDROP], label=["with evidence", "without"])
+    claimed, bins = genes["verdict"] != "no_evidence", np.linspace(-0.25, 0.25, 22)
+    # Steps and not bars, each of which would be drawn on its own.
+    every, sure = (np.histogram(lags, bins)[0] for lags in (genes["lag"], genes["lag"][claimed]))
+    axes.stairs(sure, bins, fill=True, color=BLUE, label="with evidence")
+    axes.stairs(every, bins, baseline=sure, fill=True, color=BACKDROP, label="without")
     _label_lags(axes, "Each gene's lag", "Genes")
 
 

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from matplotlib.image import BboxImage
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from fateflow.core.palette import category_colours
 from fateflow.pl.canvas import shortened
@@ -15,6 +18,7 @@ from fateflow.pl.colours import BACKDROP, SEQUENTIAL
 
 MOST_DOTS = 8000  # More would hide each other, and only slow the drawing.
 MOST_NAMES = 40
+SCALE_BOX = 1.01, 0.22, 0.025, 0.56  # In shares of the axes.
 LETTER_POINTS, LINE_POINTS = 6.3, 10.5  # The room that a name takes.
 
 
@@ -48,6 +52,18 @@ class CellMap:
         bar = axes.figure.colorbar(dots, ax=axes, shrink=0.55, aspect=18, pad=0.01, fraction=0.08)
         bar.outline.set_visible(False)
         bar.locator.set_params(nbins=4)  # type: ignore[call-arg]
+
+    def small_values(self, axes: Axes, values: np.ndarray, title: str, cmap: Any, top: float, alpha: float = 1) -> None:
+        """From 0 to `top`, with a plain scale in the margin. A colorbar would cost more than the map."""
+        self.dots(axes, title, c=values[self.shown], cmap=cmap, vmin=0, vmax=top, alpha=alpha)
+        (left, bottom, width, height), levels = SCALE_BOX, np.linspace(0, 1, 64)[:, None]
+        bar = BboxImage(TransformedBbox(Bbox.from_bounds(*SCALE_BOX), axes.transAxes), cmap=cmap, origin="lower")
+        bar.set(data=levels, clip_on=False)
+        axes.add_artist(bar)
+        for tick in MaxNLocator(4).tick_values(0, top):
+            if 0 <= tick <= top:
+                place = left + 1.4 * width, bottom + height * tick / top
+                axes.text(*place, f"{tick:g}", transform=axes.transAxes, va="center", fontsize=8)
 
     def labels(
         self,

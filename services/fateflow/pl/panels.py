@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from fateflow.core.messages import listing
 from fateflow.errors import InputError
-from fateflow.pl.canvas import new_figure, one_panel
+from fateflow.pl.canvas import new_figure, one_panel, shortened
 
 
 def side_by_side(
@@ -30,6 +30,14 @@ def side_by_side(
     with one_panel(ax, (size[0] / len(names) + 0.6, size[1]), verdict, **subplot) as axes:
         draw(axes, name)
     return axes
+
+
+def name_rows(axes: Axes, genes: Sequence[str], size: float) -> None:
+    """Of a heatmap, as plain text: ticks take several times as long to make and to measure."""
+    style: dict[str, Any] = {"ha": "right", "va": "center", "size": size, "style": "italic"}
+    for row, gene in enumerate(genes):
+        axes.text(-0.02, row, shortened(gene, 14), transform=axes.get_yaxis_transform(), **style)
+    axes.set_yticks([])
 
 
 def chosen(wanted: str | None, names: Sequence[str]) -> str:

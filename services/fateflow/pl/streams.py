@@ -1,13 +1,27 @@
 """Streamlines of the cells' arrows, pale where the counts do not support their direction."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from scipy import ndimage
 
+from fateflow.flow.streams import at_points, streamlines
 from fateflow.pl.colours import FAINT, INK
 
 GRID = 60
+SQUARES = 30  # Across the map at a density of 1, as in Matplotlib.
+# An arrow of 0.06 inches that is all head.
+ARROWHEAD: dict[str, Any] = {
+    "angles": "xy",
+    "pivot": "mid",
+    "units": "inches",
+    "scale_units": "inches",
+    "scale": 1 / 0.06,
+}
+ARROWHEAD |= {"width": 0.01, "headwidth": 5, "headlength": 6, "headaxislength": 6}
 FADED = "#A4ABB4"
 BY_SUPPORT = LinearSegmentedColormap.from_list("by_support", [FADED, INK])
 FADED_NOTE = "Pale arrows: the counts do not support this direction"
@@ -30,12 +44,26 @@ def draw_streams(
     if not (speed := np.hypot(u, v)).any():
         return
     speed = (speed / np.quantile(speed[speed > 0], 0.98)).clip(max=1)
-    across, up = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
-    u, v = [np.where(speed < least_speed, 0, part) for part in (u, v)]  # A line ends there. A mask is slower.
-    shade = support / cells.clip(1e-12), BY_SUPPORT, Normalize(0.3, 0.7)
-    with np.errstate(invalid="ignore"):
-        axes.streamplot(across, up, u, v, density, 0.3 + 0.9 * speed, *shade, arrowsize=0.8, minlength=0.04)
-    axes.use_sticky_edges = False
+    low, span = (
+        np.array(each) for each in zip(*((edge[:2].mean(), edge[-2] - edge[0]) for edge in edges), strict=True)
+    )
+    field = np.where(speed < least_speed, 0, u / span[0] + 1j * v / span[1])
+    if not (lines := streamlines(field, max(int(SQUARES * density), 2))):
+        return
+    support /= cells.clip(1e-12)
+
+    def placed(points: np.ndarray) -> np.ndarray:
+        return low + span * np.column_stack([points.real, points.imag])
+
+    starts, ends = (np.concatenate([line[part] for line in lines]) for part in (slice(-1), slice(1, None)))
+    heads = np.cumsum([len(line) - 1 for line in lines]) - [len(line) // 2 for line in lines]
+    steps, shades = np.stack([placed(starts), placed(ends)], axis=1), at_points(support, starts)
+    shading: dict[str, Any] = {"cmap": BY_SUPPORT, "norm": Normalize(0.3, 0.7), "zorder": 2}
+    ahead = steps[heads, 1] - steps[heads, 0]
+    ahead /= np.linalg.norm(ahead, axis=1, keepdims=True)
+    axes.quiver(*steps[heads, 0].T, *ahead.T, shades[heads], **ARROWHEAD, **shading)
+    widths = 0.3 + 0.9 * at_points(speed, starts)
+    axes.add_collection(LineCollection(list(steps), linewidths=widths, array=shades, capstyle="round", **shading))
 
 
 def explain_fading(axes: Axes, supported: np.ndarray) -> None:
