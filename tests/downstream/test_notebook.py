@@ -181,7 +181,7 @@ def test_a_plot_draws_on_the_given_axes_and_changes_no_setting(cells, color):
     before = dict(matplotlib.rcParams)
     color = cells.var_names[cells.var["velocity_genes"]][0] if color == "Gene" else color
     assert ff.pl.streamlines(cells, color=color, density=0.5, ax=given) is given
-    assert given.patches
+    assert given.collections[-1].get_segments()
     assert dict(matplotlib.rcParams) == before
 
 

@@ -23,8 +23,8 @@ from fateflow.v1.jobs_pb2 import JobEvent, Notice
 # As torch, CUDA, cuBLAS, cuSOLVER and cuDNN word it. Only the first has a type of its own.
 FULL_GPU = re.compile(r"CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CU[A-Z]+_(STATUS_)?ALLOC(ATION)?_FAILED")
 # igraph loads Matplotlib wherever it is installed, which takes 0.3 s. A fit draws nothing, and its extra has none.
-# anndata does the same with xarray.
-NEEDLESS_PACKAGES = {"fit": ["matplotlib", "xarray"], "downstream": ["xarray"], "uncertainty": ["xarray"]}
+# anndata does the same with xarray, and scikit-learn with rich.
+NEEDLESS_PACKAGES = {"fit": ["matplotlib", "xarray"], "downstream": ["rich", "xarray"], "uncertainty": ["xarray"]}
 
 
 class _NoticeHandler(logging.Handler):
