@@ -17,6 +17,7 @@ from benchmarks.peers import PEERS, peer_result, run_peer
 # The shell's `times` gives the CPU time of the task that it has just waited for.
 SITE = """
 process.resourceLimits = [cpus: 1, memory: 8.GB]
+executor.cpus = 1
 process.afterScript = 'times > .times'
 trace.fields = 'process,workdir'
 """

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from anndata.abc import CSRDataset
@@ -29,7 +29,7 @@ class PackedCounts(CSRDataset):
         return cls((packed,), np.arange(packed.shape[0]))
 
     @property
-    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+    def shape(self) -> tuple[int, int]:
         return len(self.rows), self.terms[0].shape[1] if self.columns is None else len(self.columns)
 
     def __getitem__(self, index: Any) -> Any:
@@ -71,7 +71,7 @@ class PackedCounts(CSRDataset):
         return sum(term.nnz / max(term.shape[0], 1) for term in self.terms)
 
 
-CountMatrix = PackedCounts | sparse.csr_matrix
+CountMatrix: TypeAlias = PackedCounts | sparse.csr_matrix
 
 
 def pack_counts(matrix: Any, layer: str, name: str) -> PackedCounts:

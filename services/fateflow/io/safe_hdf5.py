@@ -96,7 +96,8 @@ def write_rows(
     parent: h5py.Group, name: str, chunks: Iterable[sparse.csr_matrix], shape: tuple[int, int], kind: type[np.integer]
 ) -> None:
     """anndata's CSR matrix, from a few rows at a time."""
-    group, lengths = parent.create_group(name), [np.zeros(1, np.int64)]
+    group = parent.create_group(name)
+    lengths: list[np.ndarray] = [np.zeros(1, np.int64)]
     group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})
     growing = {"shape": (0,), "maxshape": (None,), "chunks": (min(VALUES_PER_STORED_CHUNK, math.prod(shape)),)}
     data, indices = (
