@@ -5,7 +5,7 @@ import json
 import anndata
 import pytest
 
-from scripts.score_demo import abundance_correlation, time_correlation
+from scripts.score_demo import abundance_correlation, ring_agreement, time_correlation
 from sequencing import ROOT, Run, summary_of
 
 LAYERS = ("spliced", "unspliced", "ambiguous")
@@ -69,13 +69,23 @@ def test_the_test_profile_fits_all_samples_on_the_true_time(demo):
 
 
 @pytest.mark.slow
+def test_the_test_profile_finds_the_ring_of_dividing_cells(demo):
+    cycling, found, agreement = ring_agreement(demo)
+    assert found >= 0.9 * cycling > 200
+    assert agreement >= 0.9
+    assert "<h3>The cycle</h3>" in (demo / "report.html").read_text()
+
+
+@pytest.mark.slow
 def test_the_test_profile_reports_what_was_planted(demo):
     found = summary_of(demo / "downstream")
     assert {row["gene_set"].split("_")[0] for row in found["enrichment"]} == {"planted"}
     assert min(row["q_value"] for row in found["binding"] if row["models"]) < 0.001
     assert found["conditions"][0]["high"] < 0
     page = (demo / "report.html").read_text()
-    assert all(text in page for text in ("planted_module_0", "Promoter binding", "<h2>Conditions", "Ambient, spliced"))
+    # The first module has ended before the dividing cells, which are the earliest.
+    assert all(f"planted_module_{module}" in page for module in range(1, 6))
+    assert all(text in page for text in ("Promoter binding", "<h2>Conditions", "Ambient, spliced"))
 
 
 @pytest.mark.slow
