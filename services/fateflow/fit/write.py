@@ -141,7 +141,7 @@ def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Til
                     stored = min(len(values), CELLS_PER_STORED_CHUNK), values.shape[1]
                     dense = file["layers"].create_dataset(name, result.shape, np.float32, chunks=stored)
                     dense.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
-                file["layers"][name][tile.cells, tile.genes] = values
+                file["layers"][name][tile.cells] = values
 
 
 def _write_counts(layers: h5py.Group, name: str, layer: Rows, kind: type[np.signedinteger]) -> bool:

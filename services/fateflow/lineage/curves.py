@@ -24,7 +24,7 @@ class Feet(NamedTuple):
 
 
 def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.maximum(np.square(points).sum(1)[:, None] + np.square(others).sum(1) - 2 * points @ others.T, 0)
+    return np.maximum(np.vecdot(points, points)[:, None] + np.vecdot(others, others) - points @ (2 * others.T), 0)
 
 
 def unbranched_runs(edges: np.ndarray) -> list[list[int]]:

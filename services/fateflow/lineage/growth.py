@@ -37,6 +37,7 @@ class Growth:
     def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray) -> None:
         """`expression` is the landmarks' mean of each gene, and `noise` its sd in one of their cells."""
         self.landmarks, self.noise, self.expression = landmarks, noise, expression
+        self._known_tips: dict[frozenset[tuple[int, int]], tuple[np.ndarray, np.ndarray]] = {}
         solid, sizes = landmarks.is_solid, landmarks.sizes
         # Squared, so that a way follows the cells and does not cut across.
         self.hops = landmarks.distances**2 * (1 + THIN_CELLS / np.minimum.outer(sizes, sizes))
@@ -78,7 +79,7 @@ class Growth:
     def _grown(self, links: Links, middle: int, may_be_tip: np.ndarray | bool = True) -> Links:
         for _ in range(MOST_TIPS):
             merit, prominence = self._as_tips(links)
-            prominence[(merit * may_be_tip <= 1) | np.isin(np.arange(len(merit)), links)] = 0
+            prominence = prominence * (merit * may_be_tip > 1) * ~np.isin(np.arange(len(merit)), links)
             if not prominence.any():
                 break
             links = links + self._branch(links, middle, TRUNK_PULL, int(prominence.argmax()), np.zeros(0, int))
@@ -120,6 +121,11 @@ class Growth:
 
     def _as_tips(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
         """For each landmark, the least of its marks as shares of what a tip needs, and how far it stands out."""
+        if (key := frozenset(links)) not in self._known_tips:
+            self._known_tips[key] = self._judged_as_tips(links)
+        return self._known_tips[key]
+
+    def _judged_as_tips(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
         points, centres, sizes = self.landmarks.points, self.landmarks.centres, self.landmarks.sizes
         curves = self.smoothed(links)
         feet = curves.feet(centres)
@@ -136,8 +142,9 @@ class Growth:
         prominence = np.hypot(reach, own_expression)
         cell_feet = curves.feet(points[: len(points) * bool(tips.size)])
         bases, cell_bases = (curves.at(each, curves.nodes) for each in (feet, cell_feet))
+        offsets, usual = points[: len(cell_bases)] - cell_bases, np.median(cell_feet.distance) if tips.size else 0
         for tip in tips[np.argsort(-prominence[tips])][:MOST_CANDIDATES]:
-            outwards = (points - cell_bases) @ (centres[tip] - bases[tip]) / distance[tip]
+            outwards = offsets @ (centres[tip] - bases[tip]) / distance[tip]
             is_out = outwards > distance[tip] / 2
             gains = cell_feet.distance**2 - squared_distances(points, centres[[tip]])[:, 0]
             is_nearer = gains > -(distance[tip] ** 2) / 4
@@ -152,7 +159,7 @@ class Growth:
                 reach[tip] / LONG_BRANCH,
                 min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST, scatters / MANY_SCATTERS),
             )
-            aloof = distance[tip] / (LEAST_OF_USUAL_DISTANCE * np.median(cell_feet.distance) + 1e-6)
+            aloof = distance[tip] / (LEAST_OF_USUAL_DISTANCE * usual + 1e-6)
             marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof, substance
             merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
         return merit, prominence

@@ -35,21 +35,25 @@ class Landmarks:
         """By k-means, seeded as in k-means++ (Arthur and Vassilvitskii 2007), which favours rare and distant states."""
         count = int(np.clip(len(points) / CELLS_PER_LANDMARK, min(LANDMARKS[0], len(points) // 4), LANDMARKS[1]))
         rng, seeds = np.random.default_rng(seed), [0]
-        left = squared_distances(points, points[:1]).astype(float)
+        columns, norms = np.ascontiguousarray(points.T), np.square(points).sum(1)
+        left = squared_distances(points[:1], points)[0]
         while len(seeds) < count and left.any():
-            tries = rng.choice(len(points), SEEDING_TRIES, p=left[:, 0] / left.sum())
-            after = np.minimum(left, squared_distances(points, points[tries]))
-            seeds.append(tries[best := after.sum(0).argmin()])
-            left = after[:, [best]]
+            shares = left.cumsum(dtype=float)
+            tries = np.searchsorted(shares / shares[-1], rng.random(SEEDING_TRIES), side="right")
+            after = np.minimum(left, (norms + norms[tries, None] - 2 * points[tries] @ columns).clip(0))
+            seeds.append(tries[best := after.sum(1, dtype=float).argmin()])
+            left = after[best]
         centres = points[seeds]
         for _ in range(LLOYD_STEPS):
-            nearest = (np.square(centres).sum(1) - 2 * points @ centres.T).argmin(1)
-            centres = (found := cls.numbered(points, nearest)).centres
+            closeness = points @ centres.T
+            closeness -= np.square(centres).sum(1) / 2
+            centres = (found := cls.numbered(points, closeness.argmax(1))).centres
         return found
 
     @classmethod
     def numbered(cls, points: np.ndarray, keys: np.ndarray) -> Self:
-        return cls(points, np.unique(keys, return_inverse=True)[1])
+        keys = keys - keys.min()
+        return cls(points, (np.cumsum(np.bincount(keys) > 0) - 1)[keys])
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -74,7 +78,7 @@ class Landmarks:
 
     def means(self, values: np.ndarray) -> np.ndarray:
         shares = (1 / self.sizes[self.of_cell]).astype(np.float32)
-        return sparse.csr_matrix((shares, (self.of_cell, np.arange(len(shares))))) @ values
+        return sparse.csc_matrix((shares, self.of_cell, np.arange(len(shares) + 1))) @ values
 
     def groups(self, are_joined: Callable[[np.ndarray, np.ndarray], bool]) -> np.ndarray:
         """(landmarks,) the group of each: their spanning tree, cut at its voids.

@@ -98,12 +98,12 @@ def _summed(
         values = block.counts.to(counts.device).flatten(1).float()
         (weights, depth, size, _, phases), terms = place(block, values)
         cycle = None if phases is None else CycleSums(phases.T @ values, phases.T @ weights)
-        return values.T @ weights, torch.stack([weights.sum(0), depth @ weights / size]), cycle, terms
+        return weights.T @ values, torch.stack([weights.sum(0), depth @ weights / size]), cycle, terms
 
     for first in range(0, len(cells.blocks), BLOCKS_AT_ONCE):
         blocks = cells.blocks[first : first + BLOCKS_AT_ONCE]
         for block, (sums, members, cycle, terms) in zip(blocks, map_in_threads(count, blocks, threads), strict=True):
-            counts[:, :, block.batch] += sums.view(genes, 2, places)
+            counts[:, :, block.batch] += sums.T.view(genes, 2, places)
             totals[:, block.batch] += members
             if cycle:
                 by_phase += cycle.counts

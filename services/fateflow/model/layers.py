@@ -33,9 +33,11 @@ def whole_layers(
 ) -> dict[str, np.ndarray]:
     """Each (cells, width), with the fitted genes in the rising `columns`, and NaN in the others."""
     layers: dict[str, np.ndarray] = {}
+    source, missing = np.zeros(width, int), np.full(width, np.nan, np.float32)
+    source[columns], missing[columns] = np.arange(len(columns)), 0
     for tile in checked_tiles(summaries, listener, threads):
         for name, values in tile.layers.items():
             if name not in layers:
-                layers[name] = np.full((len(summaries.posterior.batch), width), np.nan, np.float32)
-            layers[name][tile.cells, tile.genes if len(columns) == width else columns[tile.genes]] = values
+                layers[name] = np.empty((len(summaries.posterior.batch), width), np.float32)
+            np.add(values.take(source, axis=1), missing, out=layers[name][tile.cells])
     return layers

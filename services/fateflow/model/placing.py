@@ -1,5 +1,6 @@
 """Placing cells on the tree, given the genes. Every cell is scored at every place, in one matrix product."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -85,42 +86,47 @@ def place_block(
     With a cycle, a `state` (cells,) holds each cell's phase fixed. Without one, places and phases are found in turn.
     """
     swing, cycling, theta = reference.swing, reference.cycling, reference.dispersion.flatten()
+    place = _placer(reference, odds, counts, log_prior)
     if swing is None or cycling is None:
-        return _place(reference, odds, counts, log_prior, None)
+        return place(None)
     if state is not None:
-        return _place(reference, odds, counts, log_prior, torch.nn.functional.one_hot(state, PHASES + 1).float())
+        return place(torch.nn.functional.one_hot(state, PHASES + 1).float())
     usual = (odds @ (reference.shares * cycling) / (reference.shares @ cycling)).expand_as(counts)
     phases = phase_weights(swing, usual, theta, counts, torch.full_like(counts[:, 0], 0.5), None)
     for _ in range(2):
-        placed = _place(reference, odds, counts, log_prior, phases)
-        best = placed.weights.argmax(1)
-        own = odds.T.contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
-        phases = phase_weights(swing, own, theta, counts, cycling[best], phases)
+        placed = place(phases)
+        own = _own_odds(reference, odds, placed._replace(phases=None))
+        phases = phase_weights(swing, own, theta, counts, cycling[placed.weights.argmax(1)], phases)
     return placed._replace(phases=phases)
 
 
-def _place(
-    reference: Reference, odds: Tensor, counts: Tensor, log_prior: Tensor | float, phases: Tensor | None
-) -> Placed:
-    """A cell's depth tells its detection at each place. Its counts are then scored against that place's means at the
+def _placer(
+    reference: Reference, odds: Tensor, counts: Tensor, log_prior: Tensor | float
+) -> Callable[[Tensor | None], Placed]:
+    """It places the cells for given phases, on which the costly product does not depend.
+
+    A cell's depth tells its detection at each place. Its counts are then scored against that place's means at the
     block's depth. The score is linear in the counts, and its slope has the mean zero at any depth.
     """
     theta, shape = reference.dispersion.flatten(), reference.detection_shape
     weight = 1 / (1 + odds.amax(1))  # An overdispersed gene says less about detection than its counts suggest.
-    depth, size = counts @ weight, (weight * theta) @ odds
-    usual = depth.mean() + 1
+    seen, size = counts @ weight, (weight * theta) @ odds
+    usual = seen.mean() + 1
     scaled = odds * (usual / size)
     log_total = (scaled + 1).log_()
-    score = counts @ scaled.log_().sub_(log_total)
-    if phases is None or reference.swing is None or reference.cycling is None:
-        exposure = theta @ log_total
-    else:
-        typical = weight * theta * (odds @ (reference.shares * reference.cycling))
-        depth = depth / (phases @ (reference.swing @ typical / typical.sum()))
-        exposure = phases @ ((reference.swing * theta) @ log_total)
-    score.addcmul_(depth[:, None], exposure / usual + (shape / size).log1p(), value=-1)
-    score -= shape * (size + shape).log()
-    return Placed(_weights(score + log_prior, reference), depth + shape, size + shape, score, phases)
+    of_counts = (counts @ scaled.log_().sub_(log_total)).sub_(shape * (size + shape).log())
+
+    def place(phases: Tensor | None) -> Placed:
+        if phases is None or reference.swing is None or reference.cycling is None:
+            depth, exposure = seen, theta @ log_total
+        else:
+            typical = weight * theta * (odds @ (reference.shares * reference.cycling))
+            depth = seen / (phases @ (reference.swing @ typical / typical.sum()))
+            exposure = phases @ ((reference.swing * theta) @ log_total)
+        score = of_counts.addcmul(depth[:, None], exposure / usual + (shape / size).log1p(), value=-1)
+        return Placed(_weights(score + log_prior, reference), depth + shape, size + shape, score, phases)
+
+    return place
 
 
 def _weights(score: Tensor, reference: Reference) -> Tensor:

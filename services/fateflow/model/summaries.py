@@ -33,7 +33,6 @@ INTERVAL = (0.05, 0.95)
 
 class Tile(NamedTuple):
     cells: slice
-    genes: slice
     layers: dict[str, np.ndarray]
 
 
@@ -185,7 +184,7 @@ class Summaries:
             sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).sqrt_()
             layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
             layers = with_cycle(layers, self.posterior, some) if self.posterior.has_cycle else layers
-            return Tile(some, slice(0, moments.shape[2]), {name: values.numpy() for name, values in layers.items()})
+            return Tile(some, {name: values.numpy() for name, values in layers.items()})
 
         tiles = chunks(cells, CELLS_PER_TILE)
         for some in chunks(len(tiles), min(threads, 4)):

@@ -20,6 +20,9 @@ from fateflow.rpc.status import STATUSES
 from fateflow.rpc.store import Store
 from fateflow.v1.jobs_pb2 import JobEvent
 
+# glibc gives large arrays back at once, and faulting their pages in again took a tenth of a fit's time.
+KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(96 * 2**20)}
+
 
 class JobProcess:
     def __init__(self, process: subprocess.Popen[str], lines: Iterable[str], finished: Store) -> None:
@@ -55,7 +58,7 @@ def job_process(
 ) -> Iterator[JobProcess]:
     """Start the job in the empty `folder`. `printed` takes the lines that would otherwise go to the terminal."""
     instructions = _write_instructions(order, store, folder)
-    environment = {name: value for name, value in os.environ.items() if name not in (TOKEN, TOKEN_FILE)}
+    environment = KEPT_MEMORY | {name: value for name, value in os.environ.items() if name not in (TOKEN, TOKEN_FILE)}
     environment |= thread_environment(order.settings.thread_count)
     environment |= {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
     finished, (reading, writing) = Store(folder / "finished"), os.pipe()
