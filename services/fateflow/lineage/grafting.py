@@ -17,7 +17,8 @@ STIFFNESS = 4.0  # Keeps the curve from winding through a thick stretch.
 MOST_FORKS_TRIED = 8
 CELLS_FOR_VOIDS = 1500
 # Prices for each landmark, in units of the median one's squared distance from the curves.
-PRICE_OF_SPREAD = 0.7  # Of a nat. Two branches side by side lie nearer to any cells than one, but spread them thinner.
+LEAST_UNIT = 3.0  # In noise sd, so that no fork is moved to fit noise.
+PRICE_OF_LENGTH = 0.3  # Of the longest way. Two branches side by side lie nearer to any cells than one.
 PRICE_OF_DETOUR = 15.0  # Of its way from the start, over the longest way. A fate should not grow out of its sister.
 PRICE_OF_VOID = 0.5  # Of an edge that no cell lies on.
 
@@ -33,26 +34,26 @@ def regrafted(grown: Curves, landmarks: Landmarks, spacing: float, starts: np.nd
         return curves
 
     best = fitted(grown)
-    unit, longest = np.median(best.feet(centres).distance) + 1e-6, best.along.max()
+    unit, longest = max(np.median(best.feet(centres).distance), LEAST_UNIT), best.along.max()
     cells = spread_evenly(landmarks.points, CELLS_FOR_VOIDS)
 
     def nodes_of_starts(curves: Curves) -> np.ndarray:
         return squared_distances(starts, curves.nodes).argmin(1)
 
-    def cost(curves: Curves) -> float:
-        feet, on_edges = curves.feet(centres), np.bincount(curves.feet(cells).edge, minlength=len(curves.edges))
-        held = np.bincount(feet.edge, weights, len(curves.edges)) + 0.5
-        spread = -np.log(held / held.sum() / curves.lengths)[feet.edge]
-        detour = curves.at(feet, curves.along[nodes_of_starts(curves)].min(0)) / longest
-        each = np.square(feet.distance / unit) + PRICE_OF_SPREAD * spread + PRICE_OF_DETOUR * detour
-        return float(np.average(each, weights=weights) + PRICE_OF_VOID * np.exp(-on_edges).sum())
+    def costs(curves: Curves) -> np.ndarray:
+        """How badly the curves fit, and the same with the price of their detours."""
+        feet, held = curves.feet(centres), np.bincount(curves.feet(cells).edge, minlength=len(curves.edges))
+        length = curves.lengths.sum() / longest
+        misfit = np.average(np.square(feet.distance / unit), weights=weights) + PRICE_OF_LENGTH * length
+        detour = np.average(curves.at(feet, curves.along[nodes_of_starts(curves)].min(0)), weights=weights) / longest
+        return misfit + PRICE_OF_VOID * np.exp(-held).sum() + np.array([0, PRICE_OF_DETOUR * detour])
 
     for _ in range(ROUNDS if len(starts) else 0):
         before = best
         for tip in best.nodes[np.setdiff1d(np.flatnonzero(best.degree == 1), nodes_of_starts(best))]:
-            moved = min(map(fitted, _other_forks(best, tip, spacing)), key=cost, default=None)
-            if moved is not None and cost(moved) < cost(fitted(best)):
-                best = moved
+            staying, moved = costs(fitted(best)), map(fitted, _other_forks(best, tip, spacing))
+            better = [(own[1], each) for each in moved if ((own := costs(each)) < staying).all()]
+            best = min(better, key=lambda pair: pair[0], default=(0, best))[1]
         if best is before:
             break
     return best
