@@ -9,6 +9,7 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 
@@ -57,6 +58,29 @@ def warm() -> str:
         peer = float(np.load(result)["seconds"])
         rows.append([name, f"{own:.2f} s", f"{peer:.2f} s", f"{peer / own:.2f}"])
     return markdown_table(["Warm, CPU time", "`ff.tl.velocity`", PEERS["scvelo_stochastic"], "Ratio"], rows)
+
+
+def cycle() -> str:
+    """What the search for a ring and its fit cost, against the same fit with no search. The least of three calls."""
+    import anndata
+
+    import fateflow as ff
+
+    def seconds(path: Path) -> float:
+        data, started = anndata.read_h5ad(path), time.process_time()
+        ff.tl.velocity(data, threads=1, device="cpu", progress=False)
+        return time.process_time() - started
+
+    rows = []
+    for name, path in (compared() | {"5,000 simulated cells": simulated(5000, 1000)}).items():
+        pairs = []
+        for _ in range(3):
+            with mock.patch("fateflow.lineage.course.find_ring", return_value=None):
+                without = seconds(path)
+            pairs.append((seconds(path), without))
+        whole, without = map(min, zip(*pairs, strict=True))
+        rows.append([name, f"{whole:.2f} s", f"{without:.2f} s", f"{whole / without - 1:+.0%}"])
+    return markdown_table(["Warm, CPU time", "`ff.tl.velocity`", "With no search for a ring", "Cost"], rows)
 
 
 def velovi() -> str:
@@ -109,7 +133,7 @@ def _cells(cost: Cost) -> list[str]:
     return [f"{cost.wall_seconds:,.0f} s", f"{cost.cpu_seconds:,.1f} s", f"{cost.peak_gb:.1f} GB"]
 
 
-PARTS = {part.__name__: part for part in (commands, warm, velovi, threads, atlas, million)}
+PARTS = {part.__name__: part for part in (commands, warm, cycle, velovi, threads, atlas, million)}
 
 if __name__ == "__main__":
     CACHE.mkdir(exist_ok=True)

@@ -16,10 +16,10 @@ FITTING_STEPS, ROUNDS = 3, 2
 STIFFNESS = 4.0  # Keeps the curve from winding through a thick stretch.
 MOST_FORKS_TRIED = 8
 CELLS_FOR_VOIDS = 1500
-# Prices for each landmark, in units of the median one's squared distance from the curves.
 LEAST_UNIT = 3.0  # In noise sd, so that no fork is moved to fit noise.
+# Prices, in squared units. The unit is the median landmark's distance from the curves.
 PRICE_OF_LENGTH = 0.3  # Of the longest way. Two branches side by side lie nearer to any cells than one.
-PRICE_OF_DETOUR = 15.0  # Of its way from the start, over the longest way. A fate should not grow out of its sister.
+PRICE_OF_DETOUR = 15.0  # Of that length, on the mean way from the start. A fate should not grow out of its sister.
 PRICE_OF_VOID = 0.5  # Of an edge that no cell lies on.
 
 
