@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fateflow.core.counts import chunks
 from fateflow.landscape import kernels
 from fateflow.landscape.cluster_tree import Edge, unit_range
 from fateflow.landscape.likelihood import level_histograms
 
 WEIGHTS = np.linspace(0, 1, 100)
-CELLS_PER_BLOCK = 256
+ROWS_PER_BLOCK = 256  # Few enough to stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,7 @@ class Placement:
     def gene_nll(self, counts: np.ndarray, log_p: np.ndarray) -> np.ndarray:
         """(cells, genes) the terms of `nll`."""
         terms, genes = np.empty(counts.shape, np.float32), np.arange(counts.shape[1])
-        for first in range(0, len(counts), CELLS_PER_BLOCK):
-            cells = slice(first, first + CELLS_PER_BLOCK)
+        for cells in chunks(len(counts), ROWS_PER_BLOCK):
             start, end = (log_p[clusters[:, None], genes, counts[cells]] for clusters in self.ends[cells].T)
             terms[cells] = _mixed_bits(start, end, self.weight[cells, None])
         return terms
@@ -44,12 +44,20 @@ def place_cells(counts: np.ndarray, labels: np.ndarray, log_p: np.ndarray, edges
     for start, end in sorted((min(edge), max(edge)) for edge in edges) + lone:
         cells = np.flatnonzero((labels == start) | (labels == end))
         seen = held[start] | held[end]
-        table = _mixed_bits(log_p[start][seen, None], log_p[end][seen, None], WEIGHTS)
-        along = kernels.sum_over_genes(counts[cells], seen.cumsum().reshape(seen.shape) - 1, table)
+        rows = seen.cumsum().reshape(seen.shape) - 1
+        along = kernels.sum_over_genes(counts[cells], rows, _along_edge(log_p[start][seen], log_p[end][seen]))
         better = along.min(axis=1) < nll[cells]
         moved, along = cells[better], along[better]
         ends[moved], weight[moved], nll[moved] = (start, end), WEIGHTS[along.argmin(axis=1)], along.min(axis=1)
     return Placement(ends, weight, nll)
+
+
+def _along_edge(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """(values, WEIGHTS) bits"""
+    table = np.empty((len(start), len(WEIGHTS)))
+    for rows in chunks(len(start), ROWS_PER_BLOCK):
+        table[rows] = _mixed_bits(start[rows, None], end[rows, None], WEIGHTS)
+    return table
 
 
 def _mixed_bits(start: np.ndarray, end: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from PIL import Image
 from fateflow.errors import InputError
 from fateflow.report.results import Step
 
-MOST_PIXELS_WIDE = 1900  # Our own figures fit, since resampling costs as much as encoding.
+MOST_PIXELS_WIDE = 1920  # Our own figures fit, since resampling costs as much as encoding.
 WEBP_QUALITY = 82
 
 
