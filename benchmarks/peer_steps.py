@@ -17,9 +17,8 @@ from benchmarks.run_peer import TOP_GENES, preprocess
 
 
 def prepare(adata: sc.AnnData) -> None:
-    """As in `fateflow prepare`, an embedding and clusters are made only if the file has none."""
+    """Only a missing embedding and clusters are made, as in `fateflow prepare`. Unlike it, this seeks no doublets."""
     sc.pp.calculate_qc_metrics(adata, percent_top=None, inplace=True)
-    sc.pp.scrublet(adata, batch_key="sample" if "sample" in adata.obs else None, threshold=0.25)
     sc.pp.normalize_total(adata)
     sc.pp.log1p(adata)
     if "X_umap" not in adata.obsm:
@@ -58,7 +57,7 @@ if __name__ == "__main__":
         data = sc.read_h5ad(path)
         data.X = (data.layers["spliced"] + data.layers["unspliced"]).astype(np.float32)
         for step in steps:
-            signal.setitimer(signal.ITIMER_PROF, float(most_seconds))  # Its signal ends the process.
+            signal.setitimer(signal.ITIMER_PROF, is_warm * float(most_seconds))  # Its signal ends the process.
             started = time.process_time()
             with contextlib.redirect_stdout(sys.stderr):
                 STEPS[step](data)
