@@ -22,6 +22,8 @@ REACHES = np.geomspace(0.15, 1, 14)  # Of the longest way, from a tip: where rin
 LEAST_CELLS, MOST_CELLS, CELLS_FOR_HOPS = 60, 2000, 1000
 # The density of the cells, in a plane where they span about 1 each way.
 BINS, HALF_WIDTH, BANDWIDTH = 40, 0.8, 0.075
+CENTRES = np.mgrid[-0.2:0.2:5j, -0.2:0.2:5j].reshape(2, -1)  # Where a hole is sought, and the ridge around it.
+RAYS = np.exp(2j * np.pi * np.arange(16) / 16)[:, None] * np.linspace(0.2, 0.65, 7)
 # The z of the ring's thinnest part over its middle. A few cells leave a hole by chance, so they need more.
 HOLE_CELLS, LEAST_HOLE_Z = (200, 500), (1.5, 1.0)
 LARGEST_VOID = 0.1  # The share of the way round that may hold under a hundredth of the cells.
@@ -84,18 +86,17 @@ def _planes(points: np.ndarray) -> list[np.ndarray]:
 def _hole(plane: np.ndarray) -> Hole:
     """The point near the middle that is most clearly thinner than the ridge in every direction from it."""
     width = BANDWIDTH * (300 / len(plane)) ** 0.1 * BINS / (2 * HALF_WIDTH)
-    cells = np.histogram2d(plane[:, 0], plane[:, 1], BINS, [[-HALF_WIDTH, HALF_WIDTH]] * 2)[0]
+    bins = ((plane[(np.abs(plane) < HALF_WIDTH).all(1)] / HALF_WIDTH + 1) * BINS / 2).astype(int).clip(0, BINS - 1)
+    cells = np.bincount(bins @ [BINS, 1], minlength=BINS**2).reshape(BINS, BINS).astype(float)
     # Twice the root of a count has unit variance.
     roots = 2 * np.sqrt(ndimage.gaussian_filter(cells, width, mode="constant") * 4 * np.pi * width**2)
-    centres = np.mgrid[-0.2:0.2:5j, -0.2:0.2:5j].reshape(2, -1)
-    rays = np.exp(2j * np.pi * np.arange(16) / 16)[:, None] * np.linspace(0.2, 0.65, 7)
 
     def at(places: np.ndarray) -> np.ndarray:
         return ndimage.map_coordinates(roots, (places / HALF_WIDTH + 1) * BINS / 2 - 0.5, order=1)
 
-    ridges = at(centres[:, :, None, None] + np.stack([rays.real, rays.imag])[:, None]).max(2)
-    depths = (ridges.min(1) - at(centres)) / np.sqrt(1.3)  # The ridge is a maximum, which scatters less than a point.
-    return Hole(centres[:, depths.argmax()], float(depths.max()))
+    ridges = at(CENTRES[:, :, None, None] + np.stack([RAYS.real, RAYS.imag])[:, None]).max(2)
+    depths = (ridges.min(1) - at(CENTRES)) / np.sqrt(1.3)  # The ridge is a maximum, which scatters less than a point.
+    return Hole(CENTRES[:, depths.argmax()], float(depths.max()))
 
 
 def _closed_curve(points: np.ndarray, angles: np.ndarray) -> Curves:
