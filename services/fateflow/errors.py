@@ -1,8 +1,11 @@
 """The kinds of failure. Each has its own exit code, so that a scheduler retries only what a retry can cure."""
 
 import errno
+import re
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# As torch, CUDA, cuBLAS, cuSOLVER and cuDNN word it. Only the first has a type of its own.
+FULL_GPU = re.compile(r"CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CU[A-Z]+_(STATUS_)?ALLOC(ATION)?_FAILED")
 
 
 class FateflowError(Exception):
@@ -81,3 +84,8 @@ class OutOfMemoryError(FateflowError):
     """The job ran out of main or GPU memory, or was killed as the kernel kills such a job."""
 
     exit_code = 137  # 128 + SIGKILL
+
+
+def is_full_gpu(error: BaseException) -> bool:
+    is_torchs = type(error).__name__ == "OutOfMemoryError" and not isinstance(error, FateflowError)
+    return is_torchs or bool(FULL_GPU.search(str(error)))

@@ -1,10 +1,13 @@
-"""The choice of a device, with a stand-in for a card that torch lists but has no kernels for."""
+"""The choice of a device, with a stand-in for a card that torch has no kernels for, or that is full."""
 
 import pytest
 import torch
 
+import fateflow as ff
 from fateflow.core.devices import choose_device
 from fateflow.errors import DeviceError
+from fateflow.model import fitting
+from fateflow.simulate.counts import simulate_counts
 
 
 def test_a_card_that_runs_no_kernel_is_passed_over_or_refused(monkeypatch):
@@ -20,3 +23,22 @@ def test_a_card_that_runs_no_kernel_is_passed_over_or_refused(monkeypatch):
     assert "Tesla V100 (CUDA error: no kernel image" in note
     with pytest.raises(DeviceError, match="cannot run on the Tesla V100"):
         choose_device("cuda")
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("Tried to allocate 2 GiB"), RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")]
+)
+def test_a_fit_that_fills_the_card_goes_on_with_the_cpu_only_under_auto(monkeypatch, error):
+    def train(training, *rest, real=fitting.train):
+        if training.device.type == "cuda":
+            raise error
+        return real(training, *rest)
+
+    cells, options = simulate_counts(200, 60, seed=0), {"threads": 1, "progress": False, "copy": True}
+    expected = ff.tl.velocity(cells, device="cpu", **options).obs["time"]
+    monkeypatch.setattr("fateflow.core.devices.choose_device", lambda *_: torch.device("cuda"))
+    monkeypatch.setattr(fitting, "train", train)
+    with pytest.warns(UserWarning, match="GPU's memory is full"):
+        assert ff.tl.velocity(cells, **options).obs["time"].equals(expected)
+    with pytest.raises(type(error)):
+        ff.tl.velocity(cells, device="cuda", **options)

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 
-from fateflow.errors import DeviceError
+from fateflow.errors import DeviceError, is_full_gpu
 from fateflow.settings.spelling import option
 
 logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 
 def choose_device(wanted: str, warn: Callable[[str], None] = logger.warning) -> torch.device:
@@ -21,6 +24,25 @@ def choose_device(wanted: str, warn: Callable[[str], None] = logger.warning) -> 
         raise DeviceError(f"{fault} Set {option('device')} to cpu, or run where there is a GPU that works.")
     warn(f"{fault} The CPU is used instead.")
     return torch.device("cpu")
+
+
+def require_device(wanted: str) -> None:
+    """Refuse, before any work, a GPU that was asked for and is not there."""
+    if wanted == "cuda":
+        choose_device(wanted)
+
+
+def on_device(wanted: str, work: Callable[[torch.device], Result], warn: Callable[[str], None]) -> Result:
+    """Under "auto", work that fills the GPU is done again on the CPU."""
+    device = choose_device(wanted, warn)
+    try:
+        return work(device)
+    except RuntimeError as error:
+        if wanted != "auto" or device.type == "cpu" or not is_full_gpu(error):
+            raise
+    torch.cuda.empty_cache()  # Only here has the error let go of the work's arrays.
+    warn("The GPU's memory is full. The CPU is used instead.")
+    return work(torch.device("cpu"))
 
 
 def _gpu_fault() -> str | None:

@@ -43,14 +43,14 @@ def run(job: Job, settings: FitSettings) -> None:
         sketch = chosen.cells if chosen else _sketch_of(saved)
         problem = FitProblem.checked(_trained_cells(dataset, sketch, saved, job), settings, job)
 
-        from fateflow.core.devices import choose_device
+        from fateflow.core.devices import require_device
         from fateflow.fit.write import training_of, write_fit
         from fateflow.model.project.atlas import Atlas, place_shard, with_sketch
         from fateflow.model.project.stream import joined
         from fateflow.model.results import summarise
         from fateflow.posterior.file import POSTERIOR_FILE, save_fit
 
-        choose_device(settings.device)  # One that is not there is refused before any work.
+        require_device(settings.device)
         counts, path = problem.dataset.counts, job.folder / POSTERIOR_FILE
         logger.info("Testing the direction on %s cells and %s genes.", f"{counts.cells:,}", f"{counts.genes:,}")
         course = problem.course()
@@ -112,12 +112,11 @@ def place(job: Job, settings: PlaceSettings) -> None:
 
 
 def _train(job: Job, problem: FitProblem, course: Course) -> "SavedFit":
-    from fateflow.core.devices import choose_device
     from fateflow.model.fitting import fit_model
 
     settings = problem.settings
     layout = lay_out(course, settings.modules, not settings.no_branches, job)
-    fit = fit_model(problem, layout, course.steps, choose_device(settings.device), job, CheckpointFile(job.checkpoint))
+    fit = fit_model(problem, layout, course.steps, job, CheckpointFile(job.checkpoint))
     fit.record["counts_sha256"] = job.inputs["counts"].digest
     fit.record["settings"]["train_only"] = False  # It is no property of the fit.
     return fit

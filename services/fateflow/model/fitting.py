@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from fateflow.core.checkpoint import Checkpoint
+from fateflow.core.devices import on_device
 from fateflow.core.progress import Listener
 from fateflow.lineage.layout import Layout
 from fateflow.lineage.problem import FitProblem
@@ -17,14 +18,21 @@ from fateflow.settings.spelling import option
 
 
 def fit_model(
+    problem: FitProblem, layout: Layout, steps: list[Step], listener: Listener, checkpoint: Checkpoint
+) -> SavedFit:
+    """`steps` are the transitions on which several seeds are compared."""
+    work = functools.partial(_fit_on, problem, layout, steps, listener, checkpoint)
+    return on_device(problem.settings.device, work, listener.warn)
+
+
+def _fit_on(
     problem: FitProblem,
     layout: Layout,
     steps: list[Step],
-    device: torch.device,
     listener: Listener,
     checkpoint: Checkpoint,
+    device: torch.device,
 ) -> SavedFit:
-    """`steps` are the transitions on which several seeds are compared."""
     settings, dataset, warnings = problem.settings, problem.dataset, []
     training = Training(dataset.counts, layout, settings.priors, device, settings.thread_count, settings.max_steps)
 

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import signal
 import sys
 import threading
@@ -13,15 +12,13 @@ from pathlib import Path
 from google.protobuf import json_format
 
 from fateflow.core.startup import collect_garbage_rarely, writable_caches
-from fateflow.errors import FULL_DISK, FateflowError, OutOfMemoryError, StorageError
+from fateflow.errors import FULL_DISK, FateflowError, OutOfMemoryError, StorageError, is_full_gpu
 from fateflow.io.paths import without_folders
 from fateflow.rpc.job import Input, Job
 from fateflow.rpc.service import service_named
 from fateflow.rpc.store import Store
 from fateflow.v1.jobs_pb2 import JobEvent, Notice
 
-# As torch, CUDA, cuBLAS, cuSOLVER and cuDNN word it. Only the first has a type of its own.
-FULL_GPU = re.compile(r"CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CU[A-Z]+_(STATUS_)?ALLOC(ATION)?_FAILED")
 # igraph loads Matplotlib wherever it is installed, which takes 0.3 s. A fit draws nothing, and its extra has none.
 # anndata does the same with xarray, and scikit-learn with rich.
 NEEDLESS_PACKAGES = {"fit": ["matplotlib", "xarray"], "downstream": ["rich", "xarray"], "uncertainty": ["xarray"]}
@@ -79,7 +76,7 @@ def _as_failure(error: Exception, service: str) -> FateflowError:
             f"The package '{error.name}' is not installed. Install fateflow with its extra [{service}]."
         )
     cause = str(error).partition("\n")[0]
-    if type(error).__name__ == "OutOfMemoryError" or FULL_GPU.search(str(error)):
+    if is_full_gpu(error):
         return OutOfMemoryError(
             "The GPU's own memory is full, and more main memory will not help. "
             f"Use a card that is larger or not shared, or --device cpu. ({cause})"

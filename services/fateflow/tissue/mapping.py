@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from fateflow.core.checkpoint import Checkpoint
-from fateflow.core.devices import choose_device
+from fateflow.core.devices import on_device
 from fateflow.core.progress import Listener
 from fateflow.settings.spatial import SpatialSettings
 from fateflow.settings.spelling import option
@@ -32,13 +32,16 @@ VALUES_PER_THREAD = 4_000_000  # On fewer, threads mostly wait for each other.
 def map_modules(
     alignment: Alignment, settings: SpatialSettings, listener: Listener, checkpoint: Checkpoint
 ) -> TissueMap:
-    device, filled, (spots, genes) = choose_device(settings.device), alignment.depth > 0, alignment.counts.shape
+    filled, (spots, genes) = alignment.depth > 0, alignment.counts.shape
     logger.info("Mapping %d modules onto %s spots, with %s genes.", len(alignment.modules), f"{spots:,}", f"{genes:,}")
     counts, slide = alignment.counts[filled], alignment.slide[filled]
     tissue = Tissue(counts, slide, alignment.signatures, settings.cells_per_spot, settings.detection_shape)
     threads = min(settings.thread_count, math.ceil(spots * genes / VALUES_PER_THREAD))
+    progress = functools.partial(listener.progress, "Mapping")
     with _torch_for_training(threads):
-        trained = train(tissue, settings, device, checkpoint, functools.partial(listener.progress, "Mapping"))
+        device, trained = on_device(
+            settings.device, lambda place: (place, train(tissue, settings, place, checkpoint, progress)), listener.warn
+        )
     if not trained.settled:
         listener.warn(f"The map had not settled after {settings.map_steps:,} steps. Raise {option('map_steps')}.")
 

@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from fateflow.core.checkpoint import Checkpoint
 from fateflow.core.dataset import lazy_dataset
-from fateflow.core.devices import choose_device
+from fateflow.core.devices import require_device
 from fateflow.core.gene_choice import FITTED
 from fateflow.core.notebook import notebook_call, prefixed, target
 from fateflow.lineage.layout import lay_out
@@ -111,7 +111,8 @@ def velocity(
         adata = target(adata, copy)
         earlier = json.loads(adata.uns.get(prefixed(HINTS, key_added), "{}"))
         own = FitSettings.checked(options).model_dump(exclude_defaults=True)
-        settings, place = FitSettings.checked(earlier | own), choose_device(device)
+        settings = FitSettings.checked(earlier | own | {"device": device})
+        require_device(device)
         dataset = lazy_dataset(adata, "the AnnData", settings.batch_key, listener)
         sketch = training_sketch(dataset, settings, listener)
         trained = dataset.loaded() if sketch is None else sketched(dataset, sketch.cells)
@@ -119,7 +120,7 @@ def velocity(
         problem = FitProblem.checked(trained, settings, listener)
         course = problem.course()
         layout = lay_out(course, modules, not no_branches, listener)
-        fit = fit_model(problem, layout, course.steps, place, listener, Checkpoint())
+        fit = fit_model(problem, layout, course.steps, listener, Checkpoint())
         if sketch is None:
             results = summarise(problem, course, fit, listener)
         else:
