@@ -2,7 +2,7 @@
 
 A tip stands clear of the skeleton, beyond the cells' own scatter. It also has genes of its own, which are higher than
 anywhere on the skeleton. Doublets and dividing cells of a later stage have none. A tip needs less of that if it
-explains much of what the skeleton leaves, and none if it is very far away.
+explains much of what the skeleton leaves, and none if it is very far away, or far with cells all the way out.
 """
 
 from collections.abc import Sequence
@@ -24,10 +24,11 @@ MOST_TIPS_TO_REROUTE = 8  # Its cost grows with their cube.
 CORNER, LONGEST_DETOUR = 0.7, 1.5  # Another way keeps this share of the tip's distance from a corner, at this cost.
 # What a tip needs. Lengths are shares of the longest way.
 LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
-LEAST_OF_USUAL_DISTANCE = 0.9  # Of the median cell. In a ball of noise, every landmark is far from a curve.
+LEAST_ALOOF = 0.9  # Times the median cell's distance. In a ball of noise, every landmark is far from a curve.
 LEAST_CELLS, LEAST_SHARE = 8, 0.0005
 LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
 SOME_OWN_EXPRESSION, MUCH_OF_THE_REST, MANY_SCATTERS = 0.02, 0.15, 4.5  # Together, in place of either.
+FAR_ALOOF, THINNEST_PART = 5.0, 0.05  # Likewise, if each quarter of the way out has this share of its cells.
 TO_STAY = 0.9  # Of those, once the other branches have grown.
 GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
 LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
@@ -137,12 +138,16 @@ class Growth:
 
         merit, reach = np.zeros(len(sizes)), distance / self.length
         near_count = min(max(CELLS_FOR_SCATTER, len(points) // 4), len(points))
-        may_do = np.maximum(own_expression / SOME_OWN_EXPRESSION, reach / LONG_BRANCH) > TO_STAY
+        cell_feet = curves.feet(points)
+        usual = np.median(cell_feet.distance) + 1e-6
+        may_do = (
+            np.max([own_expression / SOME_OWN_EXPRESSION, reach / LONG_BRANCH, distance / usual / FAR_ALOOF], 0)
+            > TO_STAY
+        )
         tips = np.flatnonzero(self.landmarks.is_solid & may_do & (reach > TO_STAY * LEAST_DISTANCE))
         prominence = np.hypot(reach, own_expression)
-        cell_feet = curves.feet(points[: len(points) * bool(tips.size)])
         bases, cell_bases = (curves.at(each, curves.nodes) for each in (feet, cell_feet))
-        offsets, usual = points[: len(cell_bases)] - cell_bases, np.median(cell_feet.distance) if tips.size else 0
+        offsets = points - cell_bases
         for tip in tips[np.argsort(-prominence[tips])][:MOST_CANDIDATES]:
             outwards = offsets @ (centres[tip] - bases[tip]) / distance[tip]
             is_out = outwards > distance[tip] / 2
@@ -154,15 +159,23 @@ class Growth:
             scatter = 1.48 * np.median(np.abs(others - np.median(others))) if others.size else 0
             explained = gains.clip(0).sum() / np.square(cell_feet.distance).sum()
             scatters = distance[tip] / max(scatter, LEAST_SCATTER)
+            aloof = distance[tip] / usual
+            is_beside = cell_feet.distance < 1.5 * outwards  # Of the cells that lie off the skeleton the tip's way.
             substance = max(
                 own_expression[tip] / LEAST_OWN_EXPRESSION,
                 reach[tip] / LONG_BRANCH,
                 min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST, scatters / MANY_SCATTERS),
+                min(aloof / FAR_ALOOF, _filled(outwards[is_beside] / distance[tip])),
             )
-            aloof = distance[tip] / (LEAST_OF_USUAL_DISTANCE * usual + 1e-6)
-            marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof, substance
+            marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof / LEAST_ALOOF, substance
             merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
         return merit, prominence
+
+
+def _filled(ways: np.ndarray) -> float:
+    """Over 1 if cells lie at all these `ways` from the skeleton (0) to a tip (1), as they do not towards doublets."""
+    cells = np.histogram(ways, 4, (0.2, 1))[0]
+    return cells.min() / max(LEAST_CELLS, THINNEST_PART * cells.sum())
 
 
 def _traced(before: np.ndarray, end: int) -> list[int]:
