@@ -217,3 +217,9 @@ def test_a_ball_of_noise_has_no_branches(found):
     direction = found(anndata.AnnData(layers["spliced"], layers=layers)).uns["direction"]
     assert direction["verdict"] == "no_evidence"
     assert len(direction["stretches"]) == 1
+
+
+@pytest.mark.parametrize("seed", [102, 103])
+def test_fates_that_share_their_genes_with_the_trunk_are_all_kept(direction, seed):
+    found = direction(simulate_counts(3000, 500, seed, fates=[4, 3, 2, 1]))
+    assert (found["roots"], sorted(found["ends"])) == (["stage1"], ["fate1", "fate2", "fate3", "fate4"])

@@ -24,11 +24,13 @@ MOST_TIPS_TO_REROUTE = 8  # Its cost grows with their cube.
 CORNER, LONGEST_DETOUR = 0.7, 1.5  # Another way keeps this share of the tip's distance from a corner, at this cost.
 # What a tip needs. Lengths are shares of the longest way.
 LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
-LEAST_ALOOF = 0.9  # Times the median cell's distance. In a ball of noise, every landmark is far from a curve.
+LEAST_ALOOF = (
+    1.0  # Times the lower quartile of the cells' distances. In a ball of noise, every landmark is far from a curve.
+)
 LEAST_CELLS, LEAST_SHARE = 8, 0.0005
 LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
 SOME_OWN_EXPRESSION, MUCH_OF_THE_REST, MANY_SCATTERS = 0.02, 0.15, 4.5  # Together, in place of either.
-FAR_ALOOF, THINNEST_PART = 5.0, 0.05  # Likewise, if each quarter of the way out has this share of its cells.
+FAR_ALOOF, THINNEST_PART = 6.0, 0.05  # Likewise, if each quarter of the way out has this share of its cells.
 TO_STAY = 0.9  # Of those, once the other branches have grown.
 GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
 LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
@@ -38,7 +40,6 @@ class Growth:
     def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray) -> None:
         """`expression` is the landmarks' mean of each gene, and `noise` its sd in one of their cells."""
         self.landmarks, self.noise, self.expression = landmarks, noise, expression
-        self._known_tips: dict[frozenset[tuple[int, int]], tuple[np.ndarray, np.ndarray]] = {}
         solid, sizes = landmarks.is_solid, landmarks.sizes
         # Squared, so that a way follows the cells and does not cut across.
         self.hops = landmarks.distances**2 * (1 + THIN_CELLS / np.minimum.outer(sizes, sizes))
@@ -98,7 +99,7 @@ class Growth:
 
     def _pruned(self, links: Links) -> Links:
         """Less the weakest twig, for as long as one would not grow again."""
-        options = ((self._as_tips(rest)[0][twig[1:]].max(), rest) for twig, rest in twigs(links))
+        options = ((self._as_tips(rest, twig[1:])[0].max(), rest) for twig, rest in twigs(links))
         merit, rest = min(options, default=(np.inf, links))
         return self._pruned(rest) if merit < TO_STAY else links
 
@@ -120,13 +121,11 @@ class Growth:
                         return self._with_passed_tips(other, middle)
         return links
 
-    def _as_tips(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
-        """For each landmark, the least of its marks as shares of what a tip needs, and how far it stands out."""
-        if (key := frozenset(links)) not in self._known_tips:
-            self._known_tips[key] = self._judged_as_tips(links)
-        return self._known_tips[key]
+    def _as_tips(self, links: Links, among: list[int] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """For each landmark, the least of its marks as shares of what a tip needs, and how far it stands out.
 
-    def _judged_as_tips(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
+        Only the most prominent are marked, of all or of those `among`. The others get 0.
+        """
         points, centres, sizes = self.landmarks.points, self.landmarks.centres, self.landmarks.sizes
         curves = self.smoothed(links)
         feet = curves.feet(centres)
@@ -139,12 +138,13 @@ class Growth:
         merit, reach = np.zeros(len(sizes)), distance / self.length
         near_count = min(max(CELLS_FOR_SCATTER, len(points) // 4), len(points))
         cell_feet = curves.feet(points)
-        usual = np.median(cell_feet.distance) + 1e-6
+        usual = np.quantile(cell_feet.distance, 0.25) + 1e-6  # Most cells may lie on branches that are yet to grow.
         may_do = (
             np.max([own_expression / SOME_OWN_EXPRESSION, reach / LONG_BRANCH, distance / usual / FAR_ALOOF], 0)
             > TO_STAY
         )
         tips = np.flatnonzero(self.landmarks.is_solid & may_do & (reach > TO_STAY * LEAST_DISTANCE))
+        tips = tips if among is None else np.intersect1d(tips, among)
         prominence = np.hypot(reach, own_expression)
         bases, cell_bases = (curves.at(each, curves.nodes) for each in (feet, cell_feet))
         offsets = points - cell_bases

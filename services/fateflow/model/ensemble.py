@@ -13,7 +13,7 @@ from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.table import Grid, compiled_table
 from fateflow.model.posterior import Posterior, on_one_scale
 
-GRID_STEP = 0.05  # h
+GRID_STEP, STEP_OF_DRAWS = 0.05, 0.15  # h. The draws differ by far more than a coarser grid is off.
 MOST_ROWS = 4096
 
 
@@ -79,7 +79,7 @@ class Ensemble:
             # A lineage at a time, so that each table ends with its last cell, and stays in the cache.
             for lineage in lineages.unique().tolist():
                 own = lineages == lineage
-                part = _solve(kinetics, self.tree.paths[lineage, None], time[own]).velocity.occupied()
+                part = _solve(kinetics, self.tree.paths[lineage, None], time[own], STEP_OF_DRAWS).velocity.occupied()
                 row[own], fraction[own] = part.row + sum(map(len, tables)), part.fraction
                 tables.append(part.table)
             yield Timeline(np.concatenate(tables), row, fraction)
@@ -92,8 +92,8 @@ class Ensemble:
             yield _solve(kinetics, alone[None], time)
 
 
-def _solve(kinetics: Kinetics, path: Tensor, time: Tensor) -> Course:
-    grid = Grid.covering(float(time.max()), GRID_STEP, MOST_ROWS)
+def _solve(kinetics: Kinetics, path: Tensor, time: Tensor, step: float = GRID_STEP) -> Course:
+    grid = Grid.covering(float(time.max()), step, MOST_ROWS)
     unspliced, spliced = compiled_table(kinetics, path, grid)
     velocity = unspliced.mul_(kinetics.splicing).addcmul_(spliced, -kinetics.degradation)
     row, fraction = (part.numpy() for part in grid.locate(time, torch.zeros(len(time), dtype=torch.long)))
