@@ -1,25 +1,23 @@
 """What a fit writes once it is saved: velocity.h5ad, the tables and the summary."""
 
-import math
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 
 from fateflow.core.cell_sample import OTHER_GENES, other_genes
 from fateflow.core.columns import set_aside
-from fateflow.core.counts import LAYERS, Counts, Rows, row_chunks
+from fateflow.core.counts import LAYERS, Counts, row_chunks
 from fateflow.core.dataset import Dataset
 from fateflow.core.gene_choice import FITTED
 from fateflow.core.limits import has_layers
 from fateflow.core.signatures import Signatures
 from fateflow.io.safe_csv import write_table
-from fateflow.io.safe_hdf5 import write_h5ad, writing_hdf5
+from fateflow.io.safe_hdf5 import write_h5ad, write_rows, writing_hdf5
 from fateflow.io.signatures import SIGNATURES_FILE, save_signatures
 from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import transition_table
@@ -38,7 +36,6 @@ from fateflow.settings.project import ProjectSettings
 
 VELOCITY_FILE = "velocity.h5ad"
 CELLS_PER_STORED_CHUNK = 1024
-COUNTS_PER_STORED_CHUNK = 2**16
 
 
 def write_fit(job: Job, problem: FitProblem, everything: Dataset, fit: SavedFit, results: Results) -> dict[str, Any]:
@@ -132,8 +129,8 @@ def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Til
     write_h5ad(result, path)
     with writing_hdf5(path, "r+") as file:
         for name, layer in zip(LAYERS, (counts.unspliced, counts.spliced), strict=True):
-            if not (tiles is None and _write_counts(file["layers"], name, layer, np.int16)):
-                _write_counts(file["layers"], name, layer, np.int32)
+            is_small = tiles is None and all(chunk.data.max(initial=0) < 2**15 for chunk in row_chunks(layer))
+            write_rows(file["layers"], name, row_chunks(layer), layer.shape, np.int16 if is_small else np.int32)
         file["X"] = file["layers/spliced"]  # A second name for the same data.
         for tile in tiles or ():
             for name, values in tile.layers.items():
@@ -142,26 +139,3 @@ def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Til
                     dense = file["layers"].create_dataset(name, result.shape, np.float32, chunks=stored)
                     dense.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
                 file["layers"][name][tile.cells] = values
-
-
-def _write_counts(layers: h5py.Group, name: str, layer: Rows, kind: type[np.signedinteger]) -> bool:
-    """False, and nothing is left, if a count is too large for the `kind`."""
-    group = layers.create_group(name)
-    lengths: list[np.ndarray] = [np.zeros(1, np.int64)]
-    group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": layer.shape})
-    growing = {"shape": (0,), "maxshape": (None,), "chunks": (min(COUNTS_PER_STORED_CHUNK, math.prod(layer.shape)),)}
-    data, indices = (
-        group.create_dataset("data", dtype=kind, **growing),
-        group.create_dataset("indices", dtype=np.int32, **growing),
-    )
-    for chunk in row_chunks(layer):
-        if chunk.data.max(initial=0) > np.iinfo(kind).max:
-            del layers[name]
-            return False
-        for stored, values in ((data, chunk.data), (indices, chunk.indices)):
-            stored.resize((len(stored) + chunk.nnz,))
-            stored[len(stored) - chunk.nnz :] = values.astype(stored.dtype, copy=False)
-        lengths.append(np.diff(chunk.indptr))
-    # scipy cannot slice a matrix whose two kinds of index differ in type.
-    group["indptr"] = np.concatenate(lengths).cumsum().astype(np.int32 if len(data) < 2**31 else np.int64)
-    return True

@@ -95,7 +95,7 @@ def place_block(
     phases = phase_weights(swing, usual, theta, counts, torch.full_like(counts[:, 0], 0.5), None)
     for _ in range(2):
         placed = place(phases)
-        own = _own_odds(reference, odds, placed._replace(phases=None))
+        own = own_odds(reference, odds, placed._replace(phases=None))
         phases = phase_weights(swing, own, theta, counts, cycling[placed.weights.argmax(1)], phases)
     return placed._replace(phases=phases)
 
@@ -135,17 +135,20 @@ def _weights(score: Tensor, reference: Reference) -> Tensor:
     return weights.div_(weights.sum(1, keepdim=True))
 
 
-def _own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
+def own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
     """(cells, genes * 2) at each cell's best place, and its own detection and phase."""
     best = placed.weights.argmax(1)
     own = odds.T.contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
     return own if placed.phases is None or reference.swing is None else own.mul_(placed.phases @ reference.swing)
 
 
-def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed) -> CellPosterior:
-    """On the CPU, from the arguments of `place_block` and its result. It allows for each cell's scatter."""
+def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed, own: Tensor) -> CellPosterior:
+    """On the CPU, from the arguments of `place_block` and its result. It allows for each cell's scatter.
+
+    `own` are the cells' `own_odds`, and are overwritten.
+    """
     places, theta = reference.places, reference.dispersion.flatten()
-    scatter = scatter_of(counts, _own_odds(reference, odds, placed), odds[:, :: places.per_module // 3], theta)
+    scatter = scatter_of(counts, own, odds[:, :: places.per_module // 3], theta)
     placed = placed._replace(weights=_weights(placed.score / scatter[:, None], reference))
     on_lineage = places.lineage_chances(reference.shares).double()
     position, spread = places.position.double(), places.width.square() / 12  # A cell is anywhere within its place.
@@ -171,7 +174,8 @@ def place_cells(reference: Reference, counts: Counts, threads: int = 1) -> CellP
         block = dense_block(counts, cells)
         values = block.counts.to(device).flatten(1).float()
         odds = reference.odds(block.batch)
-        return cell_posterior(reference, odds, values, place_block(reference, odds, values))
+        placed = place_block(reference, odds, values)
+        return cell_posterior(reference, odds, values, placed, own_odds(reference, odds, placed))
 
     groups = alike_cells(counts, np.arange(counts.cells), device)
     order = torch.from_numpy(np.concatenate(groups)).argsort()

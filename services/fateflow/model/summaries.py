@@ -26,7 +26,7 @@ from fateflow.model.posterior import DRAWS, Posterior, on_one_scale
 ROWS_PER_MODULE = 12
 LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
 FURTHEST = 4  # Modules before the start or past the end of a lineage, beyond which cells share the last row.
-CELLS_PER_TILE, GENES_PER_TASK = 2048, 64
+CELLS_PER_TILE, GENES_PER_TASK = 512, 64
 DRAWS_FOR_SPREAD = 40  # Of the velocity. Each costs as much as all the means together.
 INTERVAL = (0.05, 0.95)
 
@@ -177,7 +177,7 @@ class Summaries:
 
     def layers(self, threads: int) -> Iterator[Tile]:
         """Posterior means of the molecules and the velocity, which is worked out in each draw, and its sd."""
-        cells, moments = self.times.shape[1], self.moments
+        cells, moments = self.times.shape[1], self.moments.contiguous()
 
         def tile(some: slice) -> Tile:
             unspliced, spliced, velocity, square = self.rows.weights(some) @ moments

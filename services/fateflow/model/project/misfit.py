@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fateflow.model.placing import Placed, Reference
+from fateflow.model.placing import Reference
 
 NOVEL_MISFIT = 0.5  # A typical gene is off by a factor of 1.65.
 NOVEL_Z = 3.0
@@ -26,12 +26,10 @@ class Misfit(NamedTuple):
     is_novel: Tensor
 
 
-def misfit_of(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed) -> Misfit:
-    """The arguments are those of `place_block`, and its result."""
-    dispersion, best = reference.dispersion[:, 1], placed.weights.argmax(1)
-    mean = odds[1::2].T.contiguous()[best].mul_(dispersion).mul_((placed.depth / placed.size[best])[:, None])
-    if placed.phases is not None and reference.swing is not None:
-        mean *= placed.phases @ reference.swing[:, 1::2]
+def misfit_of(reference: Reference, own: Tensor, counts: Tensor) -> Misfit:
+    """The cells' `own_odds` and their counts are (cells, genes * 2)."""
+    dispersion = reference.dispersion[:, 1]
+    mean = own[:, 1::2] * dispersion
     log_mean = mean.clamp_min_(1e-6).log()
     level = (1 / dispersion[:, None] - 1 / torch.tensor(DISPERSIONS)).abs().argmin(1)
     theta, table = torch.tensor(DISPERSIONS)[level], _expected_deviances()

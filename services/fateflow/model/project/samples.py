@@ -15,7 +15,7 @@ from fateflow.core.counts import Counts
 from fateflow.core.threads import map_in_threads
 from fateflow.model.blocks import alike_cells, dense_block
 from fateflow.model.one_thread import one_torch_thread
-from fateflow.model.placing import Reference, place_block
+from fateflow.model.placing import Reference, own_odds, place_block
 from fateflow.model.project.misfit import misfit_of
 
 ROUNDS = 3
@@ -75,7 +75,7 @@ def _sums(reference: Reference, blocks: list[Tensor], trim: bool) -> tuple[Tenso
         counts, kept = block.flatten(1), torch.ones(len(block))
         placed = place_block(reference, odds, counts)
         if trim:
-            misfit = misfit_of(reference, odds, counts, placed)
+            misfit = misfit_of(reference, own_odds(reference, odds, placed), counts)
             kept = (~misfit.is_novel | (misfit.size <= misfit.size.median())).float()
         exposure = (kept * placed.depth)[:, None] * placed.weights / placed.size
         if placed.phases is None or reference.swing is None:

@@ -18,7 +18,7 @@ from fateflow.lineage.geometry import principal_axes
 from fateflow.model.blocks import alike_cells, dense_block
 from fateflow.model.fixed import module_and_progress
 from fateflow.model.one_thread import one_torch_thread
-from fateflow.model.placing import CellPosterior, Reference, cell_posterior, place_block
+from fateflow.model.placing import CellPosterior, Reference, cell_posterior, own_odds, place_block
 from fateflow.model.posterior import Posterior
 from fateflow.model.project.misfit import misfit_of
 from fateflow.model.project.reference import reference_of
@@ -66,8 +66,9 @@ class Placer:
             block, reference = dense_block(counts, cells), self.reference
             odds, values = reference.odds(block.batch), block.counts.float()
             placed = place_block(reference, odds, values.flatten(1))
-            misfit = misfit_of(reference, odds, values.flatten(1), placed)
-            found = cell_posterior(reference, odds, values.flatten(1), placed)._asdict()
+            own = own_odds(reference, odds, placed)
+            misfit = misfit_of(reference, own, values.flatten(1))
+            found = cell_posterior(reference, odds, values.flatten(1), placed, own)._asdict()
             found |= {"misfit": misfit.size, "is_novel": misfit.is_novel}
             components = self.axes.project(_logged(reference, values.div_(_gain(reference, block.batch))))
             return {name: each.numpy() for name, each in found.items()} | {"components": components.T}
