@@ -11,7 +11,7 @@ from fateflow.pl.canvas import FigureFolder
 from fateflow.rpc.job import Job
 
 # Those that go into papers. A second drawing more than doubles a figure's cost, and `fateflow.pl` gives any as vectors.
-VECTOR_FIGURES = ("streamlines", "arrows", "fates", "module_timeline", "trends", "cycle", "cbdir", "age", "conditions")
+VECTOR_FIGURES = ("streamlines", "arrows", "fates", "module_timeline", "cbdir", "age", "conditions")
 
 
 def save_figures(view: FitView, fit: SavedFit, basis: str, genes: list[int], job: Job) -> None:

@@ -47,7 +47,7 @@ def _draw(landscape: Landscape, figures: FigureFolder) -> None:
     store_landscape(cells, "uncertainty", landscape)
     for name, (plot, table) in FIGURES.items():
         if table in landscape.tables:
-            with figures.saving(name):
+            with figures.saving(name, vector=name != "gene_profiles"):
                 plot(cells)
 
 
