@@ -13,7 +13,7 @@ from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.table import Grid, compiled_table
 from fateflow.model.posterior import Posterior, on_one_scale
 
-GRID_STEP, STEP_OF_DRAWS = 0.05, 0.15  # h. The draws differ by far more than a coarser grid is off.
+GRID_STEP, STEP_OF_DRAWS = 0.05, 0.1  # h. The draws differ by far more than a coarser grid is off.
 MOST_ROWS = 4096
 
 
