@@ -88,7 +88,8 @@ def peer(counts: Path, _: Path) -> dict[str, float | str]:
         if ended.returncode == -signal.SIGPROF:
             spent[next(step for step in steps if step not in spent)] = f"over {PEER_SECONDS}"
         elif ended.returncode:
-            sys.exit(ended.stderr)
+            print(ended.stderr, file=sys.stderr)  # The other interfaces' times are kept.
+            spent[next(step for step in steps if step not in spent)] = "failed"
     return spent
 
 
