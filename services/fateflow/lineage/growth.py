@@ -24,9 +24,8 @@ MOST_TIPS_TO_REROUTE = 8  # Its cost grows with their cube.
 CORNER, LONGEST_DETOUR = 0.7, 1.5  # Another way keeps this share of the tip's distance from a corner, at this cost.
 # What a tip needs. Lengths are shares of the longest way.
 LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
-LEAST_ALOOF = (
-    1.0  # Times the lower quartile of the cells' distances. In a ball of noise, every landmark is far from a curve.
-)
+# Times the lower quartile of the cells' distances. In a ball of noise, every landmark is far from a curve.
+LEAST_ALOOF = 1.0
 LEAST_CELLS, LEAST_SHARE = 8, 0.0005
 LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
 SOME_OWN_EXPRESSION, MUCH_OF_THE_REST, MANY_SCATTERS = 0.02, 0.15, 4.5  # Together, in place of either.
@@ -81,7 +80,7 @@ class Growth:
     def _grown(self, links: Links, middle: int, may_be_tip: np.ndarray | bool = True) -> Links:
         for _ in range(MOST_TIPS):
             merit, prominence = self._as_tips(links)
-            prominence = prominence * (merit * may_be_tip > 1) * ~np.isin(np.arange(len(merit)), links)
+            prominence[(merit * may_be_tip <= 1) | np.isin(np.arange(len(merit)), links)] = 0
             if not prominence.any():
                 break
             links = links + self._branch(links, middle, TRUNK_PULL, int(prominence.argmax()), np.zeros(0, int))

@@ -111,7 +111,7 @@ def velocity(
         adata = target(adata, copy)
         earlier = json.loads(adata.uns.get(prefixed(HINTS, key_added), "{}"))
         own = FitSettings.checked(options).model_dump(exclude_defaults=True)
-        settings = FitSettings.checked(earlier | own | {"device": device})
+        settings = FitSettings.checked(earlier | own)
         require_device(device)
         dataset = lazy_dataset(adata, "the AnnData", settings.batch_key, listener)
         sketch = training_sketch(dataset, settings, listener)
