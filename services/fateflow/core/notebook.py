@@ -45,6 +45,8 @@ def target(adata: AnnData, copy: bool) -> AnnData:
 
 def prefixed(key: str, key_added: str, default: str = "velocity") -> str:
     """`key` itself under the default `key_added`. Another one replaces that word at its start, or is put before it."""
+    if not key_added or "/" in key_added:
+        raise InputError(f"'{key_added}' cannot start a key. Choose a word with no slash, which an h5ad cannot hold.")
     if key_added == default:
         return key
     return key_added + key.removeprefix(default) if key.startswith(default) else f"{key_added}_{key}"

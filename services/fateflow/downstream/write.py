@@ -9,9 +9,11 @@ import pandas as pd
 from anndata.io import write_elem
 
 from fateflow.core.fit_view import ANALYSES, FitView
+from fateflow.core.written import WRITTEN
 from fateflow.flow.lineages import Lineages
 from fateflow.io.safe_csv import write_table
 from fateflow.io.safe_hdf5 import writing_hdf5
+from fateflow.tl._analysis import analyses_written
 
 ANALYSIS_FILE = "analysis.h5ad"
 LEFT_IN_THE_FIT = "velocity_sd"
@@ -24,7 +26,8 @@ NAMED_SETS, NAMED_DRIVERS = 5, 10
 
 def write_analysis(view: FitView, fit: Path, path: Path) -> None:
     """The fit's file with the results added. Its layers are copied disk to disk."""
-    places = {"uns/fit", f"uns/{ANALYSES}", *(each for each in view.analyses["written"] if each[:4] != "obs/")}
+    places = {place for place in analyses_written(view.adata, view.key).places() if place[0] != "obs"}
+    places |= {("uns", name) for name in ("fit", ANALYSES, WRITTEN)}
     with h5py.File(fit, "r") as source, writing_hdf5(path) as file:
         file.attrs.update(source.attrs)
         same_data = source.get("X") == source["layers/spliced"]  # The fit gives them two names.
@@ -36,14 +39,14 @@ def write_analysis(view: FitView, fit: Path, path: Path) -> None:
             source["layers"].copy(name, file["layers"])
         if same_data:
             file["X"] = file["layers/spliced"]
-        for place in sorted(places | {f"obsm/{name}" for name in set(view.adata.obsm) - set(source["obsm"])}):
-            part, _, name = place.partition("/")
+        for part, name in sorted(places | {("obsm", name) for name in set(view.adata.obsm) - set(source["obsm"])}):
             write_elem(file.require_group(part), name, getattr(view.adata, part)[name])
 
 
 def write_tables(view: FitView, folder: Path) -> None:
     adata, tables, cluster_key = view.adata, _tables(view), view.record["cluster_key"]
-    ours = [place[4:] for place in view.analyses["written"] if place[:4] == "obs/" and place != "obs/term_states_fwd"]
+    places = analyses_written(adata, view.key).places()
+    ours = [name for part, name in places if part == "obs" and name != "term_states_fwd"]
     cells = adata.obs[[name for name in dict.fromkeys([cluster_key, "time", "time_sd", *ours]) if name in adata.obs]]
     tables["cells"] = cells.reset_index(names="cell" if cluster_key != "cell" else "barcode")
     if "macrostates" in tables:

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.progress import Listener, Quiet
-from fateflow.core.user_columns import write_columns
+from fateflow.core.written import Written
 from fateflow.errors import InputError
 from fateflow.qc.annotations import Annotations
 from fateflow.qc.clusters import as_clusters, find_cluster_column
@@ -65,11 +65,7 @@ def as_annotations(annotations: pd.DataFrame | AnnData, listener: Listener) -> A
 
 
 def write_obs(adata: AnnData, listener: Listener, **columns: Any) -> None:
-    """`uns["pp_columns"]` tells our earlier columns, which are replaced, from the user's, which are kept."""
-    own = list(adata.uns.get("pp_columns", ()))
-    obs = adata.obs.copy()
-    write_columns(obs, pd.DataFrame(columns), [name for name in own if name in columns], listener)
-    adata.obs, adata.uns["pp_columns"] = obs, list(dict.fromkeys([*own, *columns]))
+    Written(adata, "pp").put_columns("obs", pd.DataFrame(columns), listener)
 
 
 def keep_cells(adata: AnnData, kept: np.ndarray, log: DropLog) -> None:

@@ -12,7 +12,7 @@ from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, FitView
 from fateflow.core.neighbours import placed_beside, umap_layout
 from fateflow.core.notebook import prefixed, target
 from fateflow.core.progress import Listener
-from fateflow.core.user_columns import write_columns
+from fateflow.core.written import Written, own_copy
 from fateflow.errors import InputError
 from fateflow.flow.lineages import Lineages
 from fateflow.flow.skeleton import Skeleton
@@ -46,6 +46,11 @@ class Analysis:
             return self._fit
         from fateflow.model.stored import fit_of
 
+        if prefixed("velocity_posterior", self.view.fit_key) not in self.view.adata.uns:
+            raise InputError(
+                "This needs the fit's posterior, which the command keeps in a file of its own. "
+                "Give its folder to fateflow.downstream.downstream, or fit these cells with ff.tl.velocity."
+            )
         if (fit := fit_of(self.view.adata, self.view.fit_key)).genes != list(self.view.genes):
             raise InputError("Fitted genes have been removed, renamed or reordered since the fit. Fit again.")
         return fit
@@ -134,15 +139,17 @@ class Analysis:
 
     def put(self, part: str, entries: Mapping[str, Any]) -> None:
         """Write to "obs", "obsm" or another `part`, given the default names."""
-        adata, named = self.view.adata, {prefixed(name, self.view.key): value for name, value in entries.items()}
-        written = list(self.record.get("written", ()))
+        named = {prefixed(name, self.view.key): value for name, value in entries.items()}
+        written = analyses_written(self.view.adata, self.view.key)
         if part == "obs":
-            earlier, fit = [name for name in named if f"obs/{name}" in written], self.view.record
-            moved = write_columns(adata.obs, pd.DataFrame(named), earlier, self.listener)
-            fit |= {name: moved[column] for name, column in fit.items() if name.endswith("_key") and column in moved}
+            written.put_columns(part, pd.DataFrame(named), self.listener)
         else:
-            getattr(adata, part).update(named)
-        self.record["written"] = list(dict.fromkeys([*written, *(f"{part}/{name}" for name in named)]))
+            written.put(part, named)
+
+    def drop(self, part: str, name: str) -> None:
+        """Remove what an earlier call put there, if anything."""
+        written = analyses_written(self.view.adata, self.view.key)
+        written.remove(kept=set(written.places()) - {(part, prefixed(name, self.view.key))})
 
     def put_table(self, name: str, table: pd.DataFrame) -> None:
         """An h5ad holds text with gaps only as categories."""
@@ -160,8 +167,7 @@ def begin(
     in_use = key_added and any(prefixed(name, key_added) in adata.uns for name in ("fit", ANALYSES))
     key = key or (key_added if key_added and in_use else "velocity")
     fit_key = FitView(adata, key).fit_key
-    if adata.is_view:
-        adata._init_as_actual(adata.copy())  # As scanpy does, before it writes.
+    own_copy(adata)
     if key_added and key_added != key:
         if not in_use:
             _record(adata, key_added)["source"] = key
@@ -172,12 +178,14 @@ def begin(
     return analysis
 
 
+def analyses_written(adata: AnnData, key: str) -> Written:
+    return Written(adata, f"analyses:{key}")
+
+
 def forget_analyses(adata: AnnData, key: str) -> None:
     """Remove what was worked out from the fit under `key`, for a new fit to take its place."""
-    for place in adata.uns.pop(prefixed(ANALYSES, key), {}).get("written", ()):
-        part, _, name = place.partition("/")
-        if name in getattr(adata, part):
-            del getattr(adata, part)[name]
+    analyses_written(adata, key).remove()
+    adata.uns.pop(prefixed(ANALYSES, key), None)
     for name, entry in list(adata.uns.items()):
         if name.endswith(ANALYSES) and isinstance(entry, Mapping) and entry.get("source") == key:
             forget_analyses(adata, name.removesuffix(f"_{ANALYSES}"))

@@ -84,6 +84,7 @@ def add_fates(analysis: Analysis, terminal: pd.Categorical) -> None:
     )
     analysis.put("obsm", {"fate_probabilities": chances, "lineages_fwd": chances.astype(float)})
     analysis.put("uns", {"terminal_states": names, "term_states_fwd_colors": _colours(terminal, view)})
+    analysis.record.pop("drivers", None)  # They were of the earlier fates.
     analysis.put_table("macrostates", describe_states(walk, terminal, skeleton, view.time))
     order = pd.Series(view.time).groupby(view.states, observed=True).median().sort_values().index
     means = pd.DataFrame(chances, columns=names).groupby(view.states, observed=True).mean().loc[order]

@@ -1,4 +1,4 @@
-"""What `lineage` and `velocity` share: checking the AnnData, and writing to it with nothing of the user's lost."""
+"""What `lineage`, `velocity` and `project` share: reading the AnnData as it was before an earlier call wrote to it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,28 +8,35 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.dataset import checked_dataset
+from fateflow.core.dataset import Dataset
 from fateflow.core.notebook import prefixed
 from fateflow.core.progress import Listener
-from fateflow.core.user_columns import update_columns
+from fateflow.core.written import COLUMN_OPTIONS, Place, Written
 from fateflow.errors import InputError
-from fateflow.lineage.problem import FitProblem
 from fateflow.settings.fit import FitSettings
+from fateflow.tl._analysis import forget_analyses
 
-WRITTEN = "velocity_written"  # In `uns`: the columns that are ours, and that a later call may replace.
+HINTS = "velocity_hints"  # In `uns`: what `lineage` was told, for `velocity` to follow.
+# In `uns`, and not always in the record of what we wrote: the model stores some, and a command's file has no record.
+STORED = ("fit", "projection", "velocity_posterior", "velocity_signatures")
 
 
-def checked_problem(adata: AnnData, options: Mapping[str, Any], listener: Listener) -> FitProblem:
-    settings = FitSettings.checked(options)
-    dataset = checked_dataset(adata, "the AnnData", settings.batch_key, listener)
-    require_no_empty_cells(dataset.is_empty)
-    if not settings.cluster_key:  # The clusters that an earlier call made are not the user's.
-        written = {name for key in adata.uns if key.endswith("_written") for name in adata.uns[key].get("obs", ())}
-        dataset = replace(dataset, obs=dataset.obs.drop(columns=list(written & {"clusters"}), errors="ignore"))
-    problem = FitProblem.checked(dataset, settings, listener)
-    if adata.is_view:
-        adata._init_as_actual(adata.copy())  # As scanpy does, before it writes.
-    return problem
+def fit_written(adata: AnnData, key: str) -> Written:
+    return Written(adata, f"fit:{key}")
+
+
+def with_moved_columns(adata: AnnData, key: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """`time_key="time"` still means the user's column when the call is run again, though ours now has that name."""
+    moved = fit_written(adata, key).displaced()
+    return {name: moved.get(value, value) if name in COLUMN_OPTIONS else value for name, value in options.items()}
+
+
+def without_own_clusters(dataset: Dataset, adata: AnnData, key: str, settings: FitSettings) -> Dataset:
+    """The clusters that an earlier call made are made again, unless the user refers to them."""
+    is_named = settings.cluster_key not in (None, "none") or settings.root or settings.lineage
+    if is_named or ("obs", "clusters") not in fit_written(adata, key).places():
+        return dataset
+    return replace(dataset, obs=dataset.obs.drop(columns="clusters"))
 
 
 def require_no_empty_cells(is_empty: np.ndarray) -> None:
@@ -39,12 +46,25 @@ def require_no_empty_cells(is_empty: np.ndarray) -> None:
         )
 
 
-def write_columns(adata: AnnData, part: str, ours: pd.DataFrame, key: str, listener: Listener) -> dict[str, str]:
-    """To "obs" or "var". Returns the new names of the user's columns that made way."""
-    table, written = getattr(adata, part), adata.uns.setdefault(prefixed(WRITTEN, key), {})
-    earlier = list(written.get(part, ()))
-    moved = update_columns(table, ours, earlier, listener)
-    for name in ours:
-        adata.uns.pop(f"{name}_colors", None)
-    written[part] = list(dict.fromkeys([*earlier, *ours]))
-    return moved
+def replace_fit(
+    adata: AnnData,
+    key: str,
+    obs: pd.DataFrame,
+    var: pd.DataFrame,
+    cluster_key: str | None,
+    listener: Listener,
+) -> dict[str, str]:
+    """Remove the fit under `key` and all that was made of it, and write these columns of the next.
+
+    Returns the new names of the user's columns of `obs` that made way.
+    """
+    written = fit_written(adata, key)
+    # Clusters have no prefix, so other fits may name their cells by them.
+    kept: set[Place] = {("obs", name) for name in (*obs, "clusters", cluster_key) if name}
+    written.remove(kept | {("var", name) for name in var})
+    forget_analyses(adata, key)
+    for name in STORED:
+        adata.uns.pop(prefixed(name, key), None)
+    adata.obsm.pop(prefixed("velocity_posterior", key), None)
+    written.put_columns("var", var, listener)
+    return written.put_columns("obs", obs, listener)

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from fateflow.core.fit_view import FitView
 from fateflow.core.labels import find_steps
 from fateflow.core.messages import listing
 from fateflow.core.notebook import notebook_call
+from fateflow.errors import InputError
 from fateflow.flow import graph as graphs
 from fateflow.flow.space import arrows_on, speeds
 from fateflow.flow.subspace import headings_along, headings_of
@@ -115,8 +117,19 @@ def transitions(
     with notebook_call(threads) as listener:
         analysis = begin(adata, key, key_added, copy, listener, seed=seed, threads=threads, **options)
         texts, labels = analysis.settings.transitions, list(analysis.view.clusters.categories)
+        _require_the_fits_names(analysis.view)
         add_transitions(analysis, find_steps(texts, labels, option("transitions"), analysis.view.name))
     return analysis.view.adata if copy else None
+
+
+def _require_the_fits_names(view: FitView) -> None:
+    """A fit names its transitions by the clusters as they were then. A reference or a sketch may have lacked some."""
+    by_cluster = view.of_fit("uns", "direction").get("unspliced_share_by_cluster")
+    is_of_others = view.of_fit("uns", "projection") is not None or view.of_fit("obs", "in_sketch") is not None
+    if by_cluster is None or is_of_others:
+        return
+    if new := [name for name in view.clusters.categories if name not in by_cluster.index]:
+        raise InputError(f"The clusters {listing(new)} were renamed or added since the fit. Run ff.tl.velocity again.")
 
 
 def add_graph(analysis: Analysis) -> None:

@@ -1,17 +1,27 @@
 """`ff.tl.lineage`"""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
+from fateflow.core.dataset import checked_dataset
 from fateflow.core.notebook import notebook_call, prefixed, target
+from fateflow.core.progress import Listener
+from fateflow.core.written import own_copy
+from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.quality import careful_verdict
 from fateflow.lineage.record import cell_columns, direction_record
 from fateflow.settings.fit import FitSettings
-from fateflow.tl._fitting import checked_problem, write_columns
-
-HINTS = "velocity_hints"  # In `uns`: what this function was told, for `velocity` to follow.
+from fateflow.tl._fitting import (
+    HINTS,
+    fit_written,
+    replace_fit,
+    require_no_empty_cells,
+    with_moved_columns,
+    without_own_clusters,
+)
 
 
 def lineage(
@@ -32,7 +42,7 @@ def lineage(
     """Find the skeleton of the cells, and test which way it runs. It needs no labels, and takes about a second.
 
     `velocity` does this too, so call it alone to see the verdict before you fit. A later `velocity` takes over the
-    options given here, unless it gets its own.
+    options given here, unless it gets its own. An earlier fit under the same key is removed if the lineage has changed.
 
     Reads the raw counts in `layers["spliced"]` and `layers["unspliced"]`.
 
@@ -67,16 +77,38 @@ def lineage(
     """
     options = {name: value for name, value in locals().items() if name in FitSettings.model_fields}
     with notebook_call(threads) as listener:
-        problem = checked_problem(adata := target(adata, copy), options, listener)
+        adata = target(adata, copy)
+        settings = FitSettings.checked(with_moved_columns(adata, key_added, options))
+        dataset = checked_dataset(adata, "the AnnData", settings.batch_key, listener)
+        require_no_empty_cells(dataset.is_empty)
+        problem = FitProblem.checked(without_own_clusters(dataset, adata, key_added, settings), settings, listener)
         course = problem.course()
         direction, _ = careful_verdict(problem, course)
         columns = pd.DataFrame(cell_columns(problem, course, direction))
         names = {name: prefixed(name, key_added) for name in columns if name != problem.cluster_key}
-        write_columns(adata, "obs", columns.rename(columns=names), key_added, listener)
-        adata.uns[prefixed("direction", key_added)] = direction_record(direction)
+        _write(adata, columns.rename(columns=names), direction_record(direction), settings, key_added, listener)
         adata.uns[prefixed(HINTS, key_added)] = problem.settings.model_dump_json(
             exclude_defaults=True, exclude={"threads"}
         )
         for caveat in direction["caveats"]:
             listener.warn(caveat)
     return adata if copy else None
+
+
+def _write(
+    adata: AnnData, obs: pd.DataFrame, direction: dict[str, Any], settings: FitSettings, key: str, listener: Listener
+) -> None:
+    """A fit's times mean nothing beside another lineage's verdict. One that follows this lineage stays as it is."""
+    own_copy(adata)
+    if prefixed("fit", key) in adata.uns:
+        earlier = adata.uns.get(prefixed("direction", key), {})
+        if earlier.get("verdict") == direction["verdict"] and _ways(earlier) == _ways(direction):
+            return
+        listener.warn(f"The fit under the key '{key}' followed another lineage, and was removed. Run ff.tl.velocity.")
+    replace_fit(adata, key, obs, pd.DataFrame(), settings.cluster_key, listener)
+    fit_written(adata, key).put("uns", {prefixed("direction", key): direction})
+
+
+def _ways(direction: dict[str, Any]) -> list[list[Any]]:
+    stretches = direction.get("stretches", pd.DataFrame())  # Format 1 has none.
+    return stretches.filter(["name", "cells", "from_node", "to_node"]).to_numpy().tolist()

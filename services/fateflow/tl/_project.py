@@ -16,7 +16,8 @@ from fateflow.model.saved import SavedFit
 from fateflow.model.stored import fit_of, signatures_of, store_fit
 from fateflow.model.summaries import Summaries
 from fateflow.settings.project import ProjectSettings
-from fateflow.tl._results import own_copy, write_layers, write_results
+from fateflow.tl._fitting import with_moved_columns
+from fateflow.tl._results import write_layers, write_results
 
 
 def project(
@@ -63,7 +64,8 @@ def project(
     """
     options = {name: value for name, value in locals().items() if name in ProjectSettings.model_fields}
     with notebook_call(threads, progress) as listener:
-        adata, settings, signatures = target(adata, copy), ProjectSettings.checked(options), None
+        adata, signatures = target(adata, copy), None
+        settings = ProjectSettings.checked(with_moved_columns(adata, key_added, options))
         if isinstance(reference, SavedFit):
             known, view = reference, view_of_posterior(reference)
         else:
@@ -102,7 +104,6 @@ def layers(
         fit = _fit_of_its_genes(view)
         summaries = Summaries(fit.posterior, fit.record["settings"]["seed"], count)
         found = whole_layers(summaries, view.gene_columns, adata.n_vars, listener, count)
-        own_copy(adata)
         write_layers(adata, found, view.fit_key)
     return adata if copy else None
 

@@ -9,17 +9,14 @@ from anndata import AnnData
 from fateflow.core.limits import has_layers
 from fateflow.core.notebook import prefixed
 from fateflow.core.progress import Listener
+from fateflow.core.written import follow_moves, own_copy
 from fateflow.model.fixed import velocity_sample
 from fateflow.model.layers import TABLE, whole_layers
 from fateflow.model.saved import SavedFit
 from fateflow.model.summaries import Summaries
 from fateflow.settings.fit import FitSettings
 from fateflow.settings.project import ProjectSettings
-from fateflow.tl._analysis import forget_analyses
-from fateflow.tl._fitting import WRITTEN, write_columns
-
-# Not every fit writes these, so an earlier one's would otherwise pass for its own.
-OCCASIONAL_COLUMNS = ("is_novel", "misfit", "in_sketch", "cycle_phase_sd", "stretch", "direction")
+from fateflow.tl._fitting import fit_written, replace_fit
 
 
 def write_results(
@@ -43,49 +40,37 @@ def write_results(
     own_copy(adata)
     if subset:
         adata._inplace_subset_var(fitted)
-    forget_analyses(adata, key)
-    for name in ("projection", TABLE):
-        adata.uns.pop(prefixed(name, key), None)
-    earlier = set(adata.uns.get(prefixed(WRITTEN, key), {}).get("obs", ())) - {settings.cluster_key}
-    for name in earlier & set(adata.obs) & {prefixed(name, key) for name in OCCASIONAL_COLUMNS}:
-        del adata.obs[name]
+    adata.uns.pop(prefixed(TABLE, key), None)
     _write_annotations(adata, found, columns, key, listener)
     write_layers(adata, layers, key)
 
 
 def write_layers(adata: AnnData, layers: dict[str, Any], key: str) -> None:
-    """In place of all that an earlier fit under this key wrote."""
-    written = adata.uns.setdefault(prefixed(WRITTEN, key), {})
-    for name in set(written.get("layers", ())) & set(adata.layers):
-        del adata.layers[name]
-    written["layers"] = [prefixed(name, key) for name in layers]
-    for name, values in layers.items():
-        adata.layers[prefixed(name, key)] = values
-
-
-def own_copy(adata: AnnData) -> None:
-    if adata.is_view:
-        adata._init_as_actual(adata.copy())  # As scanpy does, before it writes.
+    """In place of all the layers that the fit under this key has."""
+    written = fit_written(adata, key)
+    written.remove(kept={place for place in written.places() if place[0] != "layers"})
+    written.put("layers", {prefixed(name, key): values for name, values in layers.items()})
 
 
 def _write_annotations(adata: AnnData, found: AnnData, genes: np.ndarray, key: str, listener: Listener) -> None:
-    record, every = dict(found.uns["fit"]), range(adata.n_vars)
+    record, every, written = dict(found.uns["fit"]), range(adata.n_vars), fit_written(adata, key)
     obs = found.obs.rename(columns=lambda name: name if name == record["cluster_key"] else prefixed(name, key))
     var = {
         prefixed(name, key): column.reindex(every, fill_value=False if column.dtype == bool else np.nan)
         for name, column in found.var.set_axis(genes).items()
     }
-    moved = write_columns(adata, "obs", obs, key, listener)
-    write_columns(adata, "var", pd.DataFrame(var), key, listener)
-    record |= {name: moved.get(column, column) for name, column in record.items() if name.endswith("_key")}
+    moved = replace_fit(adata, key, obs, pd.DataFrame(var), record["cluster_key"], listener)
+    follow_moves(record, moved)
 
-    for name, values in found.obsm.items():
-        adata.obsm[name if name.startswith("X_") else prefixed(name, key)] = values
-    for name, values in found.varm.items():
-        adata.varm[prefixed(name, key)] = pd.DataFrame(values, genes).reindex(every).to_numpy()
-    for name, value in (dict(found.uns) | {"fit": record}).items():
-        if name != "neighbors":
-            adata.uns[prefixed(name, key)] = value
+    embeddings = {name: values for name, values in found.obsm.items() if name.startswith("X_")}
+    adata.obsm.update(embeddings)  # These and the neighbours describe the cells, so they outlast the fit.
     if found.obsp and "neighbors" not in adata.uns and not set(found.obsp) & set(adata.obsp):
         adata.obsp.update(found.obsp)
         adata.uns["neighbors"] = found.uns["neighbors"]
+    parts = {
+        "obsm": {name: values for name, values in found.obsm.items() if name not in embeddings},
+        "varm": {name: pd.DataFrame(values, genes).reindex(every).to_numpy() for name, values in found.varm.items()},
+        "uns": {name: value for name, value in found.uns.items() if name != "neighbors"} | {"fit": record},
+    }
+    for part, entries in parts.items():
+        written.put(part, {prefixed(name, key): value for name, value in entries.items()})

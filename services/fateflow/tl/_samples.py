@@ -193,6 +193,7 @@ def add_comparison(analysis: Analysis, clusters: dict[float, np.ndarray]) -> Non
         "obs", {f"leiden_{key}": pd.Categorical(labels).rename_categories(str) for key, labels in clusters.items()}
     )
     analysis.record.pop("mofa", None)
+    analysis.drop("obsm", "mofa_factors")
     if not analysis.settings.mofa:
         return
     counts = (u + s for u, s in zip(view.count_chunks("unspliced"), view.count_chunks("spliced"), strict=True))

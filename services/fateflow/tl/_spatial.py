@@ -9,7 +9,7 @@ from anndata import AnnData
 from fateflow.core.checkpoint import Checkpoint
 from fateflow.core.notebook import notebook_call, target
 from fateflow.core.progress import Listener
-from fateflow.core.user_columns import write_columns
+from fateflow.core.written import Written
 from fateflow.errors import InputError
 from fateflow.model.stored import signatures_of
 from fateflow.settings.spatial import SpatialSettings
@@ -136,7 +136,8 @@ def _write(slide: AnnData, name: str, found: "TissueMap", key: str, listener: Li
     obs = placed(found.spots.drop(columns=["slide", "x", "y", "empty"]).assign(**found.abundance())).add_prefix(
         f"{key}_"
     )
-    for entry, table in found.obsm(key).items():
-        slide.obsm[entry] = placed(table)
-    write_columns(slide.obs, obs, slide.uns.get(key, {}).get("obs_written", ()), listener)
-    slide.uns[key] = found.record([name]) | {"obs_written": list(obs)}
+    written = Written(slide, f"spatial:{key}")
+    written.remove(kept={("obs", column) for column in obs})  # Another fit may have fewer modules.
+    written.put("obsm", {entry: placed(table) for entry, table in found.obsm(key).items()})
+    written.put_columns("obs", obs, listener)
+    written.put("uns", {key: found.record([name])})

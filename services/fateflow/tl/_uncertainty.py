@@ -1,13 +1,13 @@
 """`ff.tl.uncertainty`"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.notebook import notebook_call, target
-from fateflow.core.user_columns import write_columns
+from fateflow.core.written import Written, own_copy
 from fateflow.errors import InputError
 from fateflow.landscape.experiment import checked_experiment
 from fateflow.landscape.measure import measure_landscape
@@ -144,21 +144,20 @@ def uncertainty(
     options = {name: value for name, value in locals().items() if name in UncertaintySettings.model_fields}
     with notebook_call(threads, progress) as listener:
         adata, settings, fit = target(adata, copy), UncertaintySettings.checked(options), None
-        earlier = adata.uns.get(key_added, {})
-        if key_added in {*adata.uns, *adata.obsm} and not (isinstance(earlier, Mapping) and "obs_written" in earlier):
+        written = Written(adata, f"uncertainty:{key_added}")
+        if key_added in {*adata.uns, *adata.obsm} and ("uns", key_added) not in written.places():
             raise InputError(f"The AnnData has a '{key_added}' of its own in obsm or uns. Choose another `key_added`.")
         if velocity and (velocity != "velocity" or holds_fit(adata, velocity)):
             fit = VelocityFit.of(adata, "the AnnData", embedding, velocity)
         source, string = source_of(adata, "the AnnData", settings, borrowed=True), _string(string_links, string_info)
         landscape = measure_landscape(checked_experiment(source, fit, string, settings, listener.warn), listener)
 
+        own_copy(adata)
         store_landscape(adata, key_added, landscape)
         obs = pd.DataFrame({key_added + end: adata.obsm[key_added][name].array for end, name in OBS_COLUMNS.items()})
-        write_columns(adata.obs, obs, earlier.get("obs_written", ()), listener)
-        adata.uns[key_added] |= {
-            "params": settings.model_dump(mode="json", exclude_none=True),
-            "obs_written": list(obs),
-        }
+        written.put_columns("obs", obs, listener)
+        params = settings.model_dump(mode="json", exclude_none=True)
+        written.put("uns", {key_added: adata.uns[key_added] | {"params": params}})
     return adata if copy else None
 
 

@@ -20,8 +20,7 @@ from fateflow.model.project.sketch import sketched, training_sketch
 from fateflow.model.results import summarise
 from fateflow.model.stored import store_fit
 from fateflow.settings.fit import FitSettings
-from fateflow.tl._fitting import require_no_empty_cells
-from fateflow.tl._lineage import HINTS
+from fateflow.tl._fitting import HINTS, require_no_empty_cells, with_moved_columns, without_own_clusters
 from fateflow.tl._results import write_results
 
 
@@ -111,9 +110,10 @@ def velocity(
         adata = target(adata, copy)
         earlier = json.loads(adata.uns.get(prefixed(HINTS, key_added), "{}"))
         own = FitSettings.checked(options).model_dump(exclude_defaults=True)
-        settings = FitSettings.checked(earlier | own)
+        settings = FitSettings.checked(with_moved_columns(adata, key_added, earlier | own))
         require_device(device)
         dataset = lazy_dataset(adata, "the AnnData", settings.batch_key, listener)
+        dataset = without_own_clusters(dataset, adata, key_added, settings)
         sketch = training_sketch(dataset, settings, listener)
         trained = dataset.loaded() if sketch is None else sketched(dataset, sketch.cells)
         require_no_empty_cells(trained.is_empty)

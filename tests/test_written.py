@@ -1,0 +1,109 @@
+"""What fateflow wrote to an AnnData is replaced by a later call, and what the user wrote is never lost."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import fateflow as ff
+from fateflow.core.progress import Quiet
+from fateflow.core.written import Written
+from fateflow.errors import InputError
+from fateflow.simulate.counts import simulate_counts
+
+
+def columns(shift=0):
+    numbers = np.arange(500) + shift
+    score = np.where(numbers % 7, numbers / 3, np.nan).astype(np.float32)
+    return pd.DataFrame({"score": score, "kind": pd.Categorical(np.where(numbers == 123, "rare", "usual"))})
+
+
+@pytest.fixture
+def cells():
+    cells = anndata.AnnData(obs=pd.DataFrame(index=[f"cell{number}" for number in range(500)]))
+    Written(cells, "step").put_columns("obs", columns(), Quiet())
+    return cells
+
+
+@pytest.fixture(scope="module")
+def counts():
+    return simulate_counts(200, 60, seed=1)
+
+
+def keys(cells):
+    return {part: set(getattr(cells, part)) for part in ("obs", "var", "layers", "obsm", "varm", "obsp", "uns")}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_our_columns_are_known_after_a_subset_and_a_file(cells, tmp_path, seed):
+    cells[np.random.default_rng(seed).permutation(500)[:200]].write_h5ad(tmp_path / "cells.h5ad")
+    read = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    assert Written(read, "step").put_columns("obs", columns(5)[:200], Quiet()) == {}
+    Written(read, "step").remove(kept={("obs", "kind")})
+    assert list(read.obs) == ["kind"]
+
+
+def test_a_column_that_the_user_has_since_changed_is_theirs(cells):
+    cells.obs["score"] = 1.0
+    cells.obs["kind"] = cells.obs["kind"].cat.rename_categories({"rare": "Epsilon"})
+    cells.uns["kind_colors"], theirs = ["red", "blue"], cells.obs.copy()
+    Written(cells, "step").remove()
+    Written(cells, "step").put_columns("obs", columns(), Quiet())
+    pd.testing.assert_frame_equal(cells.obs[["score_input", "kind_input"]], theirs.add_suffix("_input"))
+    assert (cells.uns["kind_input_colors"], "kind_colors" in cells.uns) == (["red", "blue"], False)
+
+
+def test_removing_spares_other_owners_and_the_parent_of_a_view(cells):
+    Written(cells, "other").put("obsm", {"points": np.zeros((500, 2))})
+    part = cells[:300]
+    Written(part, "step").remove()
+    assert (list(part.obs), list(part.obsm), list(cells.obs)) == ([], ["points"], ["score", "kind"])
+    assert Written(cells, "step").places() == [("obs", "score"), ("obs", "kind")]
+
+
+def test_a_second_fit_leaves_nothing_of_the_first_or_of_its_analyses(counts):
+    counts = counts.copy()
+    del counts.obs["clusters"]
+    fresh = ff.tl.velocity(counts, threads=1, copy=True)
+    cells = ff.tl.project(counts, fresh, threads=1, copy=True)
+    cells.obsm["X_umap"] = fresh.obsm["X_umap"] = fresh.obsm["X_pca"][:, :2]
+    ff.tl.velocity_graph(cells, draws=5, threads=1)
+    ff.tl.modules(cells, threads=1, key_added="other")
+    for _ in range(2):
+        ff.tl.velocity(cells, threads=1)
+        assert keys(cells) == keys(fresh)
+        assert cells.uns["fit"]["own_clusters"]
+
+
+def test_a_rerun_reads_the_users_capture_times_and_not_our_time(counts):
+    cells = counts.copy()
+    cells.obs["time"] = days = (cells.obs["true_time"] // 8).astype(int)
+    with pytest.warns(UserWarning, match="'time' is now 'time_input'"):
+        ff.tl.velocity(cells, time_key="time", threads=1)
+    ff.tl.velocity(cells, time_key="time", threads=1)
+    assert (cells.uns["fit"]["time_key"], list(cells.obs.filter(like="_input"))) == ("time_input", ["time_input"])
+    np.testing.assert_array_equal(cells.obs["time_input"], days)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_fit_outlasts_the_same_lineage_but_not_another(counts):
+    cells = ff.tl.velocity(counts, threads=1, copy=True)
+    ff.tl.lineage(cells, threads=1)
+    assert "time" in cells.obs
+    last = counts.obs["clusters"][counts.obs["true_time"].idxmax()]
+    with pytest.warns(UserWarning, match="followed another lineage"):
+        ff.tl.lineage(cells, root=last, threads=1)
+    fresh = keys(ff.tl.lineage(counts, root=last, threads=1, copy=True))
+    left = {part: names - fresh[part] for part, names in keys(cells).items() if names != fresh[part]}
+    assert left == {"obsm": {"X_pca"}, "obsp": {"distances", "connectivities"}, "uns": {"neighbors"}}
+
+
+def test_a_fit_keeps_its_clusters_when_new_ones_take_their_name_and_notices_renamed_ones(counts):
+    cells = ff.tl.velocity(counts, threads=1, copy=True)
+    with pytest.warns(UserWarning, match="'clusters' is now 'clusters_input'"):
+        ff.pp.cluster(cells, threads=1)
+    ff.tl.transitions(cells, threads=1)
+    assert "stage1" in set(cells.uns["downstream"]["transitions"]["from"])
+    cells.obs["clusters_input"] = cells.obs["clusters_input"].cat.rename_categories({"stage1": "Stem"})
+    with pytest.raises(InputError, match="renamed or added since the fit"):
+        ff.tl.transitions(cells, threads=1)
