@@ -1,6 +1,18 @@
 """Accuracy against rival methods and against planted truth, as the tables of docs/benchmarks.md.
 
 usage: python -m benchmarks.accuracy [PART...]
+
+- peers: one scorer takes each method's `velocity` and `Ms` through scVelo's graph at 30 neighbours. The pancreas has
+  five published transitions, scored in its own UMAP. Simulations are scored in ten principal components.
+- genes: a gene is off if, in the cluster where it is highest, either layer differs from the fit by 1.5 times and by
+  4 Poisson sd.
+- samples: the pancreas is dealt at random to two samples, in which each gene's capture differs (lognormal, sd 0.5).
+- branches: the calibration error is the mean gap, in ten bins, between a branch's probability and how often it is the
+  true fate.
+- coverage: the true time is put on the fit's origin and scale by a straight line, rates by its slope, and velocity by
+  one factor.
+- recovery: with a pancreas fit as the truth, the log of the genes' intron capture has an sd of 2.4. The ratio of the
+  layers then does not give the rates, and only the lag does.
 """
 
 import functools

@@ -1,6 +1,9 @@
 """Direction with no labels given to anyone, as the tables of docs/benchmarks.md.
 
 usage: python -m benchmarks.direction [PART...]
+
+A known transition runs forwards if the cells of its second cluster are the later ones, by time or, on a true ring, by
+phase. The pancreas is cut to fewer cells, fewer counts, parts, samples and time points.
 """
 
 import functools

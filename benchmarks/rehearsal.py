@@ -2,6 +2,9 @@
 
 usage: python -m benchmarks.rehearsal [--reads N] [--megabases N] [--genes N] [--molecules N]
 
+By default the genome is random, with 300 Mb and 36,000 genes. There are as many listed barcodes as in 10x's v3, and
+8,000 cells among 80,000 empty droplets and stray barcodes. A human genome has repeats and ten times the bases.
+
 Reads are counted at two depths, and the line through those is extended to 400 million. The steps after STAR get an
 unfiltered matrix of a whole sample's size.
 """

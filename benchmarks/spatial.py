@@ -2,6 +2,8 @@
 
 usage: python -m benchmarks.spatial
 
+The signatures are those of a fit of the dentate gyrus. Prox1 is left out, to check the map with.
+
 The long run takes up to an hour. It is kept in benchmarks/.cache/spatial, with the fit whose signatures it used.
 """
 

@@ -1,4 +1,8 @@
-"""The figures of uncertainty. Name the parts to run (speed, hills, lags, seeds, scale), or none for all."""
+"""The figures of uncertainty. Name the parts to run (speed, hills, lags, seeds, scale), or none for all.
+
+Bargaje, Moignard and Stumpf get 5 clusters, and Treutlein 4. Stumpf's E14 cells need `--max-silent-per-cell 0.7`.
+Treutlein's table has 100 transcription factors, which are not the paper's genes.
+"""
 
 import json
 import sys
