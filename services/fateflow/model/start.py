@@ -11,7 +11,10 @@ from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
 from fateflow.model.hierarchy import NO_EFFECT, Hierarchy, lead_prior
 from fateflow.model.places import Places
 
-HOURS_PER_MODULE = 3.0  # Long enough, at rates near 1/h, for a module to leave its mark on the spliced counts.
+# A module's gap, times a speed. The first is long enough for a module to leave its mark on the spliced counts. The
+# second is so short that it is still rising when the next one starts. Counts that hold steps make the switches sharper,
+# but the cells of a smooth course would only crowd around sharp ones, and the speed would stall before each.
+GAP_TIMES_RATE, GAP_TIMES_SWITCH_SPEED = 3.0, 2.0
 # Looser than they will end, so that the first steps show how much genes and batches differ.
 CAPTURE_LIKENESS, BATCH_LIKENESS = 10.0, 10.0
 JITTER = 0.05  # The sd by which a seed moves each coordinate of a gene.
@@ -28,14 +31,15 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
     signature = (counts[:, 1] + overall[:, 1]) / (exposure + 1) + 0.01 * overall[:, 1]
     # The ratio of the layers is capture x degradation / splicing. Each starts with a third of a gene's oddness in it.
     ratio = (overall[:, 0] / overall[:, 1]).log()
-    rate = math.log(priors.splicing_rate * priors.degradation_rate) / 2
+    gap = GAP_TIMES_SWITCH_SPEED / priors.switch_speed  # h
+    rate = math.log(GAP_TIMES_RATE / gap)
     typical = new([rate, rate, 0]) + ratio.mean() * new([-1 / 2, 1 / 2, 0])
     genes = torch.cat([signature.log(), typical + (ratio - ratio.mean()) * new([-1 / 3, 1 / 3, 1 / 3])], dim=1)
     genes += JITTER * torch.randn(genes.shape, generator=torch.Generator().manual_seed(seed)).to(genes.device)
 
     shared = genes.new_zeros(hierarchy.vector.size, dtype=torch.float64)
     part = hierarchy.vector.unpack(shared)
-    part["time_scale"].fill_(math.log(HOURS_PER_MODULE * modules) - rate)
+    part["time_scale"].fill_(math.log(gap * modules))
     part["typical_rates"].copy_(typical)
     part["lead"].fill_(math.log(lead_prior(modules)[0]))
     part["switch_gap"].fill_(-math.log(modules))
