@@ -15,6 +15,7 @@ from fateflow.model.cycle import PHASES, CycleSums, phase_states, swing_table
 from fateflow.model.dispersion import CellTerms, cell_terms
 from fateflow.model.places import Places
 from fateflow.model.placing import Placed, Reference, place_block
+from fateflow.model.products import product
 
 BLOCKS_AT_ONCE = 16  # Their sums are held until they can be added in a fixed order, whatever the threads.
 LEASH, LEASH_SOFTNESS = 1.0, 0.1  # in modules
@@ -97,8 +98,8 @@ def _summed(
     def count(block: CellBlock) -> tuple[Tensor, Tensor, CycleSums | None, CellTerms | None]:
         values = block.counts.to(counts.device).flatten(1).float()
         (weights, depth, size, _, phases), terms = place(block, values)
-        cycle = None if phases is None else CycleSums(phases.T @ values, phases.T @ weights)
-        return weights.T @ values, torch.stack([weights.sum(0), depth @ weights / size]), cycle, terms
+        cycle = None if phases is None else CycleSums(product(phases.T, values), phases.T @ weights)
+        return product(weights.T, values), torch.stack([weights.sum(0), depth @ weights / size]), cycle, terms
 
     for first in range(0, len(cells.blocks), BLOCKS_AT_ONCE):
         blocks = cells.blocks[first : first + BLOCKS_AT_ONCE]

@@ -17,6 +17,7 @@ from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
 from fateflow.model.hierarchy import Hierarchy
 from fateflow.model.kinetics.lags import lag_edges, past_activity, without_dust
 from fateflow.model.places import Places, captured_memory
+from fateflow.model.products import product
 from fateflow.model.sites import Sites, dispersion_of, kinetics_of, knot_times, switch_times
 
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # Of the Jacobian, which is made a run of genes at a time.
@@ -102,7 +103,7 @@ def information(
         by_gene, flat = jacobian.flatten(2).transpose(0, 1), jacobian[own:].flatten(1)
         left, right = cross.flatten(1, 3), response.flatten(1, 3)
         top = (by_gene[:, :own] @ by_gene.mT).baddbmm_(left[..., :own].mT, right, alpha=-1)
-        bottom = flat[:-1] @ flat.T - left[..., own:-1].flatten(0, 1).T @ right[..., own:].flatten(0, 1)
+        bottom = product(flat[:-1], flat.T) - left[..., own:-1].flatten(0, 1).T @ right[..., own:].flatten(0, 1)
         return top, bottom[None], torch.cat([response[..., :own], response[..., -1:]], dim=-1), inverse[..., ::3]
 
     found = zip(*map_in_threads(of_run, runs_of_genes(census, columns), threads), strict=True)
@@ -126,7 +127,7 @@ def _fill(jacobian: Tensor, signature: Tensor, kept: Tensor, activity: Tensor) -
     for part, slopes in zip(parts, activity, strict=False):
         torch.bmm(weighted, slopes, out=part.flatten(1, 2))
     weighted = (signature.T[:, None, :, None] * kept[1:, :, :, None]).flatten(3).flatten(0, 2)
-    torch.mm(weighted, activity[0].flatten(0, 1), out=jacobian[modules : modules + 2].flatten(0, 2))
+    jacobian[modules : modules + 2] = product(weighted, activity[0].flatten(0, 1)).view_as(jacobian[:2])
     expression, by_capture = jacobian[:modules].sum(0), jacobian[modules + 2]
     by_capture[:, 0], by_capture[:, 1] = expression[:, 0], 0
     return expression

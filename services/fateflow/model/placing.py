@@ -13,6 +13,7 @@ from fateflow.core.threads import map_in_threads
 from fateflow.model.blocks import alike_cells, dense_block
 from fateflow.model.cycle import PHASES, phase_posterior, phase_weights, swing_table
 from fateflow.model.places import Places
+from fateflow.model.products import product
 from fateflow.model.scatter import scatter_of
 from fateflow.model.sites import Sites, dispersion_of
 
@@ -114,7 +115,7 @@ def _placer(
     usual = seen.mean() + 1
     scaled = odds * (usual / size)
     log_total = (scaled + 1).log_()
-    of_counts = (counts @ scaled.log_().sub_(log_total)).sub_(shape * (size + shape).log())
+    of_counts = product(counts, scaled.log_().sub_(log_total)).sub_(shape * (size + shape).log())
 
     def place(phases: Tensor | None) -> Placed:
         if phases is None or reference.swing is None or reference.cycling is None:
@@ -122,7 +123,7 @@ def _placer(
         else:
             typical = weight * theta * (odds @ (reference.shares * reference.cycling))
             depth = seen / (phases @ (reference.swing @ typical / typical.sum()))
-            exposure = phases @ ((reference.swing * theta) @ log_total)
+            exposure = phases @ product(reference.swing * theta, log_total)
         score = of_counts.addcmul(depth[:, None], exposure / usual + (shape / size).log1p(), value=-1)
         return Placed(_weights(score + log_prior, reference), depth + shape, size + shape, score, phases)
 
@@ -139,7 +140,7 @@ def own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
     """(cells, genes * 2) at each cell's best place, and its own detection and phase."""
     best = placed.weights.argmax(1)
     own = odds.T.contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
-    return own if placed.phases is None or reference.swing is None else own.mul_(placed.phases @ reference.swing)
+    return own if placed.phases is None or reference.swing is None else own.mul_(product(placed.phases, reference.swing))
 
 
 def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed, own: Tensor) -> CellPosterior:

@@ -14,8 +14,10 @@ from fateflow.model.curvature import NUDGE, Information, timing
 from fateflow.model.estimate import Estimate
 from fateflow.model.hierarchy import Hierarchy
 from fateflow.model.places import Places
+from fateflow.model.products import product
 
 ROUNDING = 3e-6  # Of the information, which is summed in float32. So much is added to its diagonal.
+ROWS_IN_FLOAT32 = 1024  # Longer sums go on in float64, and so stay within that.
 LEAST_PIN = 1e6  # The precision that holds a unit still.
 
 
@@ -83,13 +85,14 @@ def shared_system(
 
     # The genes' priors tie them to the typical rates.
     typical, likeness = hierarchy.rows["typical_rates"], estimate.rate_likeness.exp().double()
-    cross = found.genes[:, :, estimate.genes.shape[1] : -1] @ to_timing.T.float()
+    cross = product(found.genes[:, :, estimate.genes.shape[1] : -1], to_timing.T.float())
     cross[:, hierarchy.modules :] -= (typical * likeness).T
     white = genes.factor.mT @ cross
-    flat = white.flatten(0, 1).double()
-    precision += len(cross) * (typical * likeness) @ typical.T - flat.T @ flat
+    flat = torch.cat([white, genes.white_gradient], dim=2).flatten(0, 1)
+    sums = torch.stack([product(rows.T, rows) for rows in flat.split(ROWS_IN_FLOAT32)]).sum(0, dtype=torch.float64)
+    precision += len(cross) * (typical * likeness) @ typical.T - sums[:-1, :-1]
     gradient += typical @ (likeness * hierarchy.rate_offsets(estimate).sum(0))
-    gradient -= genes.white_gradient.flatten().double() @ flat
+    gradient -= sums[-1, :-1]
 
     # The cells' prior resists a warp of detection, but only within a batch, whose own detection follows.
     warp, shape = hierarchy.rows["detection_warp"] @ places.knot_weights.double(), hierarchy.priors.cell_detection_shape

@@ -22,6 +22,7 @@ from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.lags import lag_edges, memory, past_activity, without_dust
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.posterior import DRAWS, Posterior, on_one_scale
+from fateflow.model.products import product
 
 ROWS_PER_MODULE = 12
 LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
@@ -136,9 +137,9 @@ class Summaries:
             made, spliced = memory(beta.flatten(), gamma.flatten(), edges).unflatten(0, beta.shape).unbind(2)
             layers = made * (capture[genes] * gamma / beta)[..., None], spliced, (made - spliced) * gamma[..., None]
             kept = without_dust(torch.stack(layers))  # (3, genes, draws, bins)
-            means = (signature @ kept).flatten(2) @ usual / beta.shape[1]
+            means = product((signature @ kept).flatten(2), usual) / beta.shape[1]
             drawn = signature.permute(2, 0, 1)[some, :, :, None] * kept[2].transpose(0, 1)[some, :, None]
-            velocities = drawn.flatten(2) @ activities
+            velocities = torch.stack(list(map(product, drawn.flatten(2), activities)))
             variance = (velocities - velocities.mean(0)).square_().sum(0) / (len(velocities) - 1)
             return torch.cat([means, (variance + means[2].square())[None]])
 
@@ -180,7 +181,8 @@ class Summaries:
         cells, moments = self.times.shape[1], self.moments.contiguous()
 
         def tile(some: slice) -> Tile:
-            unspliced, spliced, velocity, square = self.rows.weights(some) @ moments
+            weights = self.rows.weights(some)
+            unspliced, spliced, velocity, square = (product(weights, moment) for moment in moments)
             sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).sqrt_()
             layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
             layers = with_cycle(layers, self.posterior, some) if self.posterior.has_cycle else layers

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fateflow.model.kinetics.exact import Kinetics
+from fateflow.model.products import product
 
 FIRST_BIN, BIN_GROWTH = 0.05, 1.16  # h, and the ratio of each bin to the one before
 # exp(-40) is as good as zero, and keeps products out of the subnormal floats, on which a CPU is a hundred times slower.
@@ -63,7 +64,7 @@ def without_dust(values: Tensor) -> Tensor:
 
 def levels(signature: Tensor, remembered: Tensor, activity: Tensor) -> Tensor:
     """(genes, 2, times) from the (genes, M) steady states, the genes' `memory` and the `past_activity`."""
-    return (signature[:, None, :, None] * remembered[:, :, None]).flatten(2) @ activity.flatten(0, 1)
+    return product((signature[:, None, :, None] * remembered[:, :, None]).flatten(2), activity.flatten(0, 1))
 
 
 def _decayed(amount: Tensor) -> Tensor:
