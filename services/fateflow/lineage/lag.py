@@ -10,11 +10,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from fateflow.core.counts import Counts, spread_evenly
+from fateflow.core.counts import Counts, chunks, spread_evenly
 from fateflow.lineage.curves import Curves, Feet
 
 CELLS = 6000  # Genes are the units of evidence, so more cells add little.
 SHARE_ROUNDS = 5
+VALUES_AT_ONCE = 2**16  # These stay in the cache.
 EXTRA_VARIANCE = 0.05  # Of a gene's log odds on an edge, beyond counting noise. It keeps deep genes from ruling.
 SMOOTHING = 1.25  # The sd of the window for a gene's level, in edges.
 PSEUDO_LEVEL = 0.1  # Of a gene's mean, added so that silent stretches have no slope.
@@ -129,20 +130,27 @@ def _unexplained(unspliced: np.ndarray, totals: np.ndarray, batch: np.ndarray) -
     by_batch = _summing(batch, batch.max() + 1)
     seen, seen_by_cell = by_batch @ unspliced, unspliced.sum(1)
     gene_odds, cell_odds = (seen + 0.1) / (by_batch @ totals - seen + 0.1), np.ones(len(totals), np.float32)
+    runs = chunks(len(totals), max(1, VALUES_AT_ONCE // totals.shape[1]))
+    summing = [(batch[cells] == np.arange(len(seen))[:, None]).astype(np.float32) for cells in runs]
 
-    def moments() -> tuple[np.ndarray, np.ndarray]:
-        odds = gene_odds[batch] * cell_odds[:, None]
+    def moments(cells: slice) -> tuple[np.ndarray, np.ndarray]:
+        odds = gene_odds[batch[cells]]
+        odds *= cell_odds[cells, None]
         rest = np.reciprocal(odds + 1)
         odds *= rest
-        odds *= totals
+        odds *= totals[cells]
         return odds, np.multiply(odds, rest, out=rest)
 
     for _ in range(SHARE_ROUNDS):
-        mean, variance = moments()
-        cell_odds *= np.exp(((seen_by_cell - mean.sum(1)) / (variance.sum(1) + 1e-6)).clip(-1, 1))
-        mean, variance = moments()
-        gene_odds *= np.exp(((seen - by_batch @ mean) / (by_batch @ variance + 1e-6)).clip(-1, 1))
-    mean, variance = moments()
+        expected, spread = np.zeros((2, *seen.shape), np.float32)
+        for cells, own in zip(runs, summing, strict=True):
+            mean, variance = moments(cells)
+            cell_odds[cells] *= np.exp(((seen_by_cell[cells] - mean.sum(1)) / (variance.sum(1) + 1e-6)).clip(-1, 1))
+            mean, variance = moments(cells)
+            expected += own @ mean
+            spread += own @ variance
+        gene_odds *= np.exp(((seen - expected) / (spread + 1e-6)).clip(-1, 1))
+    mean, variance = moments(slice(None))
     return unspliced - mean, variance
 
 

@@ -43,13 +43,9 @@ class Newton:
         for share in SHARED_STEPS if shared else SHARED_STEPS[-1:]:
             moved = replace(estimate, shared=estimate.shared + share * shared_step)
             trials = [_with_step(moved, own._replace(vector=own.vector + share * response)) for own in own_steps]
-            gains = [
-                self._likelihood_gain(estimate, expression, trial, census)
-                + self.hierarchy.gene_prior(trial)[0]
-                - before
-                for trial in trials
-            ]
-            gain, best = torch.stack(gains).nan_to_num(-torch.inf).max(0)
+            priors = torch.stack([self.hierarchy.gene_prior(trial)[0] for trial in trials])
+            gains = self._likelihood_gains(estimate, expression, trials, census) + priors - before
+            gain, best = gains.nan_to_num(-torch.inf).max(0)
             if gain.sum() + self._shared_prior(moved, census) > self._shared_prior(estimate, census):
                 break
         each = torch.arange(len(best), device=best.device)
@@ -64,20 +60,22 @@ class Newton:
         warp = self.hierarchy.vector.unpack(estimate.shared)["detection_warp"].float()
         return census.detection * (warp @ self.places.knot_weights).exp()
 
-    def _likelihood_gain(self, old: Estimate, expression: Tensor, new: Estimate, census: Census) -> Tensor:
-        """(genes,) from ratios, which keep the digits that a difference of sums would lose."""
-        changed = self.places.expression(new.sites(self.places.tree))
-        warped = census._replace(detection=self._warped(new, census))
+    def _likelihood_gains(self, old: Estimate, expression: Tensor, trials: list[Estimate], census: Census) -> Tensor:
+        """(trials, genes) from ratios, which keep the digits that a difference of sums would lose."""
+        changed = [self.places.expression(trial.sites(self.places.tree)) for trial in trials]
+        warped = census._replace(detection=self._warped(trials[0], census))  # They differ only in their genes.
         theta = dispersion_of(old.count_cv.exp())[:, :, None, None]
 
-        def gain(genes: slice) -> Tensor:
-            before = odds_of(old, expression[genes], census, genes)[0]
-            after, counts = odds_of(new, changed[genes], warped, genes)[0], census.counts[genes]
-            ratio = (after / before).log_().mul_(counts)
-            total = after.add_(1).div_(before.add_(1)).log_()
-            return ratio.addcmul_(torch.addcmul(counts, theta[genes], census.cells), total, value=-1).sum((1, 2, 3))
+        def gains(genes: slice) -> Tensor:
+            before, counts = odds_of(old, expression[genes], census, genes)[0], census.counts[genes]
+            total, exposure, found = before + 1, torch.addcmul(counts, theta[genes], census.cells), []
+            for trial, own in zip(trials, changed, strict=True):
+                after = odds_of(trial, own[genes], warped, genes)[0]
+                ratio = (after / before).log_().mul_(counts)
+                found.append(ratio.addcmul_(exposure, after.add_(1).div_(total).log_(), value=-1).sum((1, 2, 3)))
+            return torch.stack(found)
 
-        return torch.cat(map_in_threads(gain, runs_of_genes(census), self.threads))
+        return torch.cat(map_in_threads(gains, runs_of_genes(census), self.threads), dim=1)
 
     def _shared_prior(self, estimate: Estimate, census: Census) -> Tensor:
         """Of the shared vector, and of the cells' detection as it warps them."""

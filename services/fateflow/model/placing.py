@@ -140,7 +140,9 @@ def own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
     """(cells, genes * 2) at each cell's best place, and its own detection and phase."""
     best = placed.weights.argmax(1)
     own = odds.T.contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
-    return own if placed.phases is None or reference.swing is None else own.mul_(product(placed.phases, reference.swing))
+    return (
+        own if placed.phases is None or reference.swing is None else own.mul_(product(placed.phases, reference.swing))
+    )
 
 
 def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed, own: Tensor) -> CellPosterior:

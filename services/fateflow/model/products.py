@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
-LEAST_WORK = 2**22  # Multiplications. oneDNN compiles a kernel for each new shape, which a smaller product never repays.
+LEAST_WORK = (
+    2**20
+)  # Multiplications. oneDNN compiles a kernel for each new shape, which a smaller product never repays.
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:

@@ -28,7 +28,9 @@ def scatter_of(counts: Tensor, own: Tensor, odds: Tensor, theta: Tensor) -> Tens
     damping = (own + 1).reciprocal_()
     weights = own.mul_(damping).mul_(theta)
     score = (damping.mul_(counts).sub_(weights) @ axes).double()
-    curvature = product(weights, (axes[:, :, None] * axes[:, None]).flatten(1)).unflatten(1, (-1, axes.shape[1])).double()
+    curvature = (
+        product(weights, (axes[:, :, None] * axes[:, None]).flatten(1)).unflatten(1, (-1, axes.shape[1])).double()
+    )
     curvature.diagonal(dim1=1, dim2=2).add_(1e-3)
     distance = (score * torch.linalg.solve_ex(curvature, score)[0]).sum(1)
     return (distance - NOISE_ALLOWED * AXES).clamp_min(1).float()

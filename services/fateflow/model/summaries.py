@@ -27,7 +27,7 @@ from fateflow.model.products import product
 ROWS_PER_MODULE = 12
 LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
 FURTHEST = 4  # Modules before the start or past the end of a lineage, beyond which cells share the last row.
-CELLS_PER_TILE, GENES_PER_TASK = 512, 64
+CELLS_PER_TILE, GENES_PER_TASK = 512, 128
 DRAWS_FOR_SPREAD = 40  # Of the velocity. Each costs as much as all the means together.
 INTERVAL = (0.05, 0.95)
 
@@ -138,9 +138,13 @@ class Summaries:
             layers = made * (capture[genes] * gamma / beta)[..., None], spliced, (made - spliced) * gamma[..., None]
             kept = without_dust(torch.stack(layers))  # (3, genes, draws, bins)
             means = product((signature @ kept).flatten(2), usual) / beta.shape[1]
-            drawn = signature.permute(2, 0, 1)[some, :, :, None] * kept[2].transpose(0, 1)[some, :, None]
-            velocities = torch.stack(list(map(product, drawn.flatten(2), activities)))
-            variance = (velocities - velocities.mean(0)).square_().sum(0) / (len(velocities) - 1)
+            total, squares = torch.zeros_like(means[:2])
+            for draw, activity in enumerate(activities):
+                drawn = signature[:, :, draw, None] * kept[2, :, draw, None]
+                offset = product(drawn.flatten(1), activity).sub_(means[2])
+                total += offset
+                squares.addcmul_(offset, offset)
+            variance = (squares - total.square() / len(activities)) / (len(activities) - 1)
             return torch.cat([means, (variance + means[2].square())[None]])
 
         runs = chunks(len(splicing), GENES_PER_TASK)
