@@ -19,6 +19,9 @@ MOST_MODULES = 30
 # the square root of the cells, within this range.
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 16
 SHORTEST_LINK = 0.7  # Of a module. A whole one on a shorter link between forks would hold back the fates beyond it.
+# Of the other modules' spans. A module leads the cells from the state before to its own, but the first has none before.
+# Given a whole span, it would bend the genes' rates to make cells that differ out of one signature.
+ROOT_SPAN = 0.4
 MODULES_IN_A_FATE = 2  # At least. With one, no gene could rise sharply and late, as hormones do.
 
 
@@ -60,7 +63,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     if not branching or modules < len(parents):
         order, before = _depth_first(parents, NO_PARENT), np.zeros(len(parents))
         before[order] = np.cumsum(weights[order]) - weights[order]
-        place = modules * (before[stretch] + progress * weights[stretch]) / weights.sum()
+        place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, True)
         return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase)
 
     counts = _apportion(modules, needs)
@@ -68,8 +71,15 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     for at, parent in enumerate(parents):
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]
         follows += range(first[at], first[at] + counts[at] - 1)
-    place = first[stretch] + counts[stretch] * progress
+    place = first[stretch] + _in_modules(progress, counts[stretch], np.array(parents)[stretch] == NO_PARENT)
     return Layout(follows, place.astype(int), place % 1, outlier, phase)
+
+
+def _in_modules(progress: np.ndarray, modules: np.ndarray | int, has_root: np.ndarray | bool) -> np.ndarray:
+    """How many of a stretch's `modules` lie behind each cell."""
+    root = np.where(has_root, ROOT_SPAN, 1)
+    way = progress * (modules - 1 + root)
+    return np.where(way < root, way / root, way - root + 1)
 
 
 def cells_on_stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.ndarray]:
