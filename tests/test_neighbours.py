@@ -24,15 +24,14 @@ def test_clusters_are_numbered_by_size():
     np.testing.assert_array_equal(leiden_clusters(indices, 0.75, seed=0), truth)
 
 
-@pytest.mark.parametrize("limit", [0, 10**9], ids=["scikit-learn", "plain"])
-def test_the_nearest_in_a_reference_are_those_of_a_tree(monkeypatch, limit):
-    monkeypatch.setattr(neighbours, "PAIRS_FOR_PLAIN_SEARCH", limit)
-    monkeypatch.setattr(neighbours, "PAIRS_PER_BLOCK", 700)
-    points, reference = np.split(np.random.default_rng(0).normal(50, 1, (130, 5)).astype(np.float32), [50])
-    distances, indices = KDTree(reference).query(points, 6)
-    found = neighbours.nearest_among(points, reference, 6)
+@pytest.mark.parametrize(("size", "k", "threads"), [(6, 6, 1), (80, 6, 1), (1999, 1, 1), (1999, 30, 3)])
+def test_the_nearest_in_a_reference_are_those_of_a_tree(monkeypatch, size, k, threads):
+    monkeypatch.setattr(neighbours, "VALUES_PER_BLOCK", 700)
+    points, reference = np.split(np.random.default_rng(0).normal(5e4, 1, (100 + size, 5)), [100])
+    distances, indices = KDTree(reference).query(points, range(1, k + 1))
+    found = neighbours.nearest_among(points, reference, k, threads)
     np.testing.assert_array_equal(found[0], indices)
-    np.testing.assert_allclose(found[1], distances, rtol=1e-4)
+    np.testing.assert_allclose(found[1], distances)
 
 
 def test_clustering_leaves_igraph_with_its_own_generator():

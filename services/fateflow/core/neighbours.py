@@ -2,17 +2,21 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from fateflow.core.counts import chunks
+from fateflow.core.threads import map_in_threads
 
 if TYPE_CHECKING:
     import igraph
 
-PAIRS_FOR_PLAIN_SEARCH = 50_000_000  # Above this, scikit-learn's faster search repays its import.
-PAIRS_PER_BLOCK = 1_000_000
+VALUES_PER_BLOCK, LEAST_POINTS_PER_BLOCK = 1_000_000, 32
+SPARE_CANDIDATES = 3  # For the near ties that single precision cannot tell apart.
 POINTS_FOR_EXACT_SEARCH = 50_000  # Above this, the quadratic search costs several times the one by regions.
 POINTS_PER_REGION, REGIONS_PER_POINT, CENTRING_ROUNDS = 400, 10, 3
 POINTS_FOR_WHOLE_UMAP, UMAP_LANDMARKS = 20_000, 10_000
@@ -27,35 +31,53 @@ def nearest_neighbours(points: np.ndarray, k: int, *, seed: int, threads: int) -
     Among many points, some are missed for others that lie almost as near.
     """
     if len(points) <= POINTS_FOR_EXACT_SEARCH:
-        indices, distances = nearest_among(points, points, k + 1)
+        indices, distances = nearest_among(points, points, k + 1, threads)
     else:
-        indices, distances = _nearest_by_regions(points, k + 1, seed)
+        indices, distances = _nearest_by_regions(points, k + 1, seed, threads)
     # A point need not come first among its identical twins.
     others = np.argsort(indices == np.arange(len(points))[:, None], axis=1, kind="stable")[:, :k]
     return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)
 
 
-def nearest_among(points: np.ndarray, reference: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices and distances, both (points, k), of each point's `k` nearest in `reference`, nearest first."""
-    if len(points) * len(reference) > PAIRS_FOR_PLAIN_SEARCH:
-        from sklearn.neighbors import NearestNeighbors
+def nearest_among(points: np.ndarray, reference: np.ndarray, k: int, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The indices and distances, both (points, k), of each point's `k` nearest in `reference`, nearest first.
 
-        distances, indices = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(reference).kneighbors(points)
-        return indices, distances
-    points, reference = np.asarray(points, float), np.asarray(reference, float)
+    Single precision makes a shortlist, and double precision puts it in order.
+    """
+    centre, listed = np.mean(reference, axis=0, dtype=float), min(k + SPARE_CANDIDATES, len(reference))
+    reference = reference - centre
+    size = int(np.sqrt(len(reference) / listed))  # Of a group, so that both choices in `_smallest` cost the same.
+    terms = np.zeros((reference.shape[1] + 1, size * -(-len(reference) // size)), np.float32)
+    terms[:-1, : len(reference)] = -2 * reference.T
+    terms[-1] = np.finfo(np.float32).max  # What only fills up the groups is the farthest.
+    terms[-1, : len(reference)] = np.vecdot(reference, reference)
     indices, squares = np.empty((len(points), k), np.int64), np.empty((len(points), k))
-    lengths, step = np.square(reference).sum(axis=1), max(1, PAIRS_PER_BLOCK // len(reference))
-    for start in range(0, len(points), step):
-        block = (-2 * points[start : start + step]) @ reference.T
-        block += lengths
-        nearest = np.argpartition(block, k - 1, axis=1)[:, :k]
-        indices[start : start + step], squares[start : start + step] = nearest, np.take_along_axis(block, nearest, 1)
-    order = np.lexsort([indices, squares])
-    squares = np.take_along_axis(squares, order, 1) + np.square(points).sum(axis=1, keepdims=True)
-    return np.take_along_axis(indices, order, 1), np.sqrt(squares.clip(0))
+
+    def search(block: slice) -> None:
+        own = points[block] - centre
+        near = np.sort(_smallest(np.column_stack([own, np.ones(len(own))]).astype(np.float32) @ terms, listed, size))
+        steps = reference[near]
+        steps -= own[:, None]
+        exact = np.vecdot(steps, steps)
+        order = np.argsort(exact, axis=1, kind="stable")[:, :k]
+        indices[block], squares[block] = np.take_along_axis(near, order, 1), np.take_along_axis(exact, order, 1)
+
+    step = max(VALUES_PER_BLOCK // max(len(reference), listed * len(terms)), LEAST_POINTS_PER_BLOCK)
+    with threadpool_limits(1) if threads > 1 else nullcontext():
+        map_in_threads(search, chunks(len(points), step), threads)
+    return indices, np.sqrt(squares, out=squares)
 
 
-def _nearest_by_regions(points: np.ndarray, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _smallest(values: np.ndarray, count: int, size: int) -> np.ndarray:
+    """(rows, count) columns. They lie in the `count` groups with the least minima, and minima are quick to find."""
+    groups = values.shape[1] // size
+    best = np.argpartition(values.reshape(len(values), size, groups).min(axis=1), count - 1, axis=1)[:, :count]
+    columns = (best[:, None] + groups * np.arange(size)[:, None]).reshape(len(values), -1)
+    candidates = values.take(columns + values.shape[1] * np.arange(len(values))[:, None])
+    return np.take_along_axis(columns, np.argpartition(candidates, count - 1, axis=1)[:, :count], 1)
+
+
+def _nearest_by_regions(points: np.ndarray, k: int, seed: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """An inverted file (Jegou et al. 2011): a point is a candidate in each of its nearest k-means regions."""
     rng, regions = np.random.default_rng(seed), len(points) // POINTS_PER_REGION
     some = points[rng.permutation(len(points))[: 30 * regions]]
@@ -64,7 +86,7 @@ def _nearest_by_regions(points: np.ndarray, k: int, seed: int) -> tuple[np.ndarr
         members = neighbour_matrix(nearest_among(some, centres, 1)[0])[:, : len(centres)].T.tocsr()
         sizes = np.diff(members.indptr)
         centres = ((members @ some)[sizes > 0] / sizes[sizes > 0, None]).astype(points.dtype)
-    near = nearest_among(points, centres, min(REGIONS_PER_POINT, len(centres)))[0].astype(np.int32)
+    near = nearest_among(points, centres, min(REGIONS_PER_POINT, len(centres)), threads)[0].astype(np.int32)
     homes, candidates = (neighbour_matrix(part).tocsc() for part in (near[:, :1], near))
     indices, distances = np.empty((len(points), k), np.int64), np.empty((len(points), k), np.float32)
     for region in np.unique(near[:, 0]):

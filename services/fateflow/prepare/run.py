@@ -29,7 +29,7 @@ from fateflow.settings.prepare import PrepareSettings
 logger = logging.getLogger(__name__)
 
 COUNTS_FILE = "counts.h5ad"
-LIBRARIES = ("anndata", "igraph", "numpy", "pandas", "scikit-learn", "scipy")
+LIBRARIES = ("anndata", "igraph", "numpy", "pandas", "scipy")
 
 
 class _Logged(Quiet):

@@ -51,7 +51,7 @@ def prepare_cells(
         in_chosen_clusters(cells.obs["clusters"], settings.keep_clusters)  # Refuses an unknown label at once.
     require_enough(cells, as_read, settings.min_shared_counts, log)
 
-    # Imported only now, so that bad input is refused before scikit-learn and igraph load.
+    # Imported only now, so that bad input is refused before igraph loads.
     from fateflow.qc.cleaning import clean_and_embed
     from fateflow.qc.markers import find_markers
 
