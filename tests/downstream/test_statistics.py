@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import adjusted_mutual_info_score
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans
 
 from fateflow.flow.transitions import cbdir, confidence
 from fateflow.modules.activity import Modules
 from fateflow.modules.binding import promoter_binding
+from fateflow.modules.comparison import adjusted_mutual_information
 from fateflow.modules.conditions import Measure, compare_conditions
 from fateflow.modules.design import Design
 from fateflow.modules.flags import flag_modules
@@ -17,6 +19,14 @@ from fateflow.modules.motifs import Mode, Motif
 from fateflow.modules.overlap import enrichment, overlap_tests, with_q_values
 
 GENES = np.array([f"g{index}" for index in range(400)])
+
+
+@pytest.mark.parametrize(("kinds", "other_kinds"), [(1, 1), (1, 4), (2, 2), (7, 3), (30, 12)])
+def test_mutual_information_is_scikit_learns(kinds, other_kinds):
+    rng = np.random.default_rng(kinds)
+    labels = 2 * rng.integers(kinds, size=300)
+    others = np.where(rng.random(300) < 0.6, labels // 2 % other_kinds, rng.integers(other_kinds, size=300))
+    assert adjusted_mutual_information(labels, others) == pytest.approx(adjusted_mutual_info_score(labels, others))
 
 
 def test_overlaps_are_fishers_tests():

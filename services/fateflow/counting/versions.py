@@ -29,7 +29,7 @@ STEPS = {
     "cellbender": ("counting/cells.py", ["cellbender", "torch"]),
     "label": ("counting/labels.py", []),
     "multiqc": ("counting/sections.py", ["multiqc"]),
-    "prepare": ("prepare", ["igraph", "scikit-learn"]),
+    "prepare": ("prepare", ["igraph"]),
     "fit": ("fit", ["numpy", "scipy", "torch"]),
     "downstream": ("downstream", ["biopython", "igraph", "matplotlib", "scipy", "torch"]),
     "check-slides": ("spatial/command.py", []),
@@ -94,10 +94,18 @@ def _imported_files(path: Path) -> Iterator[Path]:
 def _imported_names(path: Path) -> list[str]:
     names = []
     package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    for node in _statements(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
     return names
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but not into expressions, which are most of the nodes and hold no import."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from fateflow.core.columns import as_times, require_column
 from fateflow.core.fit_view import FitView
@@ -29,6 +28,6 @@ def time_against_age(
         means = grouped.agg(cells=("time", "size"), time=("time", "mean"), age=("age", "mean"))
         tables[name] = means = means[means["cells"] >= LEAST_CELLS]
         varies = len(means) >= LEAST_CLUSTERS and np.ptp(means["age"]) > 1e-9 and np.ptp(means["time"]) > 0
-        r = stats.pearsonr(means["time"], means["age"]).statistic if varies else np.nan
+        r = means["time"].corr(means["age"]) if varies else np.nan
         correlations.append({"lineage": name, "clusters": len(means), "pearson_r": r})
     return pd.concat(tables, names=["lineage"]).reset_index(), pd.DataFrame(correlations)

@@ -1,7 +1,7 @@
 """How genes go with something else that is known of the cells: a fate, a state, or the phase of a cycle."""
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special
 
 from fateflow.core.expression import gene_moments
 
@@ -9,15 +9,15 @@ LEVEL = 0.95
 
 
 def correlations(values: sparse.csr_matrix, target: np.ndarray) -> np.ndarray:
-    """(genes,) Pearson's r of the (cells, genes) values with a (cells,) target, or 0 where either is constant."""
-    centred, (_, variance) = target - target.mean(), gene_moments([values])
-    scale = np.sqrt(variance * (len(target) - 1) * (centred @ centred))
-    return np.divide(centred @ values, scale, out=np.zeros(len(scale)), where=scale > 1e-9).clip(-1, 1)
+    """(..., genes) Pearson's r of (cells, genes) values with (..., cells) targets, or 0 where either is constant."""
+    centred, (_, variance) = target - target.mean(axis=-1, keepdims=True), gene_moments([values])
+    scale = np.sqrt(variance * (values.shape[0] - 1) * np.vecdot(centred, centred)[..., None])
+    return np.divide(centred @ values, scale, out=np.zeros(scale.shape), where=scale > 1e-9).clip(-1, 1)
 
 
 def correlation_interval(r: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """By Fisher's transform."""
-    z, reach = np.arctanh(r.clip(-1 + 1e-12, 1 - 1e-12)), stats.norm.ppf((1 + LEVEL) / 2) / np.sqrt(max(cells - 3, 1))
+    z, reach = np.arctanh(r.clip(-1 + 1e-12, 1 - 1e-12)), special.ndtri((1 + LEVEL) / 2) / np.sqrt(max(cells - 3, 1))
     return np.tanh(z - reach), np.tanh(z + reach)
 
 

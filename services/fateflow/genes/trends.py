@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special
 
 POINTS = 40
 WIDTH = 0.05  # The kernel's sd, as a share of the time that the cells span.
@@ -18,7 +18,7 @@ class Trends(NamedTuple):
     error: np.ndarray  # (POINTS, genes) its standard error
 
     def band(self) -> tuple[np.ndarray, np.ndarray]:
-        reach = stats.norm.ppf((1 + LEVEL) / 2) * self.error
+        reach = special.ndtri((1 + LEVEL) / 2) * self.error
         return (self.mean - reach).clip(0), self.mean + reach
 
     def strength(self) -> np.ndarray:
@@ -48,8 +48,11 @@ def smooth_trends(time: np.ndarray, values: sparse.csr_matrix) -> Trends:
     width = np.maximum(WIDTH * np.ptp(points), np.sort(np.abs(offsets), axis=1)[:, min(LEAST_CELLS, len(time)) - 1])
     kernel = np.exp(-0.5 * np.square(offsets / width[:, None]))
     kernel /= kernel.sum(1, keepdims=True)
+    kernel[kernel < 1e-15] = 0  # In single precision it would be subnormal, and slow.
     centre = (kernel * offsets).sum(1, keepdims=True)
     spread = (kernel * np.square(offsets - centre)).sum(1, keepdims=True) + 1e-3 * width[:, None] ** 2
     weights = kernel * (1 - centre * (offsets - centre) / spread)
-    variance = (kernel @ values.power(2) - np.square(kernel @ values)).clip(0)
-    return Trends(points, (weights @ values).clip(0), np.sqrt(variance * np.square(weights).sum(1, keepdims=True)))
+    level, mean = np.split((np.vstack([kernel, weights]).astype(values.dtype) @ values).astype(float), 2)
+    squares = sparse.csr_matrix((values.data**2, values.indices, values.indptr), values.shape)  # `power` would sort.
+    variance = (kernel.astype(values.dtype) @ squares - np.square(level)).clip(0)
+    return Trends(points, mean.clip(0), np.sqrt(variance * np.square(weights).sum(1, keepdims=True)))

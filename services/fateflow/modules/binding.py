@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # It loads `stats`, which is slow, only on use.
 
 from fateflow.modules.motifs import Motif, log_affinities
 from fateflow.modules.overlap import with_q_values
@@ -64,7 +64,9 @@ def beyond_gc(log_affinity: np.ndarray, gc: np.ndarray) -> np.ndarray:
 
 
 def _test(affinity: np.ndarray, is_marker: np.ndarray) -> dict[str, float]:
-    test = stats.mannwhitneyu(affinity[is_marker], affinity[~is_marker], alternative="greater", method="asymptotic")
+    test = scipy.stats.mannwhitneyu(
+        affinity[is_marker], affinity[~is_marker], alternative="greater", method="asymptotic"
+    )
     weakest_first = is_marker[np.argsort(affinity, kind="stable")]
     auc = test.statistic / (is_marker.sum() * (~is_marker).sum())
     values = auc, weakest_first[-EXTREMES:].mean(), weakest_first[:EXTREMES].mean(), test.pvalue

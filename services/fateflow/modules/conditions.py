@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # It loads `stats`, which is slow, only on use.
 
 from fateflow.modules.design import Design
 from fateflow.modules.overlap import with_q_values
@@ -52,7 +52,7 @@ def compare_conditions(measures: Iterable[Measure], design: Design) -> Compariso
 
 
 def _interval(values: pd.Series) -> dict[str, float]:
-    reach = stats.t.ppf((1 + LEVEL) / 2, len(values) - 1) * values.sem() if len(values) > 1 else np.nan
+    reach = scipy.stats.t.ppf((1 + LEVEL) / 2, len(values) - 1) * values.sem() if len(values) > 1 else np.nan
     return {"mean": values.mean(), "low": values.mean() - reach, "high": values.mean() + reach}
 
 
@@ -65,7 +65,7 @@ def _contrast(values: pd.Series, control: pd.Series) -> dict[str, Any]:
     spread = (values - control).std() if paired else values.std() + control.std()
     if not spread > 0:  # NaN for a single sample.
         return row | {"test": "none"}
-    test = stats.ttest_rel(values, control) if paired else stats.ttest_ind(values, control, equal_var=False)
+    test = scipy.stats.ttest_rel(values, control) if paired else scipy.stats.ttest_ind(values, control, equal_var=False)
     low, high = test.confidence_interval(LEVEL)
     return row | {"low": low, "high": high, "test": "paired t" if paired else "Welch t", "p_value": test.pvalue}
 

@@ -4,12 +4,24 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+import scipy  # It loads `stats`, which is slow, only on use.
+from scipy import sparse, special
 
 ENRICHED_BELOW = 0.01  # False discovery rate.
 SMALLEST_SET = 3  # Among the fitted genes.
 LEAST_MARKERS = 5
 RISK_MARKERS = 30
+
+
+def chance_overlaps(size: int, other_size: int, whole: int, least: int) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers, from `least` up, that two random parts of a whole can share, and their hypergeometric chances."""
+
+    def log_choices(of: int, chosen: np.ndarray | int) -> np.ndarray:
+        return -np.log(of + 1) - special.betaln(chosen + 1, of - chosen + 1)
+
+    shared = np.arange(max(size + other_size - whole, least), min(size, other_size) + 1)
+    ways = log_choices(size, shared) + log_choices(whole - size, other_size - shared)
+    return shared, np.exp(ways - log_choices(whole, other_size))
 
 
 def overlap_tests(markers: np.ndarray, sets: list[np.ndarray], genes: np.ndarray) -> pd.DataFrame:
@@ -21,13 +33,14 @@ def overlap_tests(markers: np.ndarray, sets: list[np.ndarray], genes: np.ndarray
     hits = holds[:, markers].sorted_indices()
     overlap = hits.getnnz(axis=1)
     cases, case = np.unique([overlap, sizes], axis=1, return_inverse=True)  # Few differ, and each test is slow.
+    tails = [chance_overlaps(size, len(markers), len(genes), least)[1].sum() for least, size in cases.T]
     return pd.DataFrame(
         {
             "set_size": sizes,
             "markers": len(markers),
             "overlap": overlap,
             "expected": sizes * len(markers) / len(genes),
-            "p_value": stats.hypergeom.sf(cases[0] - 1, len(genes), cases[1], len(markers))[case],
+            "p_value": np.minimum(tails, 1)[case],
             "genes": [", ".join(names) for names in np.split(genes[markers[hits.indices]], hits.indptr[1:-1])],
         }
     )
@@ -64,6 +77,6 @@ def with_q_values(table: pd.DataFrame) -> pd.DataFrame:
     """Add Benjamini and Hochberg's false discovery rate, over the rows that have a `p_value`."""
     table, q_values = table.copy(), np.full(len(table), np.nan)
     tested = table["p_value"].notna().to_numpy()
-    q_values[tested] = stats.false_discovery_control(table["p_value"][tested].to_numpy(float).clip(0, 1))
+    q_values[tested] = scipy.stats.false_discovery_control(table["p_value"][tested].to_numpy(float).clip(0, 1))
     table.insert(list(table.columns).index("p_value") + 1, "q_value", q_values)
     return table

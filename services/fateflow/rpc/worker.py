@@ -20,8 +20,8 @@ from fateflow.rpc.store import Store
 from fateflow.v1.jobs_pb2 import JobEvent, Notice
 
 # igraph loads Matplotlib wherever it is installed, which takes 0.3 s. A fit draws nothing, and its extra has none.
-# anndata does the same with xarray, and scikit-learn with rich.
-NEEDLESS_PACKAGES = {"fit": ["matplotlib", "xarray"], "downstream": ["rich", "xarray"], "uncertainty": ["xarray"]}
+# anndata does the same with xarray.
+NEEDLESS_PACKAGES = {"fit": ["matplotlib", "xarray"], "downstream": ["xarray"], "uncertainty": ["xarray"]}
 
 
 class _NoticeHandler(logging.Handler):

@@ -111,8 +111,9 @@ class Analysis:
         if not view.record.get("own_clusters") or "states" in view.analyses or view.clusters.isna().all():
             return
         rows, labels, symbols = [], view.clusters[view.sample], view.expression.var["gene_symbol"].to_numpy()
-        for cluster in view.clusters.categories:
-            best = symbols[np.argsort(-correlations(view.logged, (labels == cluster).astype(float)))[:NAMED_MARKERS]]
+        members = np.array([labels == cluster for cluster in view.clusters.categories], float)
+        for cluster, scores in zip(view.clusters.categories, correlations(view.logged, members), strict=True):
+            best = symbols[np.argsort(-scores)[:NAMED_MARKERS]]
             rows.append((cluster, f"{cluster} {'/'.join(best[:2])}", ", ".join(best)))
         self.put_table("states", pd.DataFrame(rows, columns=["cluster", "name", "markers"]))
 
