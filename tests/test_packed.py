@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from fateflow.core import packed
 from fateflow.core.expression import Projection
 from fateflow.core.packed import PackedCounts, pack_counts, stacked
-from fateflow.io.safe_hdf5 import write_h5ad
+from fateflow.io.safe_hdf5 import write_h5ad, write_rows, writing_hdf5
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -34,6 +34,18 @@ def test_views_and_sums_are_those_of_the_dense_counts(seed, monkeypatch, tmp_pat
     for matrix in (read.X, read.layers["counts"], view.to_memory()):
         assert matrix.has_canonical_format
         np.testing.assert_array_equal(matrix.toarray(), expected)
+
+
+@pytest.mark.parametrize(("row", "count"), [(0, 2**15), (41, 70_000), (41, 2**15 - 1)])
+def test_counts_are_written_in_one_pass_with_16_bits_only_where_those_hold_them(row, count, monkeypatch, tmp_path):
+    monkeypatch.setattr("fateflow.io.safe_hdf5.VALUES_PER_STORED_CHUNK", 64)
+    counts = np.random.default_rng(0).poisson(1, (60, 20)).astype(np.int32)
+    counts[row, 3] = count
+    with writing_hdf5(tmp_path / "rows.h5") as file:
+        write_rows(file, "counts", map(sparse.csr_matrix, np.split(counts, 6)), counts.shape, np.int16)
+        read = anndata.io.read_elem(file["counts"])
+    assert read.dtype == (np.int16 if count < 2**15 else np.int32)
+    np.testing.assert_array_equal(read.toarray(), counts)
 
 
 def test_axes_from_chunks_are_those_of_a_whole_pca():

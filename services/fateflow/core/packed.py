@@ -48,7 +48,7 @@ class PackedCounts(CSRDataset):
         return replace(self, terms=self.terms + other.terms)
 
     def to_memory(self) -> sparse.csr_matrix:
-        return sparse.vstack([chunk.sorted_indices() for chunk in unpacked(self)], format="csr")
+        return sparse.vstack([in_order(chunk) for chunk in unpacked(self)], format="csr")
 
     def sum(self, axis: int | None = None, dtype: type = np.int64) -> Any:
         if axis is None:
@@ -93,6 +93,11 @@ def unpacked(counts: CountMatrix) -> Iterator[sparse.csr_matrix]:
     return (counts[span] for span in row_spans(counts))
 
 
+def in_order(chunk: sparse.csr_matrix) -> sparse.csr_matrix:
+    """With sorted indices. Turning it twice takes half the time of sorting each row."""
+    return chunk if chunk.has_sorted_indices else chunk.tocsc().tocsr()
+
+
 def in_memory(counts: CountMatrix) -> sparse.csr_matrix:
     return counts.to_memory() if isinstance(counts, PackedCounts) else counts
 
@@ -100,4 +105,4 @@ def in_memory(counts: CountMatrix) -> sparse.csr_matrix:
 def stacked(parts: list[CountMatrix]) -> CountMatrix:
     if not all(isinstance(part, PackedCounts) for part in parts):
         return sparse.vstack(list(map(in_memory, parts)), format="csr")
-    return PackedCounts.of((chunk.sorted_indices() for part in parts for chunk in unpacked(part)), parts[0].shape[1])
+    return PackedCounts.of((in_order(chunk) for part in parts for chunk in unpacked(part)), parts[0].shape[1])

@@ -129,8 +129,7 @@ def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Til
     write_h5ad(result, path)
     with writing_hdf5(path, "r+") as file:
         for name, layer in zip(LAYERS, (counts.unspliced, counts.spliced), strict=True):
-            is_small = tiles is None and all(chunk.data.max(initial=0) < 2**15 for chunk in row_chunks(layer))
-            write_rows(file["layers"], name, row_chunks(layer), layer.shape, np.int16 if is_small else np.int32)
+            write_rows(file["layers"], name, row_chunks(layer), layer.shape, np.int16 if tiles is None else np.int32)
         file["X"] = file["layers/spliced"]  # A second name for the same data.
         for tile in tiles or ():
             for name, values in tile.layers.items():

@@ -15,7 +15,7 @@ from anndata.io import write_elem
 from scipy import sparse
 
 from fateflow.core.matrices import layers_of
-from fateflow.core.packed import PackedCounts, unpacked
+from fateflow.core.packed import PackedCounts, in_order, unpacked
 from fateflow.errors import StorageError
 
 LARGEST_METADATA_BYTES = 2**16
@@ -87,7 +87,7 @@ def write_h5ad(adata: anndata.AnnData, path: Path, **compression: Any) -> None:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         for name, part in parts.items():
             if isinstance(part, PackedCounts):
-                write_rows(file, name, (chunk.sorted_indices() for chunk in unpacked(part)), part.shape, np.int32)
+                write_rows(file, name, map(in_order, unpacked(part)), part.shape, np.int32)
             elif part is not None:
                 write_elem(file, name, part, dataset_kwargs=compression)
 
@@ -95,15 +95,21 @@ def write_h5ad(adata: anndata.AnnData, path: Path, **compression: Any) -> None:
 def write_rows(
     parent: h5py.Group, name: str, chunks: Iterable[sparse.csr_matrix], shape: tuple[int, int], kind: type[np.integer]
 ) -> None:
-    """anndata's CSR matrix, from a few rows at a time."""
+    """anndata's CSR matrix, from a few rows of int32 at a time. It is stored as `kind`, if that holds every count."""
     group = parent.create_group(name)
     lengths: list[np.ndarray] = [np.zeros(1, np.int64)]
     group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})
-    growing = {"shape": (0,), "maxshape": (None,), "chunks": (min(VALUES_PER_STORED_CHUNK, math.prod(shape)),)}
+    growing = {"maxshape": (None,), "chunks": (min(VALUES_PER_STORED_CHUNK, math.prod(shape)),)}
     data, indices = (
-        group.create_dataset(part, dtype=own, **growing) for part, own in (("data", kind), ("indices", "i4"))
+        group.create_dataset(part, (0,), own, **growing) for part, own in (("data", kind), ("indices", "i4"))
     )
     for chunk in chunks:
+        if chunk.data.max(initial=0) > np.iinfo(data.dtype).max:
+            del group["data"]
+            narrow, data = data, group.create_dataset("data", data.shape, "i4", **growing)
+            for start in range(0, len(narrow), VALUES_PER_STORED_CHUNK):
+                span = slice(start, start + VALUES_PER_STORED_CHUNK)
+                data[span] = narrow[span].astype(data.dtype)
         for stored, values in ((data, chunk.data), (indices, chunk.indices)):
             stored.resize((len(stored) + chunk.nnz,))
             stored[len(stored) - chunk.nnz :] = values.astype(stored.dtype, copy=False)
