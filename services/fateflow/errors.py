@@ -86,6 +86,10 @@ class OutOfMemoryError(FateflowError):
     exit_code = 137  # 128 + SIGKILL
 
 
+class FullGpuError(OutOfMemoryError):
+    """More main memory would not help."""
+
+
 def is_full_gpu(error: BaseException) -> bool:
     is_torchs = type(error).__name__ == "OutOfMemoryError" and not isinstance(error, FateflowError)
-    return is_torchs or bool(FULL_GPU.search(str(error)))
+    return is_torchs or isinstance(error, FullGpuError) or bool(FULL_GPU.search(str(error)))

@@ -129,7 +129,7 @@ def test_auto_leaves_a_full_gpu_for_the_cpu_and_cuda_does_not(droplets, tmp_path
     (tmp_path / "python").write_text(f"#!/bin/sh\n{said} >&2\nexit 1\n")
     (tmp_path / "python").chmod(0o755)
     monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
-    monkeypatch.setattr("fateflow.core.devices.choose_device", lambda _: SimpleNamespace(type="cuda"))
+    monkeypatch.setattr("fateflow.core.devices.choose_device", lambda *_: SimpleNamespace(type="cuda"))
     for device, message in {"auto": "reached the CPU", "cuda": "The GPU is full"}.items():
         with pytest.raises(FateflowError, match=message):
             call_sample_cells(droplets, tmp_path / "out", CellSettings(sample="s", device=device))

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from fateflow.errors import DeviceError, is_full_gpu
+from fateflow.errors import DeviceError, FullGpuError, is_full_gpu
 from fateflow.settings.spelling import option
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def on_device(wanted: str, work: Callable[[torch.device], Result], warn: Callabl
     device = choose_device(wanted, warn)
     try:
         return work(device)
-    except RuntimeError as error:
+    except (RuntimeError, FullGpuError) as error:
         if wanted != "auto" or device.type == "cpu" or not is_full_gpu(error):
             raise
     torch.cuda.empty_cache()  # Only here has the error let go of the work's arrays.

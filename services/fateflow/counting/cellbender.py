@@ -20,7 +20,7 @@ from scipy import sparse
 from fateflow.core.threads import thread_environment
 from fateflow.counting.programs import Options, as_arguments, lost_work, scratch_folder, user_options, was_killed
 from fateflow.counting.settings import CellSettings
-from fateflow.errors import CancelledError, FateflowError, InputError, OutOfMemoryError
+from fateflow.errors import CancelledError, FateflowError, FullGpuError, InputError, OutOfMemoryError
 from fateflow.io.safe_hdf5 import write_h5ad
 from fateflow.qc.droplets import ERROR_BARCODE_TOTAL
 
@@ -44,10 +44,6 @@ SIGNS = {
     "disk": re.compile("No space left|File too large|quota exceeded"),
     "interrupt": re.compile("stopped by keyboard interrupt"),
 }
-
-
-class FullGpuError(OutOfMemoryError):
-    """More main memory would not help."""
 
 
 @dataclass(frozen=True)
@@ -74,18 +70,17 @@ def run_cellbender(
         **PRESETS[settings.cellbender_preset],
     }
     arguments = as_arguments({**options, **user_options(settings.cellbender_args, RESERVED)})
-    from fateflow.core.devices import choose_device  # It imports torch, which takes seconds.
+    from fateflow.core.devices import on_device  # It imports torch, which takes seconds.
 
-    device = "cpu" if settings.device == "cpu" else choose_device(settings.device).type
-    notes = []
-    try:
-        rows, cleaned = _train(counts, arguments, device, folder, settings, checkpoints)
-    except FullGpuError:
-        if settings.device != "auto":
-            raise
-        device, notes = "cpu", ["The GPU is full, so CellBender uses the CPU."]
-        logger.warning(notes[0])
-        rows, cleaned = _train(counts, arguments, device, folder, settings, checkpoints)
+    notes: list[str] = []
+
+    def warn(text: str) -> None:
+        logger.warning(text)
+        notes.append(text)
+
+    device, (rows, cleaned) = on_device(
+        settings.device, lambda on: (on.type, _train(counts, arguments, on.type, folder, settings, checkpoints)), warn
+    )
     is_cell = np.isin(np.arange(len(totals)), rows)
     return Calls(is_cell, cleaned, device, notes + judge_calls(counts, likely_cell, is_cell, cleaned))
 
