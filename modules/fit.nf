@@ -7,7 +7,7 @@ process FIT {
     label 'process_medium'
     label 'process_gpu'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + gigabytesOf(counts) / 2 }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + gigabytesOf(counts) / 4 }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts)

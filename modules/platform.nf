@@ -33,6 +33,28 @@ def filesIn(path) {
 
 // The size of a task's input files or folders.
 def gigabytesOf(staged) {
-    def paths = ((staged instanceof List) ? staged : [staged]).collectMany { path -> filesIn(path.toRealPath()) }
-    return paths.findAll { path -> path.exists() }.collect { path -> path.size() }.sum(0) / 1e9
+    return stagedFiles(staged).collect { path -> path.size() }.sum(0) / 1e9
+}
+
+// Their size if they were all compressed. It follows the number of counts, however they are stored.
+def compressedGigabytesOf(staged) {
+    return stagedFiles(staged).collect { path -> path.size() * compressedShare(path) }.sum(0) / 1e9
+}
+
+def stagedFiles(staged) {
+    return ((staged instanceof List) ? staged : [staged]).collectMany { path -> filesIn(path.toRealPath()) }.findAll { path -> path.exists() }
+}
+
+// Judged by 64 pieces of 16 kB. A file in a bucket would have to be fetched for that, and counts as compressed.
+def compressedShare(path) {
+    if (path.size() < 1e8 || path.scheme != 'file') {
+        return 1
+    }
+    def sizes = path.withInputStream { stream ->
+        (1..64).collect { _piece ->
+            stream.skip(path.size().intdiv(65) - 16384)
+            new java.util.zip.DeflaterInputStream(new ByteArrayInputStream(stream.readNBytes(16384))).bytes.length
+        }
+    }
+    return sizes.sum() / (64 * 16384)
 }

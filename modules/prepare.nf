@@ -1,12 +1,17 @@
-include { gigabytesOf ; imageOf } from './platform'
+include { compressedGigabytesOf ; gigabytesOf ; imageOf } from './platform'
 include { linkCommands ; quote ; quoteAll } from './shell'
+
+def largestMatrixOf(counts) {
+    return counts.findAll { path -> path.name =~ /\.mtx(\.gz)?$/ }.collect { path -> compressedGigabytesOf(path) }.max() ?: 0
+}
 
 process PREPARE {
     tag "${meta.id}"
     label 'fateflow'
     label 'process_medium'
     container { imageOf('pipeline', task.ext) }
-    ext gigabytes: { 4 + 14 * gigabytesOf(counts) + gigabytesOf(annotations) }, hours: { 1 + gigabytesOf(counts) / 2 }
+    // Counts are packed as they are read, but each Matrix Market file is first read whole.
+    ext gigabytes: { 3 + 3.5 * compressedGigabytesOf(counts) + 10 * largestMatrixOf(counts) + gigabytesOf(annotations) }, hours: { 1 + compressedGigabytesOf(counts) / 2 }, disk_gigabytes: { gigabytesOf(counts) + 14 * compressedGigabytesOf(counts) }
 
     input:
     tuple val(meta), val(layout), path(counts, stageAs: 'file?/*', arity: '0..*')

@@ -6,7 +6,7 @@ process PROJECT {
     label 'fateflow'
     label 'process_medium'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + 1.5 * gigabytesOf(counts) + gigabytesOf(reference) }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + gigabytesOf(counts) / 4 + gigabytesOf(reference) / 2 }, hours: { 1 + gigabytesOf(counts) / 4 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts)

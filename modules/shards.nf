@@ -9,7 +9,7 @@ process TRAIN {
     label 'process_medium'
     label 'process_gpu'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + gigabytesOf(counts) / 2 }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { gigabytesOf(counts) }
+    ext gigabytes: { 4 + gigabytesOf(counts) / 4 }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts)
@@ -63,7 +63,7 @@ process GATHER {
     label 'fateflow'
     label 'process_medium'
     container { imageOf('fit', task.ext) }
-    ext gigabytes: { 4 + gigabytesOf(counts) / 2 }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
+    ext gigabytes: { 4 + gigabytesOf(counts) / 4 }, hours: { 1 + gigabytesOf(counts) / 10 }, disk_gigabytes: { 4 * gigabytesOf(counts) }
 
     input:
     tuple val(meta), path(counts), path(posterior), path(placed, stageAs: 'shard?/*', arity: '1..*')

@@ -7,7 +7,7 @@ process UNCERTAINTY {
     label 'process_low'
     container { imageOf('uncertainty', task.ext) }
     // Prepared counts, which come with a fit, are not compressed. A table may be.
-    ext gigabytes: { 4 + (velocity ? 1 : 12) * gigabytesOf(expression) }, hours: { 1 + (velocity ? 0.25 : 4) * gigabytesOf(expression) }, disk_gigabytes: { 2 * gigabytesOf(expression) + gigabytesOf(velocity) }
+    ext gigabytes: { velocity ? 3 + gigabytesOf(expression) / 2 : 4 + 12 * gigabytesOf(expression) }, hours: { 1 + (velocity ? 0.25 : 4) * gigabytesOf(expression) }, disk_gigabytes: { 2 * gigabytesOf(expression) + gigabytesOf(velocity) }
 
     input:
     tuple val(meta), path(expression, stageAs: 'input/*'), path(velocity, stageAs: 'fit/*', arity: '0..*')

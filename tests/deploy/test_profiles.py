@@ -2,6 +2,7 @@
 
 import functools
 import json
+import random
 import subprocess
 
 import pytest
@@ -110,8 +111,7 @@ def test_a_cloud_gives_each_process_its_gpu_image_and_retries(asked, tmp_path, c
 )
 def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(asked, tmp_path, engine, gpu, mount):
     assert f"{engine}.enabled = true" in settings_of(engine, tmp_path)
-    with (tmp_path / "counts.h5ad").open("wb") as sparse_file:
-        sparse_file.truncate(2 * 10**9)
+    (tmp_path / "counts.h5ad").write_bytes(random.Random(0).randbytes(10**6) * 300)  # It does not compress.
     (tmp_path / "token").touch()
     (tmp_path / "slides.csv").write_text("slide,path\none,counts.h5ad\n")
     options = ["--counts", "counts.h5ad", "--slides", "slides.csv", "--checkpoint_dir", "Jo's $HOME"]
@@ -127,7 +127,7 @@ def test_an_engine_passes_the_gpu_and_mounts_and_a_served_step_asks_for_little(a
     assert not tasks["DOWNSTREAM"]["containerOptions"]
     assert tasks["SPATIAL"]["container"] == image("spatial", "cpu")
     assert (tasks["SPATIAL"]["cpus"], tasks["SPATIAL"]["gigabytes"]) == (1, 2)
-    assert (tasks["PREPARE"]["gigabytes"], tasks["FIT"]["gigabytes"]) == (32, 4)  # Inputs of 2 GB, and of nothing.
+    assert (tasks["PREPARE"]["gigabytes"], tasks["FIT"]["gigabytes"]) == (5, 4)  # Inputs of 0.3 GB, and of nothing.
 
 
 def test_gpu_alone_asks_for_a_card_and_requests_follow_only_the_files_that_are_read(asked, tmp_path):
@@ -136,9 +136,11 @@ def test_gpu_alone_asks_for_a_card_and_requests_follow_only_the_files_that_are_r
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         with (tmp_path / name).open("wb") as sparse_file:
             sparse_file.truncate(gigabytes * 10**9)
+    with (tmp_path / "star/Solo.out/Velocyto/spliced.mtx").open("r+b") as first_tenth:
+        first_tenth.write(random.Random(0).randbytes(10**6) * 100)  # The rest compresses to nothing.
     tasks = asked("gpu", "--counts", "star", "--stop_after", "fit")
     assert {name: task["accelerator"] for name, task in tasks.items() if task["accelerator"]} == {"FIT": [1, None]}
-    assert [tasks["PREPARE"][request] for request in ("gigabytes", "hours", "disk")] == [18, 2, None]
+    assert [tasks["PREPARE"][request] for request in ("gigabytes", "hours", "disk")] == [5, 2, None]
     assert [path.name for path in tmp_path.glob("work/*/*/file*/*")] == ["spliced.mtx"]
 
 
@@ -157,7 +159,7 @@ def test_a_sites_defaults_leave_our_estimates_and_mounts_and_a_run_on_the_cpu_ta
             withLabel: '.*gpu.*' { accelerator = 1; queue = 'cards'; containerOptions = '--nv' }
         }"""
     tasks = asked("standard", "--counts", "counts.h5ad", "--project", "lab", site=site)
-    assert [tasks["PREPARE"]["gigabytes"], tasks["PREPARE"]["hours"], tasks["DOWNSTREAM"]["hours"]] == [32, 2, 7]
+    assert [tasks["PREPARE"]["gigabytes"], tasks["PREPARE"]["hours"], tasks["DOWNSTREAM"]["hours"]] == [4, 2, 7]
     assert (tasks["FIT"]["accelerator"], tasks["FIT"]["queue"]) == (None, "lab")
     saves = tmp_path / "work/checkpoints"
     assert tasks["FIT"]["containerOptions"] == f"--bind /data --bind '{saves}:{saves}:rw'"
