@@ -28,12 +28,6 @@ class Timeline(NamedTuple):
         """(cells,) from one value for each row."""
         return values[self.row] + self.fraction * (values[self.row + 1] - values[self.row])
 
-    def occupied(self) -> "Timeline":
-        """Without the rows that no cell lies at, such as those of a trunk whose cells count to another lineage."""
-        used = np.zeros(len(self.table), bool)
-        used[self.row] = used[self.row + 1] = True
-        return Timeline(self.table[used], (used.cumsum(dtype=np.int32) - 1)[self.row], self.fraction)
-
 
 class Course(NamedTuple):
     """Spliced molecules and velocity, of one module or of all."""
@@ -73,28 +67,24 @@ class Ensemble:
 
     def velocity_draws(self, genes: np.ndarray) -> Iterator[Timeline]:
         for kinetics, time, lineages in zip(self.draws, self.times, self.lineages, strict=True):
-            kinetics = kinetics.of_genes(torch.as_tensor(genes))
-            tables: list[np.ndarray] = []
-            row, fraction = np.empty(len(time), np.int32), np.empty(len(time), np.float32)
-            # A lineage at a time, so that each table ends with its last cell, and stays in the cache.
-            for lineage in lineages.unique().tolist():
-                own = lineages == lineage
-                part = _solve(kinetics, self.tree.paths[lineage, None], time[own], STEP_OF_DRAWS).velocity.occupied()
-                row[own], fraction[own] = part.row + sum(map(len, tables)), part.fraction
-                tables.append(part.table)
-            yield Timeline(np.concatenate(tables), row, fraction)
+            chosen = kinetics.of_genes(torch.as_tensor(genes))
+            yield _solve(chosen, self.tree.paths, time, lineages.long(), STEP_OF_DRAWS).velocity
 
     def module_courses(self, genes: np.ndarray | None = None) -> Iterator[Course]:
         """At the posterior means. Cells of other lineages lie at time zero, before any module has made anything."""
         kinetics = self.mean if genes is None else self.mean.of_genes(torch.as_tensor(genes))
         for module, alone in enumerate(torch.eye(self.tree.modules, dtype=torch.bool)):
             time = torch.where(self.tree.paths[self.lineage, module], self.time, 0)
-            yield _solve(kinetics, alone[None], time)
+            yield _solve(kinetics, alone[None], time, torch.zeros(len(time), dtype=torch.long), GRID_STEP)
 
 
-def _solve(kinetics: Kinetics, path: Tensor, time: Tensor, step: float = GRID_STEP) -> Course:
+def _solve(kinetics: Kinetics, paths: Tensor, time: Tensor, lineage: Tensor, step: float) -> Course:
+    """Without the rows that no cell lies at, such as those of a trunk whose cells count to another lineage."""
     grid = Grid.covering(float(time.max()), step, MOST_ROWS)
-    unspliced, spliced = compiled_table(kinetics, path, grid)
+    row, fraction = (part.numpy() for part in grid.locate(time, lineage))
+    occupied = np.zeros(len(paths) * grid.rows, bool)
+    occupied[row] = occupied[row + 1] = True
+    unspliced, spliced = compiled_table(kinetics, paths, grid, occupied)
     velocity = unspliced.mul_(kinetics.splicing).addcmul_(spliced, -kinetics.degradation)
-    row, fraction = (part.numpy() for part in grid.locate(time, torch.zeros(len(time), dtype=torch.long)))
+    row = (occupied.cumsum(dtype=np.int32) - 1)[row]
     return Course(Timeline(spliced.numpy(), row, fraction), Timeline(velocity.numpy(), row, fraction))

@@ -6,14 +6,32 @@ from fateflow.core.kernel import kernel
 
 
 @kernel(fastmath=True)
-def scan(transcription: np.ndarray, weights: np.ndarray, table: np.ndarray) -> None:
-    """Fill the (2, lineages, rows, G) `table` from the transcription and the (2, 3, G) weights of the filters."""
-    for layer, lineage in np.ndindex(2, len(transcription)):
-        keep, now, before = weights[layer, 0], weights[layer, 1], weights[layer, 2]
-        table[layer, lineage, 0] = 0
-        for k in range(1, table.shape[2]):
-            x = table[0, lineage, k] if layer else transcription[lineage, k]
-            x_before = table[0, lineage, k - 1] if layer else transcription[lineage, k - 1]
-            y, y_before = table[layer, lineage, k], table[layer, lineage, k - 1]
-            for g in range(len(y)):
-                y[g] = keep[g] * y_before[g] + now[g] * x[g] + before[g] * x_before[g]
+def scan(activity: np.ndarray, target: np.ndarray, weights: np.ndarray, kept: np.ndarray, table: np.ndarray) -> None:
+    """Fill the (2, kept rows, G) `table`.
+
+    `activity` is (lineages, rows, M), `target` (M, G), the filters' `weights` (2, 3, G) and `kept` (lineages, rows).
+    """
+    filled, genes = 0, target.shape[1]
+    for lineage in range(len(activity)):
+        # Transcription, unspliced and spliced RNA, at this row and the one before. They stay in the cache.
+        state, rows = np.zeros((2, 3, genes), table.dtype), np.flatnonzero(kept[lineage])
+        for k in range(rows[-1] + 1 if len(rows) else 0):
+            current, last = state[k % 2], state[1 - k % 2]
+            made = current[0]
+            made[:] = 0
+            for module in range(len(target)):
+                share, own = activity[lineage, k, module], target[module]
+                if share != 0:
+                    for g in range(genes):
+                        made[g] += share * own[g]
+            for layer in range(2 if k else 0):
+                keep, now, before = weights[layer, 0], weights[layer, 1], weights[layer, 2]
+                x, x_before, y, y_before = current[layer], last[layer], current[layer + 1], last[layer + 1]
+                for g in range(genes):
+                    y[g] = keep[g] * y_before[g] + now[g] * x[g] + before[g] * x_before[g]
+            if kept[lineage, k]:
+                for layer in range(2):
+                    y, stored = current[layer + 1], table[layer, filled]
+                    for g in range(genes):
+                        stored[g] = y[g]
+                filled += 1

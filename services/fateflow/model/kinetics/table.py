@@ -8,6 +8,7 @@ step, and has no pole at equal rates.
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,15 +46,17 @@ def module_activity(kinetics: Kinetics, time: Tensor) -> Tensor:
     return ACTIVITY_FLOOR - torch.expm1(-kinetics.rise * hours_on) * torch.exp(-decay)
 
 
-def compiled_table(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
+def compiled_table(kinetics: Kinetics, paths: Tensor, grid: Grid, kept: np.ndarray | None = None) -> Tensor:
     """(2, lineages * rows, G) unspliced and spliced molecules, on the CPU and with no gradient.
 
-    `paths` is (lineages, M), and true for the modules that a lineage passes through.
+    `paths` is (lineages, M), and true for the modules that a lineage passes through. If `kept` marks some of the
+    rows, the others are left out.
     """
-    transcription, weights = lineage_activity(kinetics, paths, grid) @ kinetics.target, filter_weights(kinetics, grid)
-    table = transcription.new_empty((2, *transcription.shape))
-    scan(transcription.numpy(), weights.numpy(), table.numpy())
-    return table.flatten(1, 2)
+    kept = np.ones(len(paths) * grid.rows, bool) if kept is None else kept
+    target, weights = kinetics.target.contiguous(), filter_weights(kinetics, grid)
+    table, activity = target.new_empty((2, int(kept.sum()), target.shape[1])), lineage_activity(kinetics, paths, grid)
+    scan(activity.numpy(), target.numpy(), weights.numpy(), kept.reshape(len(paths), -1), table.numpy())
+    return table
 
 
 def interpolate(table: Tensor, grid: Grid, time: Tensor, lineage: Tensor) -> Tensor:
