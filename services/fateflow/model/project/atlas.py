@@ -51,7 +51,8 @@ def with_sketch(fit: SavedFit, sketch: Sketch, problem: FitProblem) -> SavedFit:
     shift = np.log((weight + np.median(sketch.weights)) / (cells + 1))
     loc = loc | {"place_shares": (loc["place_shares"] + torch.from_numpy(shift).float()).log_softmax(0)}
     genes = np.flatnonzero(problem.gene_table["status"] == FITTED)
-    record = fit.record | {"sketch": {"cells": sketch.cells.tolist(), "genes": genes.tolist()}}
+    parts = {"cells": sketch.cells, "weights": sketch.weights.round(2), "genes": genes}
+    record = fit.record | {"sketch": {name: part.tolist() for name, part in parts.items()}}
     return replace(fit, posterior=replace(fit.posterior, loc=loc), record=record)
 
 
@@ -94,7 +95,9 @@ class Atlas:
 
         obs, theirs = summaries.cells.copy(), known.found.obs
         labels = {name: theirs[name].array for name in theirs if name not in obs}
-        for name, label in carried_labels(labels, sketched.posterior, posterior).items():
+        # The sketch favours cells that lean towards a rare state, which would otherwise outvote the common ones.
+        weights = self.fit.record["sketch"]["weights"]
+        for name, label in carried_labels(labels, sketched.posterior, posterior, weights).items():
             obs[name] = pd.Series(label).mask(outlier)
         obs["in_sketch"] = np.isin(np.arange(len(obs)), self.sketch)
 

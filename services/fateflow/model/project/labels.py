@@ -1,6 +1,6 @@
 """Giving cells the labels of the known cells that lie at the same place on the tree."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,15 @@ from fateflow.model.posterior import Posterior
 SPOTS_PER_MODULE, SPOTS_PER_TURN = 8, 12
 
 
-def carried_labels(labels: Mapping[str, pd.Categorical], known: Posterior, new: Posterior) -> dict[str, pd.Categorical]:
-    """The commonest of each of the `known` cells' labels, for each `new` one."""
+def carried_labels(
+    labels: Mapping[str, pd.Categorical], known: Posterior, new: Posterior, weights: Sequence[float] | float = 1
+) -> dict[str, pd.Categorical]:
+    """The commonest of each of the `known` cells' labels, for each `new` one. Their votes have `weights`."""
     (spot, points), (own, own_points) = _spots(known), _spots(new)
     carried = {}
     for name, label in labels.items():
-        votes = np.zeros((len(points), len(label.categories) + 1), int)
-        np.add.at(votes, (spot, label.codes), 1)
+        votes = np.zeros((len(points), len(label.categories) + 1))
+        np.add.at(votes, (spot, label.codes), weights)
         codes, voting = np.full(len(own), -1), np.flatnonzero(votes[:, :-1].any(1))
         if len(voting):
             nearest = voting[nearest_among(own_points, points[voting], 1)[0][:, 0]]
