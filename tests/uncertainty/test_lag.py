@@ -27,7 +27,8 @@ def with_fit(course, course_file, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_cross_correlation_is_pearson_over_the_overlap(seed):
     first, second = np.random.default_rng(seed).normal(50, 1, (2, 40, 2)).cumsum(axis=1)
-    for shift, found in zip(range(-10, 11), cross_correlation(first, second, 10)[:, 1], strict=True):
+    curve = cross_correlation(first - first.mean(axis=0), second - second.mean(axis=0), 10)[:, 1]
+    for shift, found in zip(range(-10, 11), curve, strict=True):
         overlap = np.arange(max(0, -shift), min(40, 40 - shift))
         assert found == pytest.approx(np.corrcoef(first[overlap, 1], second[overlap + shift, 1])[0, 1])
 

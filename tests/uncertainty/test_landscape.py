@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from fateflow.landscape.cluster_tree import ClusterTree, Timeline, spanning_edges
 from fateflow.landscape.likelihood import ClusterFit, level_histograms
-from fateflow.landscape.placement import place_cells
+from fateflow.landscape.placement import GeneNll, place_cells
 from fateflow.landscape.profiles import cells_along, expression_level, path_profile, residuals
 from fateflow.landscape.promoter import promoter_grid
 from fateflow.landscape.support import edge_support, resampled_distances
@@ -64,7 +64,7 @@ def test_cells_take_the_best_mixture_of_probabilities(seed, variant):
         p = np.exp(log_p[:, np.arange(8), counts[cell]])
         mixtures = [((1 - weights) * p[a] + weights * p[b]).prod(axis=1) for a, b in edges if label in (a, b)]
         assert placed.nll[cell] == pytest.approx(-np.log2(np.max(mixtures)))
-    np.testing.assert_allclose(placed.gene_nll(counts, log_p).sum(axis=1), placed.nll, rtol=1e-5)
+    np.testing.assert_allclose(GeneNll(placed, counts, log_p)[:].sum(axis=1), placed.nll, rtol=1e-5)
 
 
 def test_ties_in_pseudotime_go_by_capture_time_and_then_by_the_table():

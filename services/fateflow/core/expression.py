@@ -40,8 +40,9 @@ def gene_moments(chunks: Iterable[sparse.csr_matrix]) -> tuple[np.ndarray, np.nd
     cells, sums = 0, np.zeros((2, 1))
     for chunk in chunks:
         cells += chunk.shape[0]
-        values = chunk.data.astype(float, copy=False)
-        sums = sums + np.array([np.bincount(chunk.indices, values**power, chunk.shape[1]) for power in (1, 2)])
+        values, ones = chunk.data.astype(float, copy=False), np.ones(chunk.shape[0])
+        powers = (sparse.csr_matrix((each, chunk.indices, chunk.indptr), chunk.shape) for each in (values, values**2))
+        sums = sums + np.array([ones @ each for each in powers])
     mean, square = sums / cells
     return mean, np.maximum(square - mean**2, 0) * cells / max(cells - 1, 1)
 
@@ -126,7 +127,8 @@ class Projection:
         """The axes of z-scored genes, from dense blocks of cells, which are read twice. It suits few genes."""
         sizes, sums = zip(*((len(block), block.sum(axis=0)) for block in blocks()), strict=True)
         centre = np.sum(sums, axis=0) / sum(sizes)
-        covariance = np.asarray(sum((block - centre).T @ (block - centre) for block in blocks())) / (sum(sizes) - 1)
+        centred = (block - centre for block in blocks())
+        covariance = np.asarray(sum(block.T @ block for block in centred)) / (sum(sizes) - 1)
         sd = np.sqrt(np.diag(covariance))
         sd[sd < 1e-9] = np.inf
         axes = np.linalg.eigh(covariance / np.outer(sd, sd))[1][:, ::-1][:, :components]

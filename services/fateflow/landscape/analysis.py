@@ -11,10 +11,10 @@ from fateflow.core.counts import spread_evenly
 from fateflow.core.progress import Listener
 from fateflow.landscape import lag
 from fateflow.landscape.experiment import Experiment
-from fateflow.landscape.genes import FLAGGED_SHARE, cluster_means, transition_genes, uncertain_shares
+from fateflow.landscape.genes import FLAGGED_SHARE, cells_by_cluster, group_means, transition_genes, uncertain_shares
 from fateflow.landscape.markers import lineage_genes
 from fateflow.landscape.network import Network, gene_network
-from fateflow.landscape.placement import Placement, place_cells
+from fateflow.landscape.placement import GeneNll, Placement, place_cells
 from fateflow.landscape.profiles import (
     LOG_LEVELS,
     Profile,
@@ -29,6 +29,7 @@ from fateflow.landscape.structure import Structure
 from fateflow.landscape.surface import Surface, fit_surface, principal_plane
 
 TRANSITION_SHARE, DROPLET_TRANSITION_SHARE = 0.5, 0.25
+MOST_TERMS_HELD = 50_000_000  # Of cells x genes. More are worked out anew in each of three passes.
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,9 @@ def analyse(experiment: Experiment, structure: Structure, listener: Listener) ->
         "empirical": _measure(empirical.nll, empirical, experiment, structure),
     }
     plane = principal_plane(counts) if experiment.embedding is None else experiment.embedding
-    gene_nll = placement.gene_nll(counts, fit.log_p())
+    terms = GeneNll(placement, counts, fit.log_p())
+    gene_nll = terms[:] if counts.size <= MOST_TERMS_HELD else terms
+    cluster_nll, gene_profiles = _gene_means(measures["raw"], labels, gene_nll, counts)
     shares = uncertain_shares(gene_nll, labels, settings.threshold_sds, settings.threshold_scope)
     share_of_loss = DROPLET_TRANSITION_SHARE if settings.droplet else TRANSITION_SHARE
     speed = experiment.motion.speed if experiment.motion else None
@@ -123,8 +126,8 @@ def analyse(experiment: Experiment, structure: Structure, listener: Listener) ->
         surfaces={name: fit_surface(plane, measures[name].values) for name in ("raw", "controlled")},
         transition_genes=[transition_genes(fit, edge, share_of_loss) for edge in tree.edges],
         lineage_genes=lineage_genes(experiment, labels, tree.paths()) if tree.roots else {},
-        gene_profiles=_gene_profiles(measures["raw"], labels, gene_nll, counts),
-        gene_nll=cluster_means(gene_nll, labels),
+        gene_profiles=gene_profiles,
+        gene_nll=cluster_nll,
         uncertain_share=shares,
         networks=_networks(experiment, shares >= FLAGGED_SHARE),
         speed=speed,
@@ -140,15 +143,19 @@ def _measure(values: np.ndarray, placement: Placement, experiment: Experiment, s
     return Measure(values, pseudotime, [path_profile(values[at], pseudotime[at], labels[at]) for at in along], along)
 
 
-def _gene_profiles(raw: Measure, labels: np.ndarray, gene_nll: np.ndarray, counts: np.ndarray) -> list[GeneProfiles]:
+def _gene_means(
+    raw: Measure, labels: np.ndarray, gene_nll: GeneNll | np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, list[GeneProfiles]]:
+    """Of the clusters, and along each path."""
+    by_path = [cells_by_cluster(labels), *map(gene_windows, raw.along)]
+    groups, ends = [cells for each in by_path for cells in each], np.cumsum([len(each) for each in by_path])[:-1]
+    clusters, *nll = np.split(group_means(gene_nll.__getitem__, groups, len(labels)), ends)
     if (pseudotime := raw.pseudotime) is None:
-        return []
-
-    def means(cells: np.ndarray) -> tuple[object, ...]:
-        commonest, level = np.bincount(labels[cells]).argmax(), LOG_LEVELS[counts[cells]].mean(axis=0)
-        return pseudotime[cells].mean(), commonest, gene_nll[cells].mean(axis=0, dtype=float), level
-
-    return [GeneProfiles(*map(np.array, zip(*map(means, gene_windows(cells)), strict=True))) for cells in raw.along]
+        return clusters, []
+    _, *level = np.split(group_means(lambda some: LOG_LEVELS[counts[some]], groups, len(labels)), ends)
+    when = ([pseudotime[cells].mean() for cells in windows] for windows in by_path[1:])
+    commonest = ([np.bincount(labels[cells]).argmax() for cells in windows] for windows in by_path[1:])
+    return clusters, [GeneProfiles(*map(np.array, parts)) for parts in zip(when, commonest, nll, level, strict=True)]
 
 
 def _networks(experiment: Experiment, flagged: np.ndarray) -> dict[int, Network]:
@@ -163,7 +170,7 @@ def _lags(
     structure: Structure,
     measures: dict[str, Measure],
     speed: np.ndarray | None,
-    gene_nll: np.ndarray,
+    gene_nll: GeneNll | np.ndarray,
     level: np.ndarray,
     listener: Listener,
 ) -> list[PathLag]:
@@ -178,7 +185,7 @@ def _lags(
         if len(cells := cells[motion.known[cells]]) >= lag.LEAST_CELLS:
             profile = path_profile(speed[cells], pseudotime[cells], labels[cells])
             some = spread_evenly(cells, lag.SUMMED_CELLS)
-            terms = [gene_nll[some], gene_nll[some] - slope * LOG_LEVELS[experiment.selection.counts[some]]]
+            terms = [own := gene_nll[some], own - slope * LOG_LEVELS[experiment.selection.counts[some]]]
             whole = lag.summed_lags(speed[cells], nll[cells], lag.redrawn_lags(motion.of(some), terms, rng))
             peaks = lag.peak_lag(speed[cells], nll[cells, 0], pseudotime[cells], rng)
             genes = lag.measure_lags(motion.of(cells), gene_nll[cells], rng, lag.GENE_STEPS)

@@ -1,12 +1,15 @@
 """The genes behind an edge and behind a hill."""
 
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
+from fateflow.core.counts import chunks
 from fateflow.landscape.cluster_tree import Edge
 from fateflow.landscape.likelihood import ClusterFit
+from fateflow.landscape.placement import GeneNll
 
 FLAGGED_SHARE = 0.3
 
@@ -27,14 +30,30 @@ def cluster_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.array([values[labels == cluster].mean(axis=0, dtype=float) for cluster in range(labels.max() + 1)])
 
 
-def uncertain_shares(gene_nll: np.ndarray, labels: np.ndarray, sds: float, scope: Literal["gene", "all"]) -> np.ndarray:
+def group_means(values_of: Callable[[slice], np.ndarray], groups: Sequence[np.ndarray], cells: int) -> np.ndarray:
+    """(groups, genes) in one pass over the cells' values. The groups are positions, and may overlap."""
+    sizes = np.array([len(group) for group in groups])
+    members = np.ones(sizes.sum(), bool), np.concatenate(groups), np.r_[0, sizes.cumsum()]
+    by_cell = sparse.csr_array(members, (len(groups), cells)).tocsc()
+    return sum(by_cell[:, some].astype(float) @ values_of(some) for some in chunks(cells)) / sizes[:, None]
+
+
+def cells_by_cluster(labels: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(labels == cluster) for cluster in range(labels.max() + 1)]
+
+
+def uncertain_shares(
+    gene_nll: GeneNll | np.ndarray, labels: np.ndarray, sds: float, scope: Literal["gene", "all"]
+) -> np.ndarray:
     """(clusters, genes) the share of cells more than `sds` SDs above the mean NLL, of that gene or of all genes."""
-    axis = 0 if scope == "gene" else None
-    mean = gene_nll.mean(axis=axis, dtype=float)
-    # In blocks, since `std` would copy the whole array to float64.
-    squares = sum(np.square(block - mean).sum(axis=axis) for block in np.array_split(gene_nll, 64))
-    threshold = mean + sds * np.sqrt(squares / (gene_nll.size / mean.size - 1))
-    return cluster_means(gene_nll > threshold, labels)
+    origin = gene_nll[:1].astype(float) if scope == "gene" else float(gene_nll[:1].mean())  # So that no digits cancel.
+    blocks = (gene_nll[some].astype(float) - origin for some in chunks(len(labels)))
+    moments = np.sum([[block.sum(axis=0), np.square(block).sum(axis=0)] for block in blocks], axis=0) / len(labels)
+    (mean, square), values = (
+        (moments, len(labels)) if scope == "gene" else (moments.mean(1), moments[0].size * len(labels))
+    )
+    threshold = origin + mean + sds * np.sqrt(np.maximum(square - mean**2, 0) * values / (values - 1))
+    return group_means(lambda some: gene_nll[some] > threshold, cells_by_cluster(labels), len(labels))
 
 
 def bursts(fit: ClusterFit) -> tuple[np.ndarray, np.ndarray]:

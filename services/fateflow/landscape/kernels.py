@@ -32,8 +32,21 @@ def resampled_histograms(levels: np.ndarray, labels: np.ndarray, clusters: int, 
 
 
 @compiled
+def rival_points(histograms: np.ndarray, log_p: np.ndarray, guess: int) -> np.ndarray:
+    """The points that beat the `guess` at their best counts among the (levels, resamples) `histograms`."""
+    lead = np.zeros(log_p.shape[1], log_p.dtype)
+    for level in range(len(log_p)):
+        least, most, row = histograms[level].min(), histograms[level].max(), log_p[level]
+        bar = row[guess]
+        for point in range(len(row)):
+            gain = row[point] - bar
+            lead[point] += gain * (most if gain > 0 else least)
+    return np.flatnonzero(lead >= 0)
+
+
+@compiled
 def smoothed(values: np.ndarray, drawn: np.ndarray, steps: int, window: int) -> np.ndarray:
-    """The moving average of the means of `steps` equal runs of the rows `drawn` from (cells, series) values."""
+    """The centred moving average of the means of `steps` equal runs of the rows `drawn` from (cells, series)."""
     sums, run = np.zeros((steps + 1, values.shape[1])), np.empty(values.shape[1], values.dtype)
     for step in range(steps):
         first, last = step * len(drawn) // steps, (step + 1) * len(drawn) // steps
@@ -45,7 +58,15 @@ def smoothed(values: np.ndarray, drawn: np.ndarray, steps: int, window: int) -> 
         share, before, after = 1 / ((last - first) * window), sums[step], sums[step + 1]
         for series in range(len(run)):
             after[series] = before[series] + share * run[series]
-    return sums[window:] - sums[:-window]
+    centre, means = np.zeros(len(run)), np.empty((steps + 1 - window, len(run)), values.dtype)
+    for step in range(len(means)):
+        for series in range(len(run)):
+            centre[series] += sums[step + window, series] - sums[step, series]
+    centre /= len(means)
+    for step in range(len(means)):
+        for series in range(len(run)):
+            means[step, series] = sums[step + window, series] - sums[step, series] - centre[series]
+    return means
 
 
 @compiled
@@ -55,8 +76,8 @@ def overlap_correlations(first: np.ndarray, second: np.ndarray, products: np.nda
     whole_x, whole_y = np.zeros((2, first.shape[1]))
     for at in range(length):
         for series in range(len(whole_x)):
-            whole_x[series] += first[at, series] ** 2
-            whole_y[series] += second[at, series] ** 2
+            whole_x[series] += np.float64(first[at, series]) ** 2
+            whole_y[series] += np.float64(second[at, series]) ** 2
     for sign in (-1, 1):
         x, y, xx, yy = np.zeros_like(whole_x), np.zeros_like(whole_y), whole_x.copy(), whole_y.copy()
         for shift in range(reach + 1):
@@ -71,21 +92,26 @@ def overlap_correlations(first: np.ndarray, second: np.ndarray, products: np.nda
             for series in range(len(r)):
                 x[series] -= lost_x[series]
                 y[series] -= lost_y[series]
-                xx[series] -= lost_x[series] ** 2
-                yy[series] -= lost_y[series] ** 2
+                xx[series] -= np.float64(lost_x[series]) ** 2
+                yy[series] -= np.float64(lost_y[series]) ** 2
     return found
 
 
 @compiled
 def sum_over_genes(counts: np.ndarray, rows: np.ndarray, table: np.ndarray) -> np.ndarray:
     """(cells, columns) the sum over genes g of table[rows[g, counts[cell, g]]], for (genes, LEVELS) `rows`."""
-    sums = np.zeros((len(counts), table.shape[1]))
+    sums, genes = np.zeros((len(counts), table.shape[1])), counts.shape[1]
+    nothing = np.zeros(table.shape[1])
     for first in range(0, len(counts), 512):  # A block's sums stay in the cache while the genes pass.
-        for gene in range(counts.shape[1]):
+        for gene in range(0, genes, 4):  # Four at a time, since storing the sums costs as much as reading a row.
             for cell in range(first, min(first + 512, len(counts))):
-                row, total = table[rows[gene, counts[cell, gene]]], sums[cell]
-                for column in range(len(row)):
-                    total[column] += row[column]
+                levels, total = counts[cell], sums[cell]
+                a = table[rows[gene, levels[gene]]]
+                b = table[rows[gene + 1, levels[gene + 1]]] if gene + 1 < genes else nothing
+                c = table[rows[gene + 2, levels[gene + 2]]] if gene + 2 < genes else nothing
+                d = table[rows[gene + 3, levels[gene + 3]]] if gene + 3 < genes else nothing
+                for column in range(len(total)):
+                    total[column] += a[column] + b[column] + c[column] + d[column]
     return sums
 
 

@@ -57,11 +57,11 @@ def redrawn_lags(velocity: np.ndarray, terms: Sequence[np.ndarray], rng: np.rand
     cells, genes = velocity.shape
     weights = rng.multinomial(genes, np.full(genes, 1 / genes), SUMMED_RESAMPLES).astype(np.float32)
     drawn = np.sort(rng.integers(cells, size=(SUMMED_RESAMPLES, cells)).astype(np.int32), axis=1)
-    drawn += cells * np.arange(SUMMED_RESAMPLES, dtype=np.int32)[:, None]
+    drawn = drawn.T.astype(np.intp, "C") * SUMMED_RESAMPLES + np.arange(SUMMED_RESAMPLES)
 
     def sums(each: np.ndarray) -> np.ndarray:
         """(cells, resamples)"""
-        return np.ascontiguousarray((weights @ each.T.astype(np.float32)).take(drawn).T)
+        return (each.astype(np.float32, copy=False) @ weights.T).take(drawn)
 
     speed, steps = np.sqrt(sums(np.square(velocity))), min(SUMMED_STEPS, cells)
     found = [_best(*_curves(speed, sums(each), np.arange(cells), steps)) for each in terms]
@@ -73,7 +73,7 @@ def _judged(speed: np.ndarray, nll: np.ndarray, steps: int, resampled: np.ndarra
 
     Resampling cannot show that a wiggle is noise, so both series must also change along the path.
     """
-    shifts, curves = _curves(speed, nll, np.arange(len(speed)), steps, float)
+    shifts, curves = _curves(speed, nll, np.arange(len(speed)), steps)
     varies = (np.ptp(speed, axis=0) > 0) & (np.ptp(nll, axis=0) > 0) & np.isfinite(curves).any(axis=0)
     (lag, is_alike), r = _best(shifts, curves), np.fmax(curves, -1).max(axis=0)
     ends = np.quantile(resampled[:, 0], INTERVAL, axis=0, method="closest_observation")
@@ -96,23 +96,20 @@ def peak_lag(speed: np.ndarray, nll: np.ndarray, pseudotime: np.ndarray, rng: np
     return np.array([between_peaks(np.arange(cells)), *np.quantile(resampled, INTERVAL)])
 
 
-def cross_correlation(first: np.ndarray, second: np.ndarray, reach: int, precision: type = float) -> np.ndarray:
-    """(2 reach + 1, series) Pearson's r of first[i] and second[i + l] over their overlap, for |l| <= reach."""
-    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+def cross_correlation(first: np.ndarray, second: np.ndarray, reach: int) -> np.ndarray:
+    """(2 reach + 1, series) Pearson's r of the centred first[i] and second[i + l] where they overlap, |l| <= reach."""
     padded = fft.next_fast_len(len(first) + reach, real=True)
-    left, right = (fft.rfft(each.astype(precision, copy=False), padded, axis=0) for each in (first, second))
-    products = fft.irfft(np.conj(left, out=left) * right, padded, axis=0)
-    return kernels.overlap_correlations(first, second, products.astype(float, "C", copy=False), reach)
+    left, right = (fft.rfft(each, padded, axis=0) for each in (first, second))
+    right *= np.conj(left, out=left)
+    return kernels.overlap_correlations(first, second, np.ascontiguousarray(fft.irfft(right, padded, axis=0)), reach)
 
 
-def _curves(
-    speed: np.ndarray, nll: np.ndarray, drawn: np.ndarray, steps: int, precision: type = np.float32
-) -> tuple[np.ndarray, np.ndarray]:
-    """Single precision is enough for a resample, of which only the best lag counts."""
+def _curves(speed: np.ndarray, nll: np.ndarray, drawn: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """In the precision of the series."""
     window = max(1, round(window_size(len(drawn)) * steps / len(drawn)))
     first, second = (kernels.smoothed(np.ascontiguousarray(values), drawn, steps, window) for values in (speed, nll))
     reach = int(LONGEST_LAG * len(first))
-    return np.arange(-reach, reach + 1) / len(first), cross_correlation(first, second, reach, precision)
+    return np.arange(-reach, reach + 1) / len(first), cross_correlation(first, second, reach)
 
 
 def _best(shifts: np.ndarray, curves: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from fateflow.landscape import kernels
 from fateflow.landscape.cluster_tree import Edge, unit_range
 from fateflow.landscape.likelihood import level_histograms
 
-WEIGHTS = np.linspace(0, 1, 100)
+WEIGHTS, STRIDE = np.linspace(0, 1, 100), 9  # A stride through them ends on the last.
 ROWS_PER_BLOCK = 256  # Few enough to stay in the cache.
 
 
@@ -24,12 +24,23 @@ class Placement:
         start, end = of_clusters[self.ends].T
         return unit_range(start + self.weight * (end - start)).round(12)  # Rounded, so that ties stay ties.
 
-    def gene_nll(self, counts: np.ndarray, log_p: np.ndarray) -> np.ndarray:
-        """(cells, genes) the terms of `nll`."""
-        terms, genes = np.empty(counts.shape, np.float32), np.arange(counts.shape[1])
-        for cells in chunks(len(counts), ROWS_PER_BLOCK):
-            start, end = (log_p[clusters[:, None], genes, counts[cells]] for clusters in self.ends[cells].T)
-            terms[cells] = _mixed_bits(start, end, self.weight[cells, None])
+
+@dataclass(frozen=True)
+class GeneNll:
+    """The (cells, genes) terms of a placement's `nll`, for the cells asked for. An atlas's would take gigabytes."""
+
+    placement: Placement
+    counts: np.ndarray
+    log_p: np.ndarray
+
+    def __getitem__(self, cells: np.ndarray | slice) -> np.ndarray:
+        counts, ends, weight = self.counts[cells], self.placement.ends[cells], self.placement.weight[cells]
+        log_p, (_, genes, levels) = np.ravel(self.log_p), self.log_p.shape
+        terms = np.empty(counts.shape, np.float32)
+        for some in chunks(len(counts), ROWS_PER_BLOCK):
+            places = counts[some] + levels * np.arange(genes)
+            start, end = (log_p.take(places + genes * levels * clusters[:, None]) for clusters in ends[some].T)
+            terms[some] = _mixed_bits(start, end, weight[some, None])
         return terms
 
 
@@ -45,11 +56,21 @@ def place_cells(counts: np.ndarray, labels: np.ndarray, log_p: np.ndarray, edges
         cells = np.flatnonzero((labels == start) | (labels == end))
         seen = held[start] | held[end]
         rows = seen.cumsum().reshape(seen.shape) - 1
-        along = kernels.sum_over_genes(counts[cells], rows, _along_edge(log_p[start][seen], log_p[end][seen]))
-        better = along.min(axis=1) < nll[cells]
-        moved, along = cells[better], along[better]
-        ends[moved], weight[moved], nll[moved] = (start, end), WEIGHTS[along.argmin(axis=1)], along.min(axis=1)
+        best, least = _likeliest(counts[cells], rows, _along_edge(log_p[start][seen], log_p[end][seen]))
+        moved = cells[better := least < nll[cells]]
+        ends[moved], weight[moved], nll[moved] = (start, end), WEIGHTS[best[better]], least[better]
     return Placement(ends, weight, nll)
+
+
+def _likeliest(counts: np.ndarray, rows: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's best column, and its sum there. That is convex in the weight, so a coarse search brackets it."""
+    best, least = np.empty(len(counts), int), np.empty(len(counts))
+    coarse = STRIDE * kernels.sum_over_genes(counts, rows, table[:, ::STRIDE].copy()).argmin(axis=1)
+    for middle in np.unique(coarse):
+        first, own = max(middle - STRIDE + 1, 0), coarse == middle
+        sums = kernels.sum_over_genes(counts[own], rows, table[:, first : middle + STRIDE].copy())
+        best[own], least[own] = first + sums.argmin(axis=1), sums.min(axis=1)
+    return best, least
 
 
 def _along_edge(start: np.ndarray, end: np.ndarray) -> np.ndarray:

@@ -35,4 +35,4 @@ def select_genes(expression: Expression, data_type: DataType, top: float, *, dro
     rate = dropout_rate(pooled[0]) if dropout else None
     grid = promoter_grid() if rate is None else promoter_grid().with_dropout(rate)
     kept = highest(-ClusterFit.of(pooled, grid).scores[0], wanted)  # Those that one promoter explains worst.
-    return Selection(expression.genes[genes[kept]], np.ascontiguousarray(counts[:, kept]), grid, rate)
+    return Selection(expression.genes[genes[kept]], counts.take(kept, axis=1), grid, rate)

@@ -7,6 +7,7 @@ import numpy as np
 from fateflow.landscape import kernels
 from fateflow.landscape.cluster_tree import Edge, Timeline, spanning_edges
 from fateflow.landscape.clustering import Progress, no_progress
+from fateflow.landscape.genes import cells_by_cluster
 from fateflow.landscape.likelihood import ClusterFit, cluster_distances, level_histograms
 from fateflow.landscape.promoter import Grid
 
@@ -28,7 +29,7 @@ def edge_support(
     progress: Progress = no_progress,
 ) -> dict[Edge, float]:
     """The share of resamples, drawn within each cluster, whose tree has each sorted pair. No edge is forced on them."""
-    members = [np.flatnonzero(labels == cluster) for cluster in range(labels.max() + 1)]
+    members = cells_by_cluster(labels)
     drawn = np.empty((len(labels), RESAMPLES), np.uint8)
     for times in drawn.T:
         chosen = np.concatenate([rng.choice(cells, len(cells)) for cells in members])
@@ -64,7 +65,6 @@ def resampled_distances(
 
 def _best_points(histograms: np.ndarray, log_p: np.ndarray) -> np.ndarray:
     """(resamples,) from (levels, resamples) counts. Points that lose even at their best counts are skipped."""
-    least, most = histograms.min(axis=1), histograms.max(axis=1)
-    gains = log_p - log_p[:, (histograms[:, 0] @ log_p).argmax(), None]
-    rivals = np.flatnonzero(least @ gains + (most - least) @ np.maximum(gains, 0) >= 0)
-    return rivals[(histograms.T @ gains[:, rivals]).argmax(axis=1)]
+    guess = (histograms[:, 0] @ log_p).argmax()
+    rivals = kernels.rival_points(histograms, log_p, guess)
+    return rivals[(histograms.T @ (log_p[:, rivals] - log_p[:, guess, None])).argmax(axis=1)]

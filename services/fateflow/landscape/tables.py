@@ -93,7 +93,7 @@ def _gene_profiles(analysis: Analysis) -> Iterator[pd.DataFrame]:
     for path, found in zip(structure.tree.paths(), analysis.gene_profiles, strict=True):
         window = np.tile(np.arange(len(found.pseudotime)), len(genes))
         columns = {
-            "gene": genes.repeat(len(found.pseudotime)),
+            "gene": pd.Categorical(genes).repeat(len(found.pseudotime)),
             "window": window,
             "pseudotime": found.pseudotime[window],
             "cluster": pd.Categorical.from_codes(found.clusters[window], structure.names),
