@@ -135,6 +135,9 @@ def test_a_cluster_has_the_users_colour_in_every_figure(fork):
     assert cells.uns["term_states_fwd_colors"][cells.uns["terminal_states"].index("cd")] == colour
     assert colour in map(to_hex, ff.pl.arrows(cells).collections[0].get_facecolor())
     assert colour in map(to_hex, ff.pl.fates(cells).axes[0].collections[1].get_facecolor())
+    without_first = cells[cells.obs["terminal_state"] != cells.uns["terminal_states"][0]].copy()
+    (shown,) = set(map(to_hex, ff.pl.fates(without_first).axes[0].collections[1].get_facecolor()))
+    assert shown == cells.uns["term_states_fwd_colors"][1]
     assert colour in [line.get_color() for line in ff.pl.trends(cells).axes[0].lines]
     cells.uns["clusters_colors"][1] = "</style>"
     assert list(cluster_colours(cells, "clusters").values()) == list(CATEGORICAL[:5])

@@ -186,7 +186,9 @@ def fates(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figu
     count = 1 + len(shown)
     columns = 2 if count == 4 else min(count, 3)
     ends = pd.Categorical(terminal.astype(object), list(states["cluster"]))
-    colours = dict(zip(ends.categories, view.result("uns", "term_states_fwd_colors", "fates"), strict=True))
+    # In a subset, anndata keeps only the colours of the states that still have cells.
+    kept = view.result("obs", "term_states_fwd", "fates").cat.categories
+    colours = dict(zip(kept, view.result("uns", "term_states_fwd_colors", "fates"), strict=False))
     with new_figure((max(3 * columns, 4), 2.6 * panel_rows(count, columns)), view.verdict) as figure:
         first, *others = panels(figure, count, columns)
         cells.labels(first, ends, "Terminal states", colours=colours)
