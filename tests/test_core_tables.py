@@ -10,6 +10,7 @@ from fateflow.core.columns import are_running_numbers, as_labels, sample_column
 from fateflow.core.genes import GeneNames, pair_genes
 from fateflow.core.matrices import as_points, as_raw_counts
 from fateflow.core.metadata import writable_entries, writable_table
+from fateflow.io import safe_csv
 
 
 @pytest.mark.parametrize("blank", ["", "  ", "\t", None, np.nan, pd.NA, "NA", "nan", "<NA>", "#N/A"])
@@ -96,3 +97,14 @@ def test_points_come_from_any_container_and_counts_leave_their_source_alone():
     untidy = sparse.csr_matrix((np.int32([2, 0, 1]), [1, 0, 1], [0, 3]), (1, 2))
     assert as_raw_counts(untidy, "X", "f").toarray().tolist() == [[0, 3]]
     assert untidy.data.tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize("rows", [0, 3, 7])
+def test_a_table_is_written_as_pandas_writes_it(rows, monkeypatch, tmp_path):
+    monkeypatch.setattr(safe_csv, "ROWS_PER_WRITE", 3)
+    numbers = np.array([1 / 3, np.nan, -np.inf, 1e-9, 123456789, -0.0, 2])
+    columns = {"a,b": numbers, "single": numbers.astype("f4"), "gaps": pd.array(numbers, "Float64"), 4: range(7)}
+    columns |= {"text": ["nan", None, 'a "b"', "é,", "", "x\ny", "z"], "whole": pd.array([1, None] * 3 + [2], "Int64")}
+    table = pd.DataFrame(columns).set_axis([5, 5, 4, 3, 2, 1, 0]).head(rows)
+    safe_csv.write_table(table, tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_bytes().decode() == table.to_csv(index=False, float_format="%.6g")

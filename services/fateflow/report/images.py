@@ -30,5 +30,5 @@ def packed_image(step: Step, name: str, scale: float) -> Packed:
     image.thumbnail((MOST_PIXELS_WIDE, 8 * MOST_PIXELS_WIDE), Image.Resampling.LANCZOS)
     width, height = image.size
     image.thumbnail((scale * width, scale * height), Image.Resampling.LANCZOS)
-    image.save(packed, "WEBP", quality=WEBP_QUALITY, method=2)
+    image.save(packed, "WEBP", quality=WEBP_QUALITY, method=0)  # The quickest search, for a fifth more bytes.
     return Packed(width, height, f"data:image/webp;base64,{base64.b64encode(packed.getvalue()).decode()}")

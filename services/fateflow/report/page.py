@@ -90,7 +90,9 @@ def _rendered(results: Results, title: str, scale: float) -> str:
 
 def _unwrapped(filled: object) -> Markup:
     """Without the templates' line breaks, so that a sentence can be found in the file."""
-    return Markup(re.sub(r"[ \t]*\n[ \t\n]*", " ", Markup.escape(filled)).strip())
+    return Markup(
+        " ".join(filter(None, (line.strip(" \t") for line in str(Markup.escape(filled)).split("\n")))).strip()
+    )
 
 
 def _packaged(name: str) -> str:
