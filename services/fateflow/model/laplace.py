@@ -12,6 +12,7 @@ from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.placing import CellPosterior
 from fateflow.model.posterior import Posterior
 from fateflow.model.quadratic import GeneSystems, SharedSystem
+from fateflow.settings.priors import Priors
 
 # The sd of a log gap that curvature cannot see, for each unit of sd in its cells' places, and its limits.
 # They were set on simulations, and benchmarks/accuracy.py checks them on other seeds.
@@ -57,17 +58,27 @@ def laplace_posterior(
     )
 
 
-def with_slack(posterior: Posterior) -> Posterior:
+def with_slack(posterior: Posterior, priors: Priors) -> Posterior:
     """Allow for modules that are not laid as the true ones are, which stretches some parts of the time axis.
 
     That happens most where expression hardly changes, and so where the cells' own times are loose. A gene that changes
-    in such a part has both its rates wrong by the same factor.
+    in such a part has both its rates wrong by the same factor. Slower switches then also pass for slower splicing
+    with fewer introns captured, in all genes at once, so the typical capture is no surer than its prior.
     """
-    modules, gene = posterior.tree.modules, posterior.factors["gene"]
+    modules, (shared, gene, response) = (
+        posterior.tree.modules,
+        (posterior.factors[name] for name in ("shared", "gene", "response")),
+    )
     module = posterior.tree.module_at(posterior.cell_loc[0], posterior.lineage)
     loose = torch.zeros(modules).scatter_reduce(0, module, posterior.cell_scale[0], "mean", include_self=False)
     slack = (SLACK_PER_CELL_SD * loose).hypot(torch.tensor(LEAST_SLACK)).clamp_max(MOST_SLACK)
     of_rates = torch.zeros(*gene.shape[:2], 1)
     of_rates[:, modules : modules + 2] = RATE_SLACK * slack[module].mean()
-    factors = posterior.factors | {"gene": torch.cat([gene, of_rates], dim=2)}
+    of_introns = torch.zeros_like(of_rates)
+    of_introns[:, [modules, modules + 2]] = priors.layer_detection_shape**-0.5
+    factors = {
+        "shared": torch.nn.functional.pad(shared, (0, 1)),
+        "gene": torch.cat([gene, of_rates], dim=2),
+        "response": torch.cat([response, of_introns], dim=2),
+    }
     return replace(posterior, scale=posterior.scale | {"switch_gap": slack}, factors=factors)

@@ -88,7 +88,7 @@ class Posterior:
 
         shared, gene, response = (self.factors[name] for name in ("shared", "gene", "response"))
         cells, bounds = len(self.batch), self.branches[0].cumsum(0)[:-1]
-        commons = torch.stack([noise("shared", len(shared)) for _ in range(count)])
+        commons = torch.stack([noise("shared", shared.shape[1]) for _ in range(count)])
         for common, followed in zip(commons, (response @ commons.T).movedim(-1, 0).contiguous(), strict=True):
             shifts = SharedVector(self.tree.modules).unpack(shared @ common)
             shifts |= unpack_genes((gene * noise("gene", len(gene), 1, gene.shape[2])).sum(2) + followed)

@@ -97,7 +97,9 @@ def train(training: Training, seed: int, progress: Callable[[int, int], None], c
         checkpoint.remove()
         raise DivergedError("The loss diverged. Undo any change to the priors, or try fewer modules.") from None
     progress(len(trainer.losses), len(trainer.losses))
-    return Trained(with_slack(trainer.posterior(around)), np.array(trainer.losses), trainer.has_settled)
+    return Trained(
+        with_slack(trainer.posterior(around), training.priors), np.array(trainer.losses), trainer.has_settled
+    )
 
 
 class Trainer:
