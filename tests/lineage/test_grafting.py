@@ -29,3 +29,15 @@ def test_a_true_fork_is_not_pulled_towards_the_start():
 
 def test_with_no_known_start_no_twig_is_moved():
     assert np.linalg.norm(fork_after_regrafting(LATER, START[None][:0]) - LATER) < 4
+
+
+def test_a_sharp_corner_is_not_left_as_an_end():
+    rng, corner, end = np.random.default_rng(0), np.array([40, 0], np.float32), np.array([10, 24], np.float32)
+    ways = [a + rng.random((500, 1)) * (b - a) for a, b in ((START, corner), (corner, end))]
+    points = (np.vstack(ways) + rng.normal(0, 1, (1000, 2))).astype(np.float32)
+    grown = Curves(np.array([START, [38, 1], corner, end], np.float32), np.array([[0, 1], [1, 2], [1, 3]]))
+
+    curves = regrafted(grown, Landmarks.among(points, 0), 4.0, START[None])
+
+    tips = curves.nodes[curves.degree == 1]
+    np.testing.assert_allclose(tips[np.argsort(tips[:, 1])], [START, end], atol=4)

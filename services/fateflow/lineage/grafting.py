@@ -10,6 +10,7 @@ import numpy as np
 
 from fateflow.core.counts import spread_evenly
 from fateflow.lineage.curves import Curves, squared_distances, twigs
+from fateflow.lineage.growth import LEAST_DISTANCE, TO_STAY
 from fateflow.lineage.landmarks import Landmarks
 
 FITTING_STEPS, ROUNDS = 3, 2
@@ -56,7 +57,16 @@ def regrafted(grown: Curves, landmarks: Landmarks, spacing: float, starts: np.nd
             best = min(better, key=lambda pair: pair[0], default=(0, best))[1]
         if best is before:
             break
+    while (pruned := _without_a_stub(best, TO_STAY * LEAST_DISTANCE * longest)) is not None:
+        best = fitted(pruned)
     return best
+
+
+def _without_a_stub(curves: Curves, least: float) -> Curves | None:
+    """Where growth took a sharp corner for a tip, the way onwards has since been moved up to it, and left a stub."""
+    options = [(Curves(curves.nodes, np.array(rest)), twig) for twig, rest in twigs(curves.edges.tolist())]
+    reaches = [rest.feet(curves.nodes[twig]).distance.max() for rest, twig in options]
+    return options[np.argmin(reaches)][0] if min(reaches, default=least) < least else None
 
 
 def _other_forks(curves: Curves, tip: np.ndarray, spacing: float) -> Iterator[Curves]:

@@ -146,7 +146,7 @@ class Growth:
         tips = tips if among is None else np.intersect1d(tips, among)
         prominence = np.hypot(reach, own_expression)
         bases, cell_bases = (curves.at(each, curves.nodes) for each in (feet, cell_feet))
-        offsets = points - cell_bases
+        offsets, used = points - cell_bases, np.unique(links)
         for tip in tips[np.argsort(-prominence[tips])][:MOST_CANDIDATES]:
             outwards = offsets @ (centres[tip] - bases[tip]) / distance[tip]
             is_out = outwards > distance[tip] / 2
@@ -159,12 +159,13 @@ class Growth:
             explained = gains.clip(0).sum() / np.square(cell_feet.distance).sum()
             scatters = distance[tip] / max(scatter, LEAST_SCATTER)
             aloof = distance[tip] / usual
-            is_beside = cell_feet.distance < 1.5 * outwards  # Of the cells that lie off the skeleton the tip's way.
+            way = _traced(self.before[used[self.costs[used, tip].argmin()]], tip)
+            way_out = cell_feet.distance[np.isin(self.landmarks.of_cell, way)] / distance[tip]
             substance = max(
                 own_expression[tip] / LEAST_OWN_EXPRESSION,
                 reach[tip] / LONG_BRANCH,
                 min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST, scatters / MANY_SCATTERS),
-                min(aloof / FAR_ALOOF, _filled(outwards[is_beside] / distance[tip])),
+                min(aloof / FAR_ALOOF, _filled(way_out)),
             )
             marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof / LEAST_ALOOF, substance
             merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
