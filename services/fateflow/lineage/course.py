@@ -13,17 +13,14 @@ from fateflow.lineage.directed import Directed
 from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
-from fateflow.lineage.lag import Lag, Shares
 from fateflow.lineage.layout import cells_on_stretches
 from fateflow.lineage.naming import Naming
-from fateflow.lineage.orientation import Evidence
 from fateflow.lineage.rings import find_ring
 from fateflow.lineage.steps import Step
-from fateflow.lineage.survey import Draft, steady_survey, survey
+from fateflow.lineage.survey import steady_survey, survey
+from fateflow.lineage.weighing import Scales, only_cycles
 from fateflow.settings.spelling import option
 
-SAME_CELLS = 0.95
-LAG_KEPT = 0.85  # Of its z, which a skeleton must keep when its twigs are moved.
 PARTS_OF_RING = 5  # Our own clusters, if there is nothing else.
 
 
@@ -71,66 +68,35 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
     counts = dataset.counts
     geometry = Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding)
-    drafts = survey(geometry, hints)
-    groups = [draft.as_grown(geometry.points) for draft in drafts]
-    known_shares: list[tuple[np.ndarray, Shares]] = []
-
-    def shares_of(group: Group) -> Shares:
-        """They are the slow part, and serve any skeleton of much the same cells."""
-        for cells, shares in known_shares:
-            if np.isin(group.cells, cells).sum() > SAME_CELLS * max(len(cells), len(group.cells)):
-                return shares.among(group.cells)
-        known_shares.append((group.cells, Shares.of(group.cells, group.feet.edge, counts, geometry.capture)))
-        return known_shares[-1][1]
-
-    cycle, division = None, np.stack([hints.division, counts.layer_totals.sum(0)])
-    if rings := [(ring, each) for each in groups if (ring := find_ring(each, geometry.points, shares_of(each)))]:
-        strays = np.setdiff1d(np.flatnonzero(geometry.is_placed), np.concatenate([each.cells for each in groups]))
-        cycle = Cycle.of(*max(rings, key=lambda found: found[0].merit), geometry.points, strays)
-        geometry, division[0] = (
-            replace(geometry, points=cycle.set_aside(geometry.points)),
-            cycle.is_cycling * division[1],
-        )
-
-    def evidence(group: Group, tests: int) -> tuple[Group, Evidence]:
-        group = group.unbranched(geometry.points, cycle.is_cycling) if cycle and only_cycles(group, cycle) else group
-        shares = shares_of(group)
-        # The lag of cycling cells runs round the ring, and says nothing of the way out of it.
-        if cycle and not cycle.is_cycling[shares.cells].all():
-            shares = shares.among(np.flatnonzero(~cycle.is_cycling))
-        lag = Lag.along(group.curves, group.curves.feet(geometry.points[shares.cells]), shares)
-        return group, Evidence(group.curves, lag, tests)
-
-    def finished(draft: Draft) -> tuple[Group, Evidence]:
-        """Twigs move only where the lag shows the start, and not at the lag's cost. The user's hints have no say."""
-        grown, before = evidence(draft.as_grown(geometry.points), len(drafts))
-        starts = before.curves.nodes[list(before.free.sources) if before.has_lag else []]
-        group, after = evidence(draft.finished(geometry.points, starts), len(drafts))
-        is_worse = before.has_lag and after.z <= max(LAG_KEPT * before.z, after.threshold)
-        return (grown, before) if is_worse else (group, after)
-
-    if not cycle or cycle.has_exit:
-        drafts = steady_survey(geometry, hints, None if cycle else drafts)
-        found = [finished(draft) for draft in drafts]
+    drafts, scales = survey(geometry, hints), Scales(counts, geometry)
+    division = np.stack([hints.division, counts.layer_totals.sum(0)])
+    if cycle := _clearest_cycle([draft.as_grown for draft in drafts], scales):
+        geometry = replace(geometry, points=cycle.set_aside(geometry.points))
+        scales, division[0] = replace(scales, geometry=geometry, cycle=cycle), cycle.is_cycling * division[1]
+    if cycle and not cycle.has_exit:
+        found = [scales.weighed(draft.as_grown, len(drafts)) for draft in drafts]
     else:
-        found = [evidence(group, len(groups)) for group in groups]
-    clusters = (
-        _own_clusters([group for group, _ in found], cycle, counts.cells) if hints.labels is None else hints.labels
-    )
+        drafts = steady_survey(geometry, hints, None if cycle else drafts)
+        found = [scales.finished(draft, len(drafts)) for draft in drafts]
+    clusters = hints.labels
+    if clusters is None:
+        clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
 
     unaided = []
     if hints.steps:
-        unaided = [Directed.of(*pair, clusters, [], [], None, division) for pair in found]
+        unaided = [Directed.of(*each, clusters, [], [], None, division) for each in found]
         drafts = survey(geometry, hints, follow_steps=True)
-        found = [evidence(draft.as_grown(geometry.points), len(drafts)) for draft in drafts]
-    lineages = [Directed.of(*pair, clusters, roots, hints.steps, hints.capture_time, division) for pair in found]
+        found = [scales.weighed(draft.as_grown, len(drafts)) for draft in drafts]
+    lineages = [Directed.of(*each, clusters, roots, hints.steps, hints.capture_time, division) for each in found]
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 
-def only_cycles(group: Group, cycle: Cycle | None) -> bool:
-    """Whether the group is a ring with no exit. Its skeleton then holds nothing but noise."""
-    return cycle is not None and not cycle.has_exit and cycle.is_cycling[group.cells].mean() > 0.5
+def _clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
+    points, placed = scales.geometry.points, np.flatnonzero(scales.geometry.is_placed)
+    rings = [(ring, group) for group in groups if (ring := find_ring(group, points, scales.shares_of(group)))]
+    strays = np.setdiff1d(placed, np.concatenate([group.cells for group in groups]))
+    return Cycle.of(*max(rings, key=lambda found: found[0].merit), points, strays) if rings else None
 
 
 def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:

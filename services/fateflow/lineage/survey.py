@@ -1,7 +1,8 @@
 """From the cells' places to their groups and skeletons."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -23,19 +24,22 @@ CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
 WHOLE_LINEAGE = 0.9  # A lineage that names this share of the cells has the start and the ends. Another may lie between.
 
 
-class Draft(NamedTuple):
+@dataclass(frozen=True)
+class Draft:
     """The skeleton of a group, as it grew."""
 
     growth: Growth
     curves: Curves
+    points: np.ndarray  # Of all cells.
     cells: np.ndarray
 
-    def as_grown(self, points: np.ndarray) -> Group:
-        return Group.on(self.curves, points, self.cells)
+    @cached_property
+    def as_grown(self) -> Group:
+        return Group.on(self.curves, self.points, self.cells)
 
-    def finished(self, points: np.ndarray, starts: np.ndarray) -> Group:
+    def finished(self, starts: np.ndarray) -> Group:
         curves = regrafted(self.curves, self.growth.landmarks, self.growth.spacing, starts)
-        return Group.on(curves, points, self.cells)
+        return Group.on(curves, self.points, self.cells)
 
 
 def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] | None = None) -> list[Draft]:
@@ -92,7 +96,7 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
             named[own.of_cell] = label[in_sketch == at]
             is_whole = bool((label[in_sketch == at] >= 0).mean() > WHOLE_LINEAGE)
             curves = growth.skeleton(_given_links(growth, named, own_pairs, is_whole), (named < 0) | (not is_whole))
-            drafts.append(Draft(growth, curves, np.flatnonzero(of_all == at)))
+            drafts.append(Draft(growth, curves, geometry.points, np.flatnonzero(of_all == at)))
     return drafts
 
 

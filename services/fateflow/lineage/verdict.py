@@ -9,10 +9,11 @@ import pandas as pd
 
 from fateflow.core.messages import listing
 from fateflow.core.ranks import share_later
-from fateflow.lineage.course import Course, only_cycles
+from fateflow.lineage.course import Course
 from fateflow.lineage.naming import Naming
 from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z
 from fateflow.lineage.rings import LEAST_Z
+from fateflow.lineage.weighing import only_cycles
 
 NAMED_GENES = 10
 GENE_LEAN = 2.0  # A gene counts for or against a transition beyond this z.

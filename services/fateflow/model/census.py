@@ -14,7 +14,7 @@ from fateflow.model.blocks import CellBlock, Minibatches
 from fateflow.model.cycle import PHASES, CycleSums, phase_states, swing_table
 from fateflow.model.dispersion import CellTerms, cell_terms
 from fateflow.model.places import Places
-from fateflow.model.placing import Placed, Reference, place_block
+from fateflow.model.placing import Reference, place_block
 from fateflow.model.products import product
 
 BLOCKS_AT_ONCE = 16  # Their sums are held until they can be added in a fixed order, whatever the threads.
@@ -61,11 +61,20 @@ class Census(NamedTuple):
         return self._replace(swing=(1 + excess).unflatten(0, (-1, 2)))
 
 
+class _Members(NamedTuple):
+    """Where the cells of one block are."""
+
+    weights: Tensor  # (cells, places)
+    detection: Tensor  # (places,) summed over the cells
+    phases: Tensor | None
+    terms: CellTerms | None
+
+
 def census_of_layout(cells: Minibatches, leash: Leash, batches: int) -> Census:
-    def laid_out(block: CellBlock, values: Tensor) -> tuple[Placed, None]:
+    def laid_out(block: CellBlock, values: Tensor) -> _Members:
         weights = one_hot(leash.place[block.cells], len(leash.log_prior)).float()
         phases = None if leash.state is None else one_hot(leash.state[block.cells], PHASES + 1).float()
-        return Placed(weights, torch.ones_like(values[:, 0]), torch.ones_like(weights[0]), weights, phases), None
+        return _Members(weights, weights.sum(0), phases, None)
 
     return _summed(cells, leash, batches, laid_out, 1)[0]
 
@@ -75,10 +84,11 @@ def take_census(
 ) -> tuple[Census, CellTerms]:
     """The terms cost as much as the rest, and are zero unless `exact` asks for them."""
 
-    def place(block: CellBlock, values: Tensor) -> tuple[Placed, CellTerms | None]:
+    def place(block: CellBlock, values: Tensor) -> _Members:
         odds, state = reference.odds(block.batch), None if leash.state is None else leash.state[block.cells]
         placed = place_block(reference, odds, values, leash.log_prior[leash.place[block.cells]], state)
-        return placed, cell_terms(reference, odds, values, placed) if exact else None
+        terms = cell_terms(reference, odds, values, placed) if exact else None
+        return _Members(placed.weights, placed.depth @ placed.weights / placed.size, placed.phases, terms)
 
     return _summed(cells, leash, len(reference.gain), place, threads)
 
@@ -87,7 +97,7 @@ def _summed(
     cells: Minibatches,
     leash: Leash,
     batches: int,
-    place: Callable[[CellBlock, Tensor], tuple[Placed, CellTerms | None]],
+    place: Callable[[CellBlock, Tensor], _Members],
     threads: int,
 ) -> tuple[Census, CellTerms]:
     genes, places, zeros = cells.blocks[0].counts.shape[1], len(leash.log_prior), leash.log_prior.new_zeros
@@ -97,9 +107,9 @@ def _summed(
 
     def count(block: CellBlock) -> tuple[Tensor, Tensor, CycleSums | None, CellTerms | None]:
         values = block.counts.to(counts.device).flatten(1).float()
-        (weights, depth, size, _, phases), terms = place(block, values)
+        weights, detection, phases, terms = place(block, values)
         cycle = None if phases is None else CycleSums(product(phases.T, values), phases.T @ weights)
-        return product(weights.T, values), torch.stack([weights.sum(0), depth @ weights / size]), cycle, terms
+        return product(weights.T, values), torch.stack([weights.sum(0), detection]), cycle, terms
 
     for first in range(0, len(cells.blocks), BLOCKS_AT_ONCE):
         blocks = cells.blocks[first : first + BLOCKS_AT_ONCE]

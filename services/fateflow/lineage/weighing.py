@@ -1,0 +1,65 @@
+"""Weighing the lag along the skeletons that are tried for one data set."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fateflow.core.counts import Counts
+from fateflow.lineage.cycle import Cycle
+from fateflow.lineage.geometry import Geometry
+from fateflow.lineage.group import Group
+from fateflow.lineage.lag import Lag, Shares
+from fateflow.lineage.orientation import Evidence
+from fateflow.lineage.survey import Draft
+
+SAME_CELLS = 0.95
+LAG_KEPT = 0.85  # Of its z, which a skeleton must keep when its twigs are moved.
+
+
+class Weighed(NamedTuple):
+    group: Group
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class Scales:
+    counts: Counts
+    geometry: Geometry
+    cycle: Cycle | None = None  # It has been set aside in the geometry.
+    known_shares: list[tuple[np.ndarray, Shares]] = field(default_factory=list)
+
+    def shares_of(self, group: Group) -> Shares:
+        """They are the slow part, and serve any skeleton of much the same cells."""
+        for cells, shares in self.known_shares:
+            if np.isin(group.cells, cells).sum() > SAME_CELLS * max(len(cells), len(group.cells)):
+                return shares.among(group.cells)
+        shares = Shares.of(group.cells, group.feet.edge, self.counts, self.geometry.capture)
+        self.known_shares.append((group.cells, shares))
+        return shares
+
+    def weighed(self, group: Group, tests: int) -> Weighed:
+        """`tests` is the number of groups, each of which has its chance of a false direction."""
+        points, cycle = self.geometry.points, self.cycle
+        if cycle and only_cycles(group, cycle):
+            group = group.unbranched(points, cycle.is_cycling)
+        shares = self.shares_of(group)
+        # The lag of cycling cells runs round the ring, and says nothing of the way out of it.
+        if cycle and not cycle.is_cycling[shares.cells].all():
+            shares = shares.among(np.flatnonzero(~cycle.is_cycling))
+        lag = Lag.along(group.curves, group.curves.feet(points[shares.cells]), shares)
+        return Weighed(group, Evidence(group.curves, lag, tests))
+
+    def finished(self, draft: Draft, tests: int) -> Weighed:
+        """Twigs move only where the lag shows the start, and not at the lag's cost. The user's hints have no say."""
+        grown = self.weighed(draft.as_grown, tests)
+        before = grown.evidence
+        starts = before.curves.nodes[list(before.free.sources) if before.has_lag else []]
+        moved = self.weighed(draft.finished(starts), tests)
+        is_worse = before.has_lag and moved.evidence.z <= max(LAG_KEPT * before.z, moved.evidence.threshold)
+        return grown if is_worse else moved
+
+
+def only_cycles(group: Group, cycle: Cycle | None) -> bool:
+    """Whether the group is a ring with no exit. Its skeleton then holds nothing but noise."""
+    return cycle is not None and not cycle.has_exit and cycle.is_cycling[group.cells].mean() > 0.5
