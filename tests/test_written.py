@@ -53,6 +53,15 @@ def test_a_column_that_the_user_has_since_changed_is_theirs(cells):
     assert (cells.uns["kind_input_colors"], "kind_colors" in cells.uns) == (["red", "blue"], False)
 
 
+@pytest.mark.parametrize(("name", "value"), [("kind", "rare"), ("score", 0.5)])
+def test_an_edit_to_one_cell_makes_a_column_the_users(cells, tmp_path, name, value):
+    cells.obs.loc["cell204", name] = value
+    cells[::-1].write_h5ad(tmp_path / "cells.h5ad")
+    read = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    Written(read, "step").remove()
+    assert (list(read.obs), read.obs.loc["cell204", name]) == ([name], value)
+
+
 def test_removing_spares_other_owners_and_the_parent_of_a_view(cells):
     Written(cells, "other").put("obsm", {"points": np.zeros((500, 2))})
     part = cells[:300]

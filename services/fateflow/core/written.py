@@ -58,7 +58,8 @@ class Written:
             elif name in table and _categories(table[name]) != _categories(column):
                 uns.pop(colours, None)
             table[name] = column.array
-            notes[part, name] = note | {"owner": self.owner, "probes": _probes(table[name])}
+            marks = {"probes": _probes(table[name]), "rows": len(table), "digest": _digest(table[name])}
+            notes[part, name] = note | {"owner": self.owner} | marks
         self._save(notes)
         for name, record in uns.items():
             if part == "obs" and name.rpartition("_")[2] == "fit" and isinstance(record, dict):
@@ -90,8 +91,9 @@ class Written:
                 table = getattr(self.adata, part)
                 rows = np.flatnonzero(table.index.isin(set().union(*probes.values())))
                 for name, values in probes.items():
-                    seen = _as_text(table[name], rows)
-                    if not {(row, values[row]) for row, _ in seen if row in values} <= set(seen):
+                    seen, note = _as_text(table[name], rows), notes[part, name]
+                    is_edited = len(table) == note["rows"] and _digest(table[name]) != note["digest"]
+                    if is_edited or not {(row, values[row]) for row, _ in seen if row in values} <= set(seen):
                         del notes[part, name]
         return notes
 
@@ -109,6 +111,11 @@ def own_copy(adata: AnnData) -> None:
     """A view becomes an object of its own, as in scanpy, so that its parent is not changed."""
     if adata.is_view:
         adata._init_as_actual(adata.copy())
+
+
+def _digest(column: pd.Series) -> int:
+    """The same for any order of the rows."""
+    return int(pd.util.hash_pandas_object(column, index=False).to_numpy().sum())
 
 
 def _probes(column: pd.Series) -> dict[str, str]:
