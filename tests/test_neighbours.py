@@ -28,6 +28,7 @@ def test_clusters_are_numbered_by_size():
 def test_the_nearest_in_a_reference_are_those_of_a_tree(monkeypatch, size, k, threads):
     monkeypatch.setattr(neighbours, "VALUES_PER_BLOCK", 700)
     points, reference = np.split(np.random.default_rng(0).normal(5e4, 1, (100 + size, 5)), [100])
+    reference[0] *= 1e4
     distances, indices = KDTree(reference).query(points, range(1, k + 1))
     found = neighbours.nearest_among(points, reference, k, threads)
     np.testing.assert_array_equal(found[0], indices)

@@ -9,13 +9,14 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from fateflow.core.counts import chunks
+from fateflow.core.counts import chunks, spread_evenly
 from fateflow.core.threads import map_in_threads
 
 if TYPE_CHECKING:
     import igraph
 
 VALUES_PER_BLOCK, LEAST_POINTS_PER_BLOCK = 1_000_000, 32
+POINTS_FOR_CENTRE = 15
 SPARE_CANDIDATES = 3  # For the near ties that single precision cannot tell apart.
 POINTS_FOR_EXACT_SEARCH = 50_000  # Above this, the quadratic search costs several times the one by regions.
 POINTS_PER_REGION, REGIONS_PER_POINT, CENTRING_ROUNDS = 400, 10, 3
@@ -44,8 +45,9 @@ def nearest_among(points: np.ndarray, reference: np.ndarray, k: int, threads: in
 
     Single precision makes a shortlist, and double precision puts it in order.
     """
-    centre, listed = np.mean(reference, axis=0, dtype=float), min(k + SPARE_CANDIDATES, len(reference))
-    reference = reference - centre
+    # Digits are lost with the distance from the centre, so a stray point must not move it.
+    centre = np.median(spread_evenly(reference, POINTS_FOR_CENTRE), axis=0).astype(float)
+    reference, listed = reference - centre, min(k + SPARE_CANDIDATES, len(reference))
     size = int(np.sqrt(len(reference) / listed))  # Of a group, so that both choices in `_smallest` cost the same.
     terms = np.zeros((reference.shape[1] + 1, size * -(-len(reference) // size)), np.float32)
     terms[:-1, : len(reference)] = -2 * reference.T
