@@ -134,7 +134,7 @@ class Portraits:
             (activation, state, flow), (curve, *gene_axes) = grid
             title = f"Module {number}: activation"
             cells.small_values(activation, self.activation[:, number], title, FROM_ZERO, self.highest)
-            cells.dots(state, "State", c=to_rgba_array(STATE_COLOURS)[states[cells.shown]])
+            cells.on_ground(state, "State", to_rgba_array(STATE_COLOURS)[states[cells.shown]], STATE_COLOURS[0])
             keys = [Patch(color=colour) for colour in STATE_COLOURS]
             state.legend(keys, STATES, loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=4, **TIGHT_LEGEND)
             cells.small_values(flow, self.shares[:, number], "Its own flow, on its share of RNA", FROM_ZERO, 1, 0.45)

@@ -35,17 +35,23 @@ class CellMap:
         self.points = points
         self.shown = np.random.default_rng(0).permutation(len(points))[:MOST_DOTS]
 
-    def dots(self, axes: Axes, title: str = "", **style: Any) -> Any:
-        """`style` goes to `scatter`, and its `c` has an entry for each cell shown."""
+    def dots(self, axes: Axes, title: str = "", some: np.ndarray | slice = slice(None), **style: Any) -> Any:
+        """`style` goes to `scatter`, and its `c` has an entry for each cell shown, or for `some` of those."""
         inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
         size = float(np.clip(1500 * inches**2 / len(self.shown), 1.5, 40))
-        x, y = self.points[self.shown].T
+        x, y = self.points[self.shown[some]].T
         marker = "o" if size > 6 else "h"  # A small hexagon looks round, and is quicker to draw.
         dots = axes.scatter(x, y, s=size, marker=marker, linewidths=0, rasterized=True, **style)
         axes.set_title(title)
         axes.margins(0.04)
         axes.set_axis_off()
         return dots
+
+    def on_ground(self, axes: Axes, title: str, colours: np.ndarray, ground: Any, alpha: float = 1) -> None:
+        """Of RGBA `colours`, the `ground` goes below the others. Dots of one colour are far quicker to draw."""
+        is_ground = (colours == to_rgba_array(ground)).all(axis=1)
+        self.dots(axes, title, is_ground, color=ground, alpha=alpha)
+        self.dots(axes, title, ~is_ground, c=colours[~is_ground], alpha=alpha)
 
     def values(self, axes: Axes, values: np.ndarray, title: str, cmap: Any = SEQUENTIAL, **limits: float) -> None:
         dots = self.dots(axes, title, c=values[self.shown], cmap=cmap, **limits)
@@ -55,7 +61,7 @@ class CellMap:
 
     def small_values(self, axes: Axes, values: np.ndarray, title: str, cmap: Any, top: float, alpha: float = 1) -> None:
         """From 0 to `top`, with a plain scale in the margin. A colorbar would cost more than the map."""
-        self.dots(axes, title, c=values[self.shown], cmap=cmap, vmin=0, vmax=top, alpha=alpha)
+        self.on_ground(axes, title, cmap(values[self.shown] / top), cmap(0.0), alpha)
         (left, bottom, width, height), levels = SCALE_BOX, np.linspace(0, 1, 64)[:, None]
         bar = BboxImage(TransformedBbox(Bbox.from_bounds(*SCALE_BOX), axes.transAxes), cmap=cmap, origin="lower")
         bar.set(data=levels, clip_on=False)
