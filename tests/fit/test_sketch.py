@@ -17,7 +17,9 @@ from fateflow.core.lazy_rows import LazyRows
 from fateflow.core.progress import Quiet
 from fateflow.errors import InputError
 from fateflow.model.project import stream
+from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.sketch import choose_sketch
+from fateflow.posterior.file import load_fit
 
 OPTIONS = {"sketch_cells": 900, "max_steps": 4, "cluster_key": "true_step", "root": "ab"}
 
@@ -95,6 +97,15 @@ def test_every_cell_is_placed_and_the_dense_layers_are_left_out(counts, one_task
     assert sum(row["cells"] for row in summary["direction"]["stretches"]) == cells.obs["stretch"].notna().sum() > 3500
     assert (set(filter(None, cells.layers)), list(cells.obsp)) == ({"spliced", "unspliced", "velocity_sample"}, [])
     assert not (cells[::2].layers["unspliced"] != given[cells.obs_names[::2], cells.var_names].layers["unspliced"]).nnz
+
+
+def test_a_sketchs_cell_has_the_votes_of_the_cells_that_it_stands_for(one_task):
+    fit = load_fit(one_task[0] / "posterior.h5")
+    assert sum(fit.record["sketch"]["weights"]) == pytest.approx(3600, rel=0.1)
+    leans = np.arange(len(fit.cells)) % 3 > 0
+    labels = {"state": pd.Categorical(np.where(leans, "rare", "common"))}
+    for weights, winner in ((1, "rare"), (np.where(leans, 1, 10), "common")):
+        assert (carried_labels(labels, fit.posterior, fit.posterior, weights)["state"] == winner).mean() > 0.9
 
 
 def test_layers_on_request_are_those_that_all_layers_writes(counts, one_task, tmp_path):

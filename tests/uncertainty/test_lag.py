@@ -3,9 +3,12 @@ import pytest
 from scipy import sparse
 
 from benchmarks.uncertainty_support import analysis_of, bump, experiment_of, planted_fit, write_planted_fit
+from fateflow.core.progress import Quiet
 from fateflow.errors import InputError
+from fateflow.landscape.analysis import analyse
 from fateflow.landscape.lag import cross_correlation, measure_lags, peak_lag, redrawn_lags, summed_lags
 from fateflow.landscape.summary import cautions, summarise
+from fateflow.landscape.tables import tabulate
 
 TIME = np.linspace(0, 1, 600)[:, None]
 
@@ -54,6 +57,15 @@ def test_planted_lag_is_recovered_inside_its_interval(lead, verdict, steps):
 def test_no_lag_is_claimed_where_none_was_planted(speed, nll):
     lags = measure_lags(noisy(speed, 1), noisy(nll, 2), np.random.default_rng(0), steps=100)
     assert np.mean(lags.verdict != "no_evidence") <= 0.05
+
+
+def test_terms_that_are_worked_out_on_request_give_the_tables_of_those_that_are_held(with_fit, course, monkeypatch):
+    speed = bump(course.obs["true_time"].to_numpy(), 0.35)
+    held = tabulate(analysis := with_fit(speed))
+    monkeypatch.setattr("fateflow.landscape.analysis.MOST_TERMS_HELD", 0)
+    on_request = tabulate(analyse(analysis.experiment, analysis.structure, Quiet()))
+    for name in ("genes", "gene_profiles", "gene_lags"):
+        assert held[name].equals(on_request[name])
 
 
 def test_constant_gene_has_no_lag():

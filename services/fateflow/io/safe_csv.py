@@ -23,7 +23,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def _printed(column: pd.Series) -> pd.Series:
-    """Floats as six digits, and a gap as nothing. pandas' `float_format` takes three times as long."""
+    """Floats as six digits, and a gap as nothing. pandas' `float_format` is slower."""
     if column.dtype.kind != "f":
         return column.reset_index(drop=True)
     numbers = column.to_numpy(float, na_value=math.nan).tolist()
