@@ -27,7 +27,7 @@ process PREPARE {
     script:
     """
     ${linkCommands(layout, counts)}
-    fateflow prepare ${quoteAll(layout[0])} ${quoteAll(annotations, '--annotations ')} ${arguments} \\
+    exec fateflow prepare ${quoteAll(layout[0])} ${quoteAll(annotations, '--annotations ')} ${arguments} \\
         --threads ${task.cpus} --out prepare/${quote(meta.folder)} ${task.ext.args ?: ''}
     """
 

@@ -21,7 +21,7 @@ process REPORT {
     """
     mkdir -p ${steps.toUnique().collect { step -> "steps/${step}" }.join(' ')}
     ${links.join('; ')}
-    fateflow report steps --title=${quote(meta.folder ? "${title}: ${meta.id}" : title)} \\
+    exec fateflow report steps --title=${quote(meta.folder ? "${title}: ${meta.id}" : title)} \\
         --out ${quote(meta.folder ? "reports/${meta.folder}" : '.')}
     """
 

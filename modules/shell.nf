@@ -26,12 +26,13 @@ def laneArguments(reads_1, reads_2) {
 }
 
 // The start of a service's command. The token stays in its file, and a server uses its own cores.
+// The command takes the shell's place unless that keeps a mirror: Nextflow's trace pays for each process, every second.
 def serviceCommand(name, ext, cpus) {
     def variables = [FATEFLOW_TOKEN_FILE: ext.token_file, FATEFLOW_CA_FILE: ext.ca_file]
         .findAll { _variable, path -> path }
         .collect { variable, path -> "${variable}=${quote(path)}" }
     def options = ext.server ? [server: ext.server] : [threads: cpus, checkpoints: ext.checkpoints]
-    return (variables + ['fateflow', name, asArguments(options)]).join(' ')
+    return (variables + (ext.mirror ? [] : ['exec']) + ['fateflow', name, asArguments(options)]).join(' ')
 }
 
 // Keeps a copy of the task's checkpoints in the bucket, where its next try finds it.
