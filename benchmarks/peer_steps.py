@@ -10,10 +10,21 @@ import time
 
 import cellrank
 import numpy as np
+import pynndescent
 import scanpy as sc
 import scvelo as scv
+from scipy import sparse
 
 from benchmarks.run_peer import TOP_GENES, preprocess
+
+CELLS_FOR_DESCENT = 8192  # From here on, scanpy seeks neighbours with pynndescent.
+
+
+class _Descent(pynndescent.PyNNDescentTransformer):
+    """It gives a sparse array, on which scanpy 1.11 fails."""
+
+    def fit_transform(self, points: np.ndarray, *labels: object) -> sparse.csr_matrix:
+        return sparse.csr_matrix(super().fit_transform(points, *labels))
 
 
 def prepare(adata: sc.AnnData) -> None:
@@ -53,6 +64,9 @@ STEPS = {step.__name__: step for step in (prepare, fit, graph, fates)}
 
 if __name__ == "__main__":
     small, counts, most_seconds, *steps = sys.argv[1:]
+    pynndescent.PyNNDescentTransformer = _Descent
+    if sc.read_h5ad(counts, backed="r").n_obs >= CELLS_FOR_DESCENT:  # Its kernels are compiled before the timing.
+        sc.pp.neighbors(sc.AnnData(np.random.default_rng(0).random((CELLS_FOR_DESCENT, 30), np.float32)), use_rep="X")
     for is_warm, path in enumerate((small, counts)):
         data = sc.read_h5ad(path)
         data.X = (data.layers["spliced"] + data.layers["unspliced"]).astype(np.float32)

@@ -40,11 +40,11 @@ def command_costs(counts: Path, folder: Path) -> dict[str, Cost]:
     return {step: cost_of(*words) for step, words in commands(counts, folder).items()}
 
 
-def pipeline_seconds(counts: Path) -> dict[str, float]:
+def pipeline_seconds(counts: Path, *options: object) -> dict[str, float]:
     """CPU time by task, of a run in a new folder."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("site.config").write_text(SITE)
-        command = ["run", ROOT, "-c", "site.config", "-with-trace", "trace.txt", "--counts", counts]
+        command = ["run", ROOT, "-c", "site.config", "-with-trace", "trace.txt", "--counts", counts, *options]
         whole = cost_of(ROOT / ".tools/bin/nextflow", *command).cpu_seconds
         tasks = {
             task.process.rpartition(":")[2]: _sum_of_times(Path(task.workdir, ".times").read_text())
@@ -62,9 +62,10 @@ def main() -> None:
     run_peer("scvelo_stochastic", small, peer_result("scvelo_stochastic", small))  # Each side's kernels get compiled.
     compileall.compile_dir(ROOT / "services", quiet=1)  # As an installation does.
     pipeline_seconds(pancreas)
-    own = pipeline_seconds(pancreas)
+    runs = [pipeline_seconds(pancreas)]  # One before the peer's and one after, as a machine's speed drifts.
     peer = run_peer("scvelo_dynamical", pancreas, peer_result("scvelo_dynamical", pancreas)).cpu_seconds
-    rows = (own | {PEERS["scvelo_dynamical"]: peer}).items()
+    runs.append(pipeline_seconds(pancreas))
+    rows = (pd.DataFrame(runs).mean().to_dict() | {PEERS["scvelo_dynamical"]: peer}).items()
     header = ["Pancreas, start-up included", "CPU time", "Share of scVelo's"]
     print(markdown_table(header, [[name, f"{seconds:.1f} s", f"{seconds / peer:.2f}"] for name, seconds in rows]))
 
