@@ -27,7 +27,7 @@ class Priors(BaseModel):
     modules_per_gene: PositiveFloat = 3  # A gene's signature in one module has the shape 3 / modules.
 
     switch_speed: PositiveFloat = 2  # 1/h, the mean over modules
-    switch_speed_shape: PositiveFloat = (2 / 0.33) ** 2
+    switch_speed_shape: PositiveFloat = 4  # Loose, so that the rates set the hour, however smooth the course is.
     switch_speed_sd: PositiveFloat = 0.33  # between modules
     switch_speed_sd_shape: PositiveFloat = (0.33 / 0.1) ** 2
     rise_and_fall_shape: PositiveFloat = 400  # A module's two speeds differ by about 5%.
