@@ -141,6 +141,17 @@ def known() -> str:
     ).format(**tally)
 
 
+def fates() -> str:
+    """With few genes, the way of `fateflow simulate` winds sharply, and its corners can pass for ends."""
+    rows, seeds = [], range(FIRST_SEED, FIRST_SEED + 12)
+    for cells, genes, wanted in [(600, 100, 2), (500, 80, 3), (1500, 150, 4), (2000, 200, 6)]:
+        runs = (unlabelled(simulate_counts(cells, genes, seed, fates=wanted)) for seed in seeds)
+        tables = [ff.tl.lineage(data, threads=1, copy=True).uns["direction"]["stretches"] for data in runs]
+        found = [int(table["is_end"].sum()) for table in tables]
+        rows.append([cells, genes, wanted, " ".join(map(str, found)), f"{found.count(wanted)} of {len(found)}"])
+    return markdown_table(["Cells", "Genes", "Fates", "Found", "Right"], rows)
+
+
 def peers() -> str:
     """Arrows against the known transitions. veloVI is left to benchmarks.accuracy, as it takes hours."""
     rows, methods, scores = [], [method for method in PEERS if method != "velovi"], []
@@ -202,7 +213,7 @@ def speed() -> str:
     return markdown_table(["`ff.tl.lineage`", "CPU time"], rows)
 
 
-PARTS = {part.__name__: part for part in (known, peers, at_rest, agreement, speed)}
+PARTS = {part.__name__: part for part in (known, fates, peers, at_rest, agreement, speed)}
 
 if __name__ == "__main__":
     print_parts(PARTS)
