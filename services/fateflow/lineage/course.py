@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from fateflow.core.dataset import Dataset
 from fateflow.core.labels import find_labels
@@ -64,6 +65,7 @@ class Course:
         return [Step(a, b, cells[a], cells[b]) for _, a, b in self.transitions]
 
 
+@threadpool_limits.wrap(1)  # More threads round differently, which moves the landmarks and so the forks.
 def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray | None) -> Course:
     """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
     counts = dataset.counts
