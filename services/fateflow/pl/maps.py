@@ -35,7 +35,7 @@ class CellMap:
         self.points = points
         self.shown = np.random.default_rng(0).permutation(len(points))[:MOST_DOTS]
 
-    def dots(self, axes: Axes, title: str = "", some: np.ndarray | slice = slice(None), **style: Any) -> Any:
+    def dots(self, axes: Axes, title: str = "", some: np.ndarray | slice = slice(None), /, **style: Any) -> Any:
         """`style` goes to `scatter`, and its `c` has an entry for each cell shown, or for `some` of those."""
         inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
         size = float(np.clip(1500 * inches**2 / len(self.shown), 1.5, 40))
