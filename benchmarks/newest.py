@@ -1,4 +1,4 @@
-"""Installs the wheel beside the newest scverse on Python 3.13, checks that it changes none of it, and fits there.
+"""Installs the wheel beside the newest scverse on Python 3.13, checks that it changes none of it, and runs the steps.
 
 usage: python -m benchmarks.newest COUNTS.h5ad
 
@@ -10,6 +10,8 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+
+from benchmarks.whole_run import commands
 
 ROOT = Path(__file__).parents[1]
 # Without these floors, uv settles for old releases that have looser bounds.
@@ -42,8 +44,9 @@ def main() -> None:
             print(package, after[package])
         if changed := {key: (version, after.get(key)) for key, version in before.items() if after.get(key) != version}:
             raise SystemExit(f"The wheel changed {changed}.")
-        run(env / "bin/fateflow", "fit", counts, "--out", folder / "fit", "--threads", 1)
-        print("verdict", json.loads((folder / "fit/summary.json").read_bytes())["direction"]["verdict"])
+        for words in commands(counts, folder / "out").values():
+            run(env / "bin/fateflow", *words[1:])
+        print("verdict", json.loads((folder / "out/fit/summary.json").read_bytes())["direction"]["verdict"])
 
 
 if __name__ == "__main__":

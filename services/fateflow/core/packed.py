@@ -14,14 +14,15 @@ from fateflow.core.matrices import CELLS_PER_READ, as_raw_counts, csr_chunks, de
 VALUES_PER_CHUNK, MOST_ROWS_PER_CHUNK = 1_000_000, 65_536
 
 
+@CSRDataset.register  # Not a subclass, since anndata then asks for a file behind it.
 @dataclass(frozen=True, eq=False)
-class PackedCounts(CSRDataset):
+class PackedCounts:
     """It stands in for int32 CSR, in an AnnData too. A slice of rows is unpacked, and any other index gives a view."""
 
     terms: tuple[CompactRows, ...]  # The matrix is their sum,
     rows: np.ndarray  # at these rows
     columns: np.ndarray | None = None  # and columns. None: all.
-    dtype = np.dtype(np.int32)
+    dtype, format = np.dtype(np.int32), "csr"
 
     @classmethod
     def of(cls, chunks: Iterable[sparse.csr_matrix], columns: int) -> Self:

@@ -48,7 +48,7 @@ class Written:
         table, uns, notes, own = getattr(self.adata, part), self.adata.uns, self._notes(), self._own()
         earlier = self._standing({(part, name): own[part, name] for name in ours if (part, name) in own})
         moved = set_aside(table, {name: ours[name] for name in ours if (part, name) not in earlier}, listener.warn)
-        table.rename(columns=moved, inplace=True)
+        table.columns = [moved.get(name, name) for name in table]
         for name, column in ours.items():
             note, colours = earlier.get((part, name), {}), f"{name}_colors"
             if name in moved:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fateflow.core.packed import CountMatrix
+from fateflow.core.packed import CountMatrix, PackedCounts, in_memory
 from fateflow.errors import InputError
 from fateflow.landscape.ct import LARGEST_CYCLE, ct_as_expression, low_code
 from fateflow.landscape.source import Source
@@ -27,7 +27,7 @@ LOG_BASES = {"2": 2.0, "e": np.e, "10": 10.0}
 def expression_values(source: Source, settings: UncertaintySettings, warn: Callable[[str], None]) -> CountMatrix:
     """(cells, genes) values that rise with expression and are 0 where a gene is silent."""
     values, data_type, stated = source.values, settings.data_type, f"{option('data_type')} {settings.data_type}"
-    if data_type != "ct" and sparse.issparse(values) and values.data.min(initial=0) < 0:
+    if data_type != "ct" and not isinstance(values, PackedCounts) and values.data.min(initial=0) < 0:
         raise InputError(
             f"{source.name} has negative values (down to {values.data.min():.3g}), which {stated} cannot have. For "
             f"normalised Ct values give {option('data_type')} ct. Of scaled data, give the values before scaling."
@@ -39,11 +39,11 @@ def expression_values(source: Source, settings: UncertaintySettings, warn: Calla
         raise InputError(f"{source.name} does not look like {stated}: {mismatch}, or add {option('skip_type_check')}.")
     if base:
         logger.info("The counts are on a log scale (base %s), which is undone.", base)
-        values = values.copy() if source.borrowed else values
+        values = in_memory(values).copy() if source.borrowed else in_memory(values)
         values.data *= np.log(LOG_BASES[base])
         np.expm1(values.data, out=values.data)
     if data_type == "ct":
-        return sparse.csr_matrix(ct_as_expression(values.toarray(), settings.ct_limit, warn))
+        return sparse.csr_matrix(ct_as_expression(in_memory(values).toarray(), settings.ct_limit, warn))
     return values
 
 

@@ -15,7 +15,7 @@ from fateflow.core.columns import are_running_numbers, split_options
 from fateflow.core.genes import GeneNames, with_ids_and_symbols
 from fateflow.core.matrices import as_points, layers_of, whole_csr
 from fateflow.core.messages import listing
-from fateflow.core.packed import CountMatrix, pack_counts
+from fateflow.core.packed import CountMatrix, PackedCounts, pack_counts
 from fateflow.errors import InputError
 from fateflow.settings.spelling import option
 from fateflow.settings.uncertainty import UncertaintySettings
@@ -58,10 +58,8 @@ def source_of(data: Any, name: str, settings: UncertaintySettings, *, borrowed: 
     values = _loaded(data.X if wanted == "X" else data.layers[wanted], packed=settings.droplet and not borrowed)
     if ignored.any():
         values, var = values[:, ~ignored], var[~ignored]
-    if sparse.issparse(values) and not np.isfinite([values.data.min(initial=0), values.data.max(initial=0)]).all():
-        entry = np.isfinite(values.data).argmin()
-        cell, gene = obs.index[np.searchsorted(values.indptr, entry, "right") - 1], var.index[values.indices[entry]]
-        raise InputError(f"{name}: the cell '{cell}' has no value for '{gene}'. Fill it in, or drop the cell or gene.")
+    if not isinstance(values, PackedCounts):  # Those are whole numbers.
+        _require_finite(values, obs.index, var.index, name)
     colours = {key: data.uns[key] for key in data.uns if key.endswith("_colors")}
     embedding = embedding_of(data, settings.embedding)
     return Source(name, values, obs, var, embedding=embedding, borrowed=borrowed, colours=colours)
@@ -95,3 +93,10 @@ def _ignored_genes(obs: pd.DataFrame, var: pd.DataFrame, name: str, settings: Un
     if absent := [each for each in names.absent(ignored) if each not in obs]:
         raise InputError(f"{option('ignore')}: {name} has no gene {listing(absent)}. Check the names.")
     return names.mark(ignored)
+
+
+def _require_finite(values: sparse.csr_matrix, cells: pd.Index, genes: pd.Index, name: str) -> None:
+    if not np.isfinite([values.data.min(initial=0), values.data.max(initial=0)]).all():
+        entry = int(np.isfinite(values.data).argmin())
+        cell, gene = cells[int(np.searchsorted(values.indptr, entry, "right")) - 1], genes[values.indices[entry]]
+        raise InputError(f"{name}: the cell '{cell}' has no value for '{gene}'. Fill it in, or drop the cell or gene.")
