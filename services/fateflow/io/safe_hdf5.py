@@ -82,14 +82,16 @@ def write_h5ad(adata: anndata.AnnData, path: Path, **compression: Any) -> None:
     parts = {"X": adata.X, "raw": adata.raw, "obs": adata.obs, "var": adata.var}
     for name in ("obsm", "varm", "obsp", "varp", "uns"):
         parts[name] = dict(getattr(adata, name))
-    parts |= {"layers": {}} | {f"layers/{name}": adata.layers[name] for name in layers_of(adata)}
+    layers = {name: adata.layers[name] for name in layers_of(adata)}
     with writing_hdf5(path) as file:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        for name, part in parts.items():
-            if isinstance(part, PackedCounts):
-                write_rows(file, name, map(in_order, unpacked(part)), part.shape, np.int32)
-            elif part is not None:
-                write_elem(file, name, part, dataset_kwargs=compression)
+        write_elem(file, "layers", {})
+        for group, entries in ((file, parts), (file["layers"], layers)):
+            for name, part in entries.items():
+                if isinstance(part, PackedCounts):
+                    write_rows(group, name, map(in_order, unpacked(part)), part.shape, np.int32)
+                elif part is not None:
+                    write_elem(group, name, part, dataset_kwargs=compression)
 
 
 def write_rows(
