@@ -95,3 +95,14 @@ def test_defaults_are_the_commands():
     for function in ff.pp.__all__:
         for name, parameter in inspect.signature(getattr(ff.pp, function)).parameters.items():
             assert name not in fields or parameter.default == fields[name].default
+
+
+@pytest.mark.parametrize("cells_for_covariance", [0, 5000])
+def test_the_embedding_is_the_same_whatever_the_threads(monkeypatch, cells_for_covariance):
+    monkeypatch.setattr("fateflow.qc.expression.CELLS_FOR_COVARIANCE", cells_for_covariance)
+    monkeypatch.setattr("fateflow.qc.expression.CELLS_PER_DENSE_CHUNK", 256)
+    counts = np.random.default_rng(0).poisson(2, (2, 600, 700))
+    cells = anndata.AnnData(counts[0], layers={"spliced": counts[0], "unspliced": counts[1]})
+    one, two = (ff.pp.embed(cells, threads=threads, copy=True).obsm for threads in (1, 2))
+    for key in ("X_pca", "X_umap"):
+        np.testing.assert_array_equal(one[key], two[key])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,11 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, svds
 
 from fateflow.core.matrices import cell_sums
+from fateflow.core.threads import map_in_threads
 
 MEAN_BINS = 20
 GENES_PER_TREND_BIN = 200
+MOST_CHUNKS_AT_ONCE = 8  # Each holds a genes x genes product.
 
 
 def at_depth(
@@ -35,16 +37,20 @@ def log_normalise(
     return scaled
 
 
-def gene_moments(chunks: Iterable[sparse.csr_matrix]) -> tuple[np.ndarray, np.ndarray]:
+def gene_moments(chunks: Iterable[sparse.csr_matrix | np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Each gene's mean and unbiased variance, over chunks of cells."""
     cells, sums = 0, np.zeros((2, 1))
     for chunk in chunks:
         cells += chunk.shape[0]
-        values, ones = chunk.data.astype(float, copy=False), np.ones(chunk.shape[0])
-        powers = (sparse.csr_matrix((each, chunk.indices, chunk.indptr), chunk.shape) for each in (values, values**2))
-        sums = sums + np.array([ones @ each for each in powers])
+        sums = sums + np.array([np.ones(chunk.shape[0]) @ _power(chunk, exponent) for exponent in (1, 2)])
     mean, square = sums / cells
     return mean, np.maximum(square - mean**2, 0) * cells / max(cells - 1, 1)
+
+
+def _power(values: sparse.csr_matrix | np.ndarray, exponent: int) -> sparse.csr_matrix | np.ndarray:
+    if isinstance(values, np.ndarray):
+        return values.astype(float, copy=False) ** exponent
+    return sparse.csr_matrix((_power(values.data, exponent), values.indices, values.indptr), values.shape)
 
 
 def seurat_scores(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -108,15 +114,18 @@ class Projection:
         return cls(centre, _oriented(axes[np.argsort(-spreads, kind="stable")].T))
 
     @classmethod
-    def of_chunks(cls, chunks: Iterable[np.ndarray], components: int) -> Self:
+    def of_chunks(cls, chunks: Iterable[np.ndarray], components: int, threads: int = 1) -> Self:
         """As `fit`, in one pass over dense chunks of many cells, which are changed."""
         first = next(chunks := iter(chunks))
         origin, genes = first.mean(axis=0), first.shape[1]  # Near the mean, so that single precision is enough.
         cells, sums, squares = 0, np.zeros(genes), np.zeros((genes, genes))
-        for chunk in chain([first], chunks):
-            chunk -= origin
-            cells, sums = cells + len(chunk), sums + chunk.sum(axis=0)
-            squares += chunk.T @ chunk
+        chunks = chain([first], chunks)
+        while some := list(islice(chunks, min(threads, MOST_CHUNKS_AT_ONCE))):
+            for chunk in some:
+                chunk -= origin
+                cells, sums = cells + len(chunk), sums + chunk.sum(axis=0)
+            for product in map_in_threads(lambda chunk: chunk.T @ chunk, some, threads):
+                squares += product
         squares -= np.outer(sums / cells, sums)
         widest = genes - min(components, genes - 1), genes - 1
         axes = linalg.eigh(squares, subset_by_index=widest, overwrite_a=True)[1][:, ::-1]

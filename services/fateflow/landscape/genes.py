@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from fateflow.core.counts import chunks
+from fateflow.core.expression import gene_moments
 from fateflow.landscape.cluster_tree import Edge
 from fateflow.landscape.likelihood import ClusterFit
 from fateflow.landscape.placement import GeneNll
@@ -25,35 +26,31 @@ def transition_genes(fit: ClusterFit, edge: Edge, share: float) -> tuple[np.ndar
     return kept, losses[kept]
 
 
-def cluster_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(clusters, ...) from (cells, ...)."""
-    return np.array([values[labels == cluster].mean(axis=0, dtype=float) for cluster in range(labels.max() + 1)])
-
-
 def group_means(values_of: Callable[[slice], np.ndarray], groups: Sequence[np.ndarray], cells: int) -> np.ndarray:
-    """(groups, genes) in one pass over the cells' values. The groups are positions, and may overlap."""
+    """(groups, ...) in one pass over the cells' values. The groups are positions, and may overlap."""
     sizes = np.array([len(group) for group in groups])
     members = np.ones(sizes.sum(), bool), np.concatenate(groups), np.r_[0, sizes.cumsum()]
     by_cell = sparse.csr_array(members, (len(groups), cells)).tocsc()
-    return sum(by_cell[:, some].astype(float) @ values_of(some) for some in chunks(cells)) / sizes[:, None]
+    sums = np.asarray(sum(by_cell[:, some].astype(float) @ values_of(some) for some in chunks(cells)))
+    return (sums.T / sizes).T
 
 
 def cells_by_cluster(labels: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(labels == cluster) for cluster in range(labels.max() + 1)]
 
 
+def cluster_means(values_of: Callable[[slice], np.ndarray], labels: np.ndarray) -> np.ndarray:
+    return group_means(values_of, cells_by_cluster(labels), len(labels))
+
+
 def uncertain_shares(
     gene_nll: GeneNll | np.ndarray, labels: np.ndarray, sds: float, scope: Literal["gene", "all"]
 ) -> np.ndarray:
     """(clusters, genes) the share of cells more than `sds` SDs above the mean NLL, of that gene or of all genes."""
-    origin = gene_nll[:1].astype(float) if scope == "gene" else float(gene_nll[:1].mean())  # So that no digits cancel.
-    blocks = (gene_nll[some].astype(float) - origin for some in chunks(len(labels)))
-    moments = np.sum([[block.sum(axis=0), np.square(block).sum(axis=0)] for block in blocks], axis=0) / len(labels)
-    (mean, square), values = (
-        (moments, len(labels)) if scope == "gene" else (moments.mean(1), moments[0].size * len(labels))
-    )
-    threshold = origin + mean + sds * np.sqrt(np.maximum(square - mean**2, 0) * values / (values - 1))
-    return group_means(lambda some: gene_nll[some] > threshold, cells_by_cluster(labels), len(labels))
+    blocks = (gene_nll[some] for some in chunks(len(labels)))
+    mean, variance = gene_moments(block if scope == "gene" else block.reshape(-1, 1) for block in blocks)
+    threshold = mean + sds * np.sqrt(variance)
+    return cluster_means(lambda some: gene_nll[some] > threshold, labels)
 
 
 def bursts(fit: ClusterFit) -> tuple[np.ndarray, np.ndarray]:

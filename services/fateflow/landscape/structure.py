@@ -172,7 +172,7 @@ def _tree(
             f"The column '{experiment.time_key}' does not order the clusters: the same time is the commonest in each. "
             f"Give one of {root_options()}."
         )
-    roots, shares = roots if experiment.root else [], cluster_means(experiment.cycling, labels)
+    roots, shares = roots if experiment.root else [], cluster_means(experiment.cycling.__getitem__, labels)
     ring = [int(shares.argmax())] * experiment.fit.has_lone_ring
     edges = spanning_edges(distances, timeline, given, apart=roots + ring)
     tree = ClusterTree.following(edges, roots, distances, steps, np.flatnonzero(shares > 0.5).tolist())

@@ -101,7 +101,9 @@ def _clustering(analysis: Analysis) -> Record:
 
 def _clusters(analysis: Analysis) -> Iterator[Record]:
     structure, pseudotime = analysis.structure, analysis.structure.tree.pseudotime
-    means = {name: cluster_means(measure.values, structure.labels) for name, measure in analysis.measures.items()}
+    means = {
+        name: cluster_means(measure.values.__getitem__, structure.labels) for name, measure in analysis.measures.items()
+    }
     colours = dict(zip(structure.names, category_colours(len(structure.names)), strict=True))
     for at, name in enumerate(structure.names):
         ranked = np.argsort(-analysis.uncertain_share[at], kind="stable")

@@ -68,7 +68,7 @@ def doublet_scores(counts: CountMatrix, seed: int, threads: int) -> np.ndarray:
     """(cells,) for the droplets of one sample, the share of their observed neighbours that doublets explain."""
     cells, totals = counts.shape[0], cell_sums(counts)
     counts = stacked([variable_genes(counts)])  # A copy, since each cell is read many times.
-    components = Components.fit(counts, totals, seed)
+    components = Components.fit(counts, totals, seed, threads)
     observed = components.project(counts, totals)
     # A sum has less noise than a cell, so along axes of mere noise the sums would be everyone's neighbours.
     variance = observed.var(axis=0).clip(1e-12)

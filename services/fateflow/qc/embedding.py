@@ -29,7 +29,7 @@ class Neighbourhood:
     @classmethod
     def of(cls, counts: CountMatrix, settings: PrepareSettings) -> Self:
         totals, counts = cell_sums(counts), variable_genes(counts)
-        points = Components.fit(counts, totals, settings.seed).project(counts, totals)
+        points = Components.fit(counts, totals, settings.seed, settings.thread_count).project(counts, totals)
         k = min(NEIGHBOURS, len(points) - 1)
         return cls(points, *nearest_neighbours(points, k, seed=settings.seed, threads=settings.thread_count), settings)
 

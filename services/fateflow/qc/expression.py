@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fateflow.core.expression import Projection, excess_variance, gene_moments, highest, log_normalise
 from fateflow.core.matrices import cell_sums
@@ -18,21 +19,26 @@ CELLS_FOR_COVARIANCE = 5000  # Above it, the covariance is the quicker way to th
 
 @dataclass(frozen=True)
 class Components:
-    """The principal axes of some cells' variable genes."""
+    """The principal axes of some cells' variable genes.
+
+    BLAS gets one thread. More round differently, and a UMAP turns the last digit into another picture.
+    """
 
     depth: float
     projection: Projection
 
     @classmethod
-    def fit(cls, counts: CountMatrix, totals: np.ndarray, seed: int) -> Self:
+    @threadpool_limits.wrap(1)
+    def fit(cls, counts: CountMatrix, totals: np.ndarray, seed: int, threads: int) -> Self:
         """From `variable_genes`, and the cells' totals over all genes."""
         depth = float(np.median(totals))
         if counts.shape[0] > CELLS_FOR_COVARIANCE:
-            return cls(depth, Projection.of_chunks(_logged(counts, depth, totals), COMPONENTS))
+            return cls(depth, Projection.of_chunks(_logged(counts, depth, totals), COMPONENTS, threads))
         return cls(
             depth, Projection.fit(log_normalise(in_memory(counts).sorted_indices(), depth, totals), COMPONENTS, seed)
         )
 
+    @threadpool_limits.wrap(1)
     def project(self, counts: CountMatrix, totals: np.ndarray) -> np.ndarray:
         """(cells, components)"""
         return np.vstack([self.projection.project(chunk) for chunk in _logged(counts, self.depth, totals)], dtype="f4")
