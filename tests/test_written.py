@@ -6,9 +6,11 @@ import pandas as pd
 import pytest
 
 import fateflow as ff
+from fateflow.core.fit_view import FitView
 from fateflow.core.progress import Quiet
 from fateflow.core.written import Written
 from fateflow.errors import InputError
+from fateflow.fit import fit
 from fateflow.simulate.counts import simulate_counts
 
 
@@ -30,6 +32,10 @@ def counts():
     return simulate_counts(200, 60, seed=1)
 
 
+def everything(place):
+    return True
+
+
 def keys(cells):
     return {part: set(getattr(cells, part)) for part in ("obs", "var", "layers", "obsm", "varm", "obsp", "uns")}
 
@@ -39,7 +45,7 @@ def test_our_columns_are_known_after_a_subset_and_a_file(cells, tmp_path, seed):
     cells[np.random.default_rng(seed).permutation(500)[:200]].write_h5ad(tmp_path / "cells.h5ad")
     read = anndata.read_h5ad(tmp_path / "cells.h5ad")
     assert Written(read, "step").put_columns("obs", columns(5)[:200], Quiet()) == {}
-    Written(read, "step").remove(kept={("obs", "kind")})
+    Written(read, "step").remove(lambda place: place != ("obs", "kind"))
     assert list(read.obs) == ["kind"]
 
 
@@ -47,7 +53,7 @@ def test_a_column_that_the_user_has_since_changed_is_theirs(cells):
     cells.obs["score"] = 1.0
     cells.obs["kind"] = cells.obs["kind"].cat.rename_categories({"rare": "Epsilon"})
     cells.uns["kind_colors"], theirs = ["red", "blue"], cells.obs.copy()
-    Written(cells, "step").remove()
+    Written(cells, "step").remove(everything)
     Written(cells, "step").put_columns("obs", columns(), Quiet())
     pd.testing.assert_frame_equal(cells.obs[["score_input", "kind_input"]], theirs.add_suffix("_input"))
     assert (cells.uns["kind_input_colors"], "kind_colors" in cells.uns) == (["red", "blue"], False)
@@ -58,16 +64,16 @@ def test_an_edit_to_one_cell_makes_a_column_the_users(cells, tmp_path, name, val
     cells.obs.loc["cell204", name] = value
     cells[::-1].write_h5ad(tmp_path / "cells.h5ad")
     read = anndata.read_h5ad(tmp_path / "cells.h5ad")
-    Written(read, "step").remove()
+    Written(read, "step").remove(everything)
     assert (list(read.obs), read.obs.loc["cell204", name]) == ([name], value)
 
 
 def test_removing_spares_other_owners_and_the_parent_of_a_view(cells):
     Written(cells, "other").put("obsm", {"points": np.zeros((500, 2))})
     part = cells[:300]
-    Written(part, "step").remove()
+    Written(part, "step").remove(everything)
     assert (list(part.obs), list(part.obsm), list(cells.obs)) == ([], ["points"], ["score", "kind"])
-    assert Written(cells, "step").places() == [("obs", "score"), ("obs", "kind")]
+    assert Written(cells, "step").places(everything) == [("obs", "score"), ("obs", "kind")]
 
 
 def test_a_second_fit_leaves_nothing_of_the_first_or_of_its_analyses(counts):
@@ -78,10 +84,57 @@ def test_a_second_fit_leaves_nothing_of_the_first_or_of_its_analyses(counts):
     cells.obsm["X_umap"] = fresh.obsm["X_umap"] = fresh.obsm["X_pca"][:, :2]
     ff.tl.velocity_graph(cells, draws=5, threads=1)
     ff.tl.modules(cells, threads=1, key_added="other")
+    ff.tl.uncertainty(cells, data_type="droplet", top_genes=20, threads=1)
     for _ in range(2):
         ff.tl.velocity(cells, threads=1)
         assert keys(cells) == keys(fresh)
         assert cells.uns["fit"]["own_clusters"]
+
+
+def test_a_refit_spares_the_column_that_it_reads_and_an_uncertainty_that_used_no_fit(counts):
+    cells = ff.tl.velocity(counts, threads=1, copy=True)
+    options = {"data_type": "droplet", "top_genes": 20, "threads": 1}
+    ff.tl.uncertainty(cells, **options)
+    ff.tl.uncertainty(cells, velocity=None, root="stage1", key_added="alone", **options)
+    ff.tl.velocity(cells, cluster_key="uncertainty_cluster", threads=1)
+    assert list(cells.obs.filter(like="uncertainty")) == ["uncertainty_cluster"]
+    assert {"alone", "uncertainty"} & {*cells.obs, *cells.obsm, *cells.uns} == {"alone"}
+
+
+def test_a_fit_removes_the_layers_and_arrows_of_another_tools_velocity(counts):
+    cells = counts.copy()
+    cells.layers["velocity"] = cells.layers["velocity_cycle"] = np.ones(cells.shape)
+    cells.obsm["X_tsne"] = cells.obsm["velocity_tsne"] = np.ones((cells.n_obs, 2))
+    cells.uns["velocity_params"] = {"embeddings": ["tsne"]}
+    ff.tl.velocity(cells, threads=1)
+    del cells.obsm["X_tsne"]
+    assert keys(cells) == keys(ff.tl.velocity(counts, threads=1, copy=True))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_command_and_the_notebook_replace_each_others_fits(counts, tmp_path):
+    cells = ff.tl.velocity(counts, threads=1, copy=True)
+    fresh = keys(cells)
+    ff.tl.velocity_graph(cells, draws=5, basis="pca", threads=1)
+    ff.tl.fates(cells, threads=1)
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    fit(tmp_path / "cells.h5ad", tmp_path / "fit", threads=1)
+    read = anndata.read_h5ad(tmp_path / "fit/velocity.h5ad")
+    assert (set(read.obs), {"fate_probabilities", "velocity_pca"} & set(read.obsm)) == (fresh["obs"], set())
+    ff.tl.velocity(read, seed=1, threads=1)
+    assert (set(read.obs), set(read.var)) == (fresh["obs"], fresh["var"])
+
+
+def test_drivers_go_with_their_fates_under_any_key(counts):
+    cells = ff.tl.velocity(counts, threads=1, copy=True)
+    ff.tl.velocity_graph(cells, draws=5, basis="pca", threads=1)
+    ff.tl.fates(cells, threads=1)
+    ff.tl.drivers(cells, threads=1)
+    ff.tl.drivers(cells, threads=1, key_added="same")
+    ff.tl.fates(cells, threads=1, key_added="other")
+    assert ["drivers" in FitView(cells, key).analyses for key in ("velocity", "same", "other")] == [True, True, False]
+    ff.tl.fates(cells, threads=1)
+    assert not any("drivers" in FitView(cells, key).analyses for key in ("velocity", "same"))
 
 
 def test_a_rerun_reads_the_users_capture_times_and_not_our_time(counts):

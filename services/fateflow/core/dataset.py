@@ -14,6 +14,7 @@ from fateflow.core.limits import MIN_CELLS
 from fateflow.core.matrices import layers_of
 from fateflow.core.messages import listing
 from fateflow.core.progress import Listener
+from fateflow.core.written import describes_columns
 from fateflow.errors import InputError
 from fateflow.settings.spelling import option
 
@@ -28,7 +29,7 @@ class Dataset:
     obs: pd.DataFrame
     var: pd.DataFrame
     obsm: dict[str, Any]
-    colours: dict[str, Any]  # scanpy's `<column>_colors`, from `uns`
+    uns: dict[str, Any]  # What describes the columns: scanpy's `<column>_colors`, and which ones we wrote.
     batch_key: str | None
     batch_names: list[str]
     counts: Counts
@@ -88,8 +89,8 @@ def lazy_dataset(source: Any, name: str, batch_key: str | None, listener: Listen
             raise InputError(f"{name}: {batches.isna().sum()} cells have no '{batch_key}'. Fill it in, or drop them.")
     names, ambient = list(batches.categories), [source.varm.get(f"ambient_{layer}") for layer in LAYERS]
     counts = Counts(unspliced, spliced, batches.codes.astype(np.int64), _empty_droplets(ambient, names, len(var)))
-    colours = {key: source.uns[key] for key in source.uns if key.endswith("_colors")}
-    return Dataset(name, obs, var, dict(source.obsm), colours, batch_key, names, counts)
+    uns = {key: source.uns[key] for key in source.uns if describes_columns(key)}
+    return Dataset(name, obs, var, dict(source.obsm), uns, batch_key, names, counts)
 
 
 def require_few_labels(labels: pd.Categorical, most: int, key: str, option: str, name: str) -> None:

@@ -67,8 +67,12 @@ class FitView:
     @property
     def analyses(self) -> dict[str, Any]:
         """The tables of the analyses so far, and the choices that they were made with."""
-        entries = (self.adata.uns.get(prefixed(ANALYSES, key), {}) for key in reversed(self._keys))
-        return {name: value for entry in entries for name, value in entry.items()}
+        found: dict[str, Any] = {}
+        for entry in (self.adata.uns.get(prefixed(ANALYSES, key), {}) for key in reversed(self._keys)):
+            if "macrostates" in entry:  # Drivers belong to the fates that they were found for.
+                found.pop("drivers", None)
+            found |= entry
+        return found
 
     def table(self, name: str, made_by: str) -> pd.DataFrame:
         if name not in self.analyses:

@@ -1,7 +1,7 @@
 """Writing into the user's AnnData, with a record of what is ours. A later call replaces that, and nothing of theirs."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,32 +21,35 @@ Notes = dict[Place, dict[str, Any]]
 
 
 class Written:
-    """What `owner` writes to `adata`. A column that the user has since changed is theirs."""
+    """What `owner` writes to `adata`, from the `fit` under that key if any. A column since changed is the user's."""
 
-    def __init__(self, adata: AnnData, owner: str) -> None:
-        self.adata, self.owner = adata, owner
+    def __init__(self, adata: AnnData, owner: str, fit: str | None = None) -> None:
+        self.adata, self._mark = adata, {"owner": owner, "fit": fit}
 
-    def places(self) -> list[Place]:
+    def places(self, chosen: Callable[[Place], bool]) -> list[Place]:
         """In the order in which they were first written."""
-        return list(self._standing(self._own()))
+        return list(self._standing(self._own(self._notes(), chosen)))
+
+    def holds(self, part: str, name: str) -> bool:
+        return bool(self.places(lambda place: place == (part, name)))
 
     def displaced(self) -> dict[str, str]:
         """For each of these columns of `obs` that took the name of one of the user's, the name that theirs has now."""
-        own = {place: note for place, note in self._own().items() if note.get("displaced") in self.adata.obs}
-        return {name: note["displaced"] for (part, name), note in self._standing(own).items() if part == "obs"}
+        notes = self._notes()
+        own = self._own(notes, lambda place: place[0] == "obs" and notes[place].get("displaced") in self.adata.obs)
+        return {name: note["displaced"] for (_, name), note in self._standing(own).items()}
 
     def put(self, part: str, entries: Mapping[str, Any]) -> None:
         """To "layers", "obsm", "uns" or the like. As in scanpy, this replaces whatever has the same name."""
         own_copy(self.adata)
-        notes = self._notes()
         getattr(self.adata, part).update(entries)
-        self._save(notes | {(part, name): {"owner": self.owner} for name in entries})
+        self._save(self._notes() | {(part, name): self._mark for name in entries})
 
     def put_columns(self, part: str, ours: pd.DataFrame, listener: Listener) -> dict[str, str]:
         """To "obs" or "var", by position. Returns the new names of the others' columns that made way."""
         own_copy(self.adata)
-        table, uns, notes, own = getattr(self.adata, part), self.adata.uns, self._notes(), self._own()
-        earlier = self._standing({(part, name): own[part, name] for name in ours if (part, name) in own})
+        table, uns, notes = getattr(self.adata, part), self.adata.uns, self._notes()
+        earlier = self._standing(self._own(notes, lambda place: place[0] == part and place[1] in ours))
         moved = set_aside(table, {name: ours[name] for name in ours if (part, name) not in earlier}, listener.warn)
         table.columns = [moved.get(name, name) for name in table]
         for name, column in ours.items():
@@ -59,29 +62,38 @@ class Written:
                 uns.pop(colours, None)
             table[name] = column.array
             marks = {"probes": _probes(table[name]), "rows": len(table), "digest": _digest(table[name])}
-            notes[part, name] = note | {"owner": self.owner} | marks
+            notes[part, name] = note | self._mark | marks
         self._save(notes)
         for name, record in uns.items():
             if part == "obs" and name.rpartition("_")[2] == "fit" and isinstance(record, dict):
                 follow_moves(record, moved)
         return moved
 
-    def remove(self, kept: Container[Place] = ()) -> None:
-        """All that this owner wrote, but for the places that are `kept`."""
+    def remove(self, goes: Callable[[Place], bool]) -> None:
+        """Of what this owner wrote."""
+        notes = self._notes()
+        self._remove(self._own(notes, goes), notes)
+
+    def remove_fit(self, kept: Container[Place], given_up: Container[Place]) -> None:
+        """All that any owner wrote from this fit, but for what is `kept` as ours, or `given_up` to the user."""
+        notes = self._notes()
+        of_fit = {place for place, note in notes.items() if note.get("fit") == self._mark["fit"]}
+        notes = {place: note for place, note in notes.items() if not (place in of_fit and place in given_up)}
+        self._remove({place: note for place, note in notes.items() if place in of_fit and place not in kept}, notes)
+
+    def _remove(self, gone: Notes, notes: Notes) -> None:
         own_copy(self.adata)
-        gone = {place: note for place, note in self._own().items() if place not in kept}
         for part, name in (standing := self._standing(gone)):
             del getattr(self.adata, part)[name]
         for name in (name for part, name in standing if part in TABLES):
             self.adata.uns.pop(f"{name}_colors", None)
-        if gone:
-            self._save({place: note for place, note in self._notes().items() if place not in gone})
+        self._save({place: note for place, note in notes.items() if place not in gone})
 
     def _notes(self) -> Notes:
         return {(part, name): note for part, name, note in json.loads(self.adata.uns.get(WRITTEN, "[]"))}
 
-    def _own(self) -> Notes:
-        return {place: note for place, note in self._notes().items() if note["owner"] == self.owner}
+    def _own(self, notes: Notes, chosen: Callable[[Place], bool]) -> Notes:
+        return {place: note for place, note in notes.items() if note["owner"] == self._mark["owner"] and chosen(place)}
 
     def _standing(self, notes: Notes) -> Notes:
         """Less what the user has since removed or changed."""
@@ -105,6 +117,11 @@ def follow_moves(record: dict[str, Any], moved: Mapping[str, str]) -> None:
     """A fit's `record` goes on naming the columns that it read, under their new names."""
     keys = {name: record[name] for name in COLUMN_OPTIONS if name in record}
     record |= {name: moved[column] for name, column in keys.items() if column in moved}
+
+
+def describes_columns(key: str) -> bool:
+    """Whether an entry of `uns` goes wherever `obs` and `var` go."""
+    return key == WRITTEN or key.endswith("_colors")
 
 
 def own_copy(adata: AnnData) -> None:

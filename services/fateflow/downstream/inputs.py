@@ -14,6 +14,7 @@ from fateflow.core.cell_sample import OTHER_GENES
 from fateflow.core.fit_view import FitView, numbered_repeats
 from fateflow.core.genes import GeneNames
 from fateflow.core.labels import find_steps
+from fateflow.core.written import describes_columns
 from fateflow.errors import InputError
 from fateflow.flow.age import read_ages
 from fateflow.io.gene_lists import read_gene_list, read_gene_sets, read_orthologues
@@ -63,10 +64,10 @@ def open_fit(file: Input, settings: DownstreamSettings) -> Iterator[FitView]:
     with open_anndata(file.path, file.name) as stored:
         if missing := [key for key in REQUIRED if key not in stored]:
             raise InputError(f"{file.name} has no {missing[0]}. {AS_WRITTEN}")
-        uns = {key: stored.uns[key] for key in stored.uns if key.endswith("_colors")}
+        uns = {key: stored.uns[key] for key in stored.uns if describes_columns(key)}
         uns |= {
             key: stored.uns[key]
-            for key in ("fit", "direction", "modules", "neighbors", OTHER_GENES)
+            for key in ("fit", "direction", "modules", "projection", "neighbors", OTHER_GENES)
             if key in stored.uns
         }
         obsp = {key: stored.obsp[key] for key in ("distances",) if key in stored.obsp}

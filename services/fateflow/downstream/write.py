@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata.io import write_elem
 
-from fateflow.core.fit_view import ANALYSES, FitView
+from fateflow.core.fit_view import FitView
 from fateflow.core.written import WRITTEN
 from fateflow.flow.lineages import Lineages
 from fateflow.io.safe_csv import write_table
@@ -26,8 +26,8 @@ NAMED_SETS, NAMED_DRIVERS = 5, 10
 
 def write_analysis(view: FitView, fit: Path, path: Path) -> None:
     """The fit's file with the results added. Its layers are copied disk to disk."""
-    places = {place for place in analyses_written(view.adata, view.key).places() if place[0] != "obs"}
-    places |= {("uns", name) for name in ("fit", ANALYSES, WRITTEN)}
+    places = set(analyses_written(view.adata, view.key, view.fit_key).places(lambda place: place[0] != "obs"))
+    places |= {("uns", name) for name in ("fit", WRITTEN)}
     with h5py.File(fit, "r") as source, writing_hdf5(path) as file:
         file.attrs.update(source.attrs)
         same_data = source.get("X") == source["layers/spliced"]  # The fit gives them two names.

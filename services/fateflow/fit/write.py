@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.cell_sample import OTHER_GENES, other_genes
-from fateflow.core.columns import set_aside
 from fateflow.core.counts import LAYERS, Counts, row_chunks
 from fateflow.core.dataset import Dataset
 from fateflow.core.gene_choice import FITTED
 from fateflow.core.limits import has_layers
+from fateflow.core.refit import write_annotations
 from fateflow.core.signatures import Signatures
 from fateflow.io.safe_csv import write_table
 from fateflow.io.safe_hdf5 import write_h5ad, write_rows, writing_hdf5
@@ -75,20 +75,17 @@ def _write(
 ) -> dict[str, Any]:
     """`dataset` has the `fitted` genes of `everything`."""
     found = results.found
-    moved, moved_in_var = set_aside(dataset.obs, found.obs, job.warn), set_aside(dataset.var, found.var, job.warn)
-    keys = {name: moved.get(key, key) for name, key in found.uns["fit"].items() if name.endswith("_key")}
     unfitted = np.setdiff1d(np.arange(len(everything.var)), fitted)
     stretch = found.obs.get("stretch", found.obs["lineage"])  # A reference of format 1 has none.
     other_counts, other_var = other_genes(everything.counts.spliced, everything.var, unfitted, stretch)
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         whole = anndata.AnnData(
-            obs=_joined(dataset.obs.rename(columns=moved), found.obs),
-            var=_joined(dataset.var.rename(columns=moved_in_var), found.var),
-            obsm=dataset.obsm | dict(found.obsm) | {OTHER_GENES: other_counts},
-            obsp=dict(found.obsp),
-            varm=dict(found.varm),
-            uns=dataset.colours | dict(found.uns) | {"fit": found.uns["fit"] | keys, OTHER_GENES: other_var},
+            obs=dataset.obs.copy(),
+            var=dataset.var.copy(),
+            obsm=dataset.obsm | {OTHER_GENES: other_counts},
+            uns=dataset.uns | {OTHER_GENES: other_var},
         )
+        moved = write_annotations(whole, found, np.arange(len(fitted)), "velocity", dict(settings), job)
     tiles = None
     if has_layers(found.n_obs, settings.all_layers):
         tiles = checked_tiles(results.summaries, job, settings.thread_count)
@@ -100,7 +97,7 @@ def _write(
     _write_velocity(whole, dataset.counts, tiles, job.folder / VELOCITY_FILE)
     save_signatures(results.signatures, job.folder / SIGNATURES_FILE)
 
-    cluster_key = keys["cluster_key"]
+    cluster_key = whole.uns["fit"]["cluster_key"]
     cells = whole.obs[list(dict.fromkeys([cluster_key, *found.obs]))]
     write_table(cells.reset_index(names="cell" if cluster_key != "cell" else "barcode"), job.folder / "cells.csv")
     write_table(gene_table, job.folder / "genes.csv")
@@ -115,10 +112,6 @@ def _write(
         "batches": results.batches | {"key": moved.get(results.batches["key"], results.batches["key"])},
         "median_time_cv": float(np.median(found.obs["time_sd"] / np.maximum(found.obs["time"], 1e-9))),
     } | ({"model_check": model_check(found.var)} if "fit_error" in found.var else {})
-
-
-def _joined(given: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
-    return given.assign(**{name: column.array for name, column in ours.items()})
 
 
 def _write_velocity(result: anndata.AnnData, counts: Counts, tiles: Iterable[Tile] | None, path: Path) -> None:

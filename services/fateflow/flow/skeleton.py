@@ -25,7 +25,7 @@ class Skeleton:
             table["verdict"] = _verdicts_of_transitions(view, stretch, len(table))
         else:
             stretch = pd.Index(table["stretch"].astype(str)).get_indexer(pd.Index(as_labels(column).astype(object)))
-        if (is_novel := view.of_fit("obs", "is_novel")) is not None and is_novel.dtype == bool:  # Of a projection.
+        if view.of_fit("uns", "projection") is not None and (is_novel := view.of_fit("obs", "is_novel")) is not None:
             stretch = np.where(is_novel, -1, stretch)
         table = table.reset_index(drop=True).astype({"name": str, "verdict": str})
         if view.verdict == "no_evidence":  # No part is surer than the whole.

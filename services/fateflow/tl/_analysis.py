@@ -136,21 +136,23 @@ class Analysis:
 
     @property
     def record(self) -> dict[str, Any]:
-        return _record(self.view.adata, self.view.key)
+        return _record(self.view.adata, self.view.key, self.view.fit_key)
+
+    @property
+    def written(self) -> Written:
+        return analyses_written(self.view.adata, self.view.key, self.view.fit_key)
 
     def put(self, part: str, entries: Mapping[str, Any]) -> None:
         """Write to "obs", "obsm" or another `part`, given the default names."""
         named = {prefixed(name, self.view.key): value for name, value in entries.items()}
-        written = analyses_written(self.view.adata, self.view.key)
         if part == "obs":
-            written.put_columns(part, pd.DataFrame(named), self.listener)
+            self.written.put_columns(part, pd.DataFrame(named), self.listener)
         else:
-            written.put(part, named)
+            self.written.put(part, named)
 
     def drop(self, part: str, name: str) -> None:
         """Remove what an earlier call put there, if anything."""
-        written = analyses_written(self.view.adata, self.view.key)
-        written.remove(kept=set(written.places()) - {(part, prefixed(name, self.view.key))})
+        self.written.remove(lambda place: place == (part, prefixed(name, self.view.key)))
 
     def put_table(self, name: str, table: pd.DataFrame) -> None:
         """An h5ad holds text with gaps only as categories."""
@@ -171,7 +173,7 @@ def begin(
     own_copy(adata)
     if key_added and key_added != key:
         if not in_use:
-            _record(adata, key_added)["source"] = key
+            _record(adata, key_added, fit_key)["source"] = key
         elif FitView(adata, key_added).fit_key != fit_key:
             raise InputError(f"{option('key_added')}: '{key_added}' holds the results of another fit.")
     analysis = Analysis(FitView(adata, key_added or key, threads=settings.thread_count), settings, listener)
@@ -179,18 +181,11 @@ def begin(
     return analysis
 
 
-def analyses_written(adata: AnnData, key: str) -> Written:
-    return Written(adata, f"analyses:{key}")
+def analyses_written(adata: AnnData, key: str, fit_key: str) -> Written:
+    return Written(adata, f"analyses:{key}", fit_key)
 
 
-def forget_analyses(adata: AnnData, key: str) -> None:
-    """Remove what was worked out from the fit under `key`, for a new fit to take its place."""
-    analyses_written(adata, key).remove()
-    adata.uns.pop(prefixed(ANALYSES, key), None)
-    for name, entry in list(adata.uns.items()):
-        if name.endswith(ANALYSES) and isinstance(entry, Mapping) and entry.get("source") == key:
-            forget_analyses(adata, name.removesuffix(f"_{ANALYSES}"))
-
-
-def _record(adata: AnnData, key: str) -> dict[str, Any]:
-    return adata.uns.setdefault(prefixed(ANALYSES, key), {})
+def _record(adata: AnnData, key: str, fit_key: str) -> dict[str, Any]:
+    if (name := prefixed(ANALYSES, key)) not in adata.uns:
+        analyses_written(adata, key, fit_key).put("uns", {name: {}})
+    return adata.uns[name]

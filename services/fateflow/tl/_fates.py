@@ -1,15 +1,15 @@
 """`ff.tl.fates`"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.fit_view import FitView, commonest
+from fateflow.core.fit_view import ANALYSES, FitView, commonest
 from fateflow.core.labels import find_labels
 from fateflow.core.messages import listing
-from fateflow.core.notebook import notebook_call
+from fateflow.core.notebook import notebook_call, prefixed
 from fateflow.core.palette import category_colours
 from fateflow.errors import InputError
 from fateflow.flow.fates import commitment, describe_states, fate_probabilities, terminal_states
@@ -84,7 +84,7 @@ def add_fates(analysis: Analysis, terminal: pd.Categorical) -> None:
     )
     analysis.put("obsm", {"fate_probabilities": chances, "lineages_fwd": chances.astype(float)})
     analysis.put("uns", {"terminal_states": names, "term_states_fwd_colors": _colours(terminal, view)})
-    analysis.record.pop("drivers", None)  # They were of the earlier fates.
+    _forget_drivers(view.adata, view.key)
     analysis.put_table("macrostates", describe_states(walk, terminal, skeleton, view.time))
     order = pd.Series(view.time).groupby(view.states, observed=True).median().sort_values().index
     means = pd.DataFrame(chances, columns=names).groupby(view.states, observed=True).mean().loc[order]
@@ -98,6 +98,15 @@ def end_cells(view: FitView, end_states: Sequence[str]) -> pd.Categorical:
     known = list(dict.fromkeys([*names, *names.values()]))
     named = [names.get(label, label) for label in find_labels(end_states, known, option("end_states"), view.name)]
     return terminal_states(Skeleton.of(view), view.time, view.states, list(dict.fromkeys(named)))
+
+
+def _forget_drivers(adata: AnnData, key: str) -> None:
+    """Of the earlier fates under `key`, also where another `key_added` holds them."""
+    adata.uns.get(prefixed(ANALYSES, key), {}).pop("drivers", None)
+    for name, entry in adata.uns.items():
+        follows = name.endswith(ANALYSES) and isinstance(entry, Mapping) and entry.get("source") == key
+        if follows and "macrostates" not in entry:
+            _forget_drivers(adata, name.removesuffix(f"_{ANALYSES}"))
 
 
 def _colours(terminal: pd.Categorical, view: FitView) -> np.ndarray:

@@ -9,19 +9,13 @@ from anndata import AnnData
 from fateflow.core.dataset import checked_dataset
 from fateflow.core.notebook import notebook_call, prefixed, target
 from fateflow.core.progress import Listener
+from fateflow.core.refit import fit_written, remove_velocity, replace_fit
 from fateflow.core.written import own_copy
 from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.quality import careful_verdict
 from fateflow.lineage.record import cell_columns, direction_record
 from fateflow.settings.fit import FitSettings
-from fateflow.tl._fitting import (
-    HINTS,
-    fit_written,
-    replace_fit,
-    require_no_empty_cells,
-    with_moved_columns,
-    without_own_clusters,
-)
+from fateflow.tl._fitting import HINTS, require_no_empty_cells, with_moved_columns, without_own_clusters
 
 
 def lineage(
@@ -105,7 +99,8 @@ def _write(
         if earlier.get("verdict") == direction["verdict"] and _ways(earlier) == _ways(direction):
             return
         listener.warn(f"The fit under the key '{key}' followed another lineage, and was removed. Run ff.tl.velocity.")
-    replace_fit(adata, key, obs, pd.DataFrame(), settings.cluster_key, listener)
+        remove_velocity(adata, key)
+    replace_fit(adata, key, obs, pd.DataFrame(), dict(settings), listener)
     fit_written(adata, key).put("uns", {prefixed("direction", key): direction})
 
 

@@ -7,6 +7,8 @@ from anndata import AnnData
 from fateflow.core.dataset import lazy_dataset
 from fateflow.core.fit_view import FitView
 from fateflow.core.notebook import notebook_call, prefixed, target
+from fateflow.core.refit import write_layers
+from fateflow.core.written import own_copy
 from fateflow.errors import InputError
 from fateflow.model.fixed import of_genes
 from fateflow.model.layers import whole_layers
@@ -17,7 +19,7 @@ from fateflow.model.stored import fit_of, signatures_of, store_fit
 from fateflow.model.summaries import Summaries
 from fateflow.settings.project import ProjectSettings
 from fateflow.tl._fitting import with_moved_columns
-from fateflow.tl._results import write_layers, write_results
+from fateflow.tl._results import write_results
 
 
 def project(
@@ -104,6 +106,7 @@ def layers(
         fit = _fit_of_its_genes(view)
         summaries = Summaries(fit.posterior, fit.record["settings"]["seed"], count)
         found = whole_layers(summaries, view.gene_columns, adata.n_vars, listener, count)
+        own_copy(adata)
         write_layers(adata, found, view.fit_key)
     return adata if copy else None
 

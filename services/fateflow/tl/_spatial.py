@@ -114,7 +114,7 @@ def spatial(
 
         found = map_modules(alignment, settings, listener, Checkpoint())
         for name, each in slides.items():
-            _write(each, name, found, key_added, listener)
+            _write(each, name, found, key_added, key if given[name] is fitted else None, listener)
             each.uns[key_added]["params"] = settings.model_dump(mode="json", exclude_none=True, exclude={"name"})
     return (slides if isinstance(slide, Mapping) else slides["slide"]) if copy else None
 
@@ -128,7 +128,9 @@ def _require_room(slides: Mapping[str, AnnData], key: str) -> None:
             raise InputError(f"The slide '{name}' has a '{key}' of its own in obsm or uns. Choose another `key_added`.")
 
 
-def _write(slide: AnnData, name: str, found: "TissueMap", key: str, listener: Listener) -> None:
+def _write(slide: AnnData, name: str, found: "TissueMap", key: str, fit: str | None, listener: Listener) -> None:
+    """`fit` is the key of the slide's own fit, if that is the one that was mapped."""
+
     def placed(table: pd.DataFrame) -> pd.DataFrame:
         own = table.iloc[found.alignment.rows_of(name)].set_axis(on_tissue(slide.obs))
         return own.reindex(range(slide.n_obs)).set_axis(slide.obs_names)
@@ -136,8 +138,8 @@ def _write(slide: AnnData, name: str, found: "TissueMap", key: str, listener: Li
     obs = placed(found.spots.drop(columns=["slide", "x", "y", "empty"]).assign(**found.abundance())).add_prefix(
         f"{key}_"
     )
-    written = Written(slide, f"spatial:{key}")
-    written.remove(kept={("obs", column) for column in obs})  # Another fit may have fewer modules.
+    written = Written(slide, f"spatial:{key}", fit)
+    written.remove(lambda place: place[1] not in obs)  # Another fit may have fewer modules.
     written.put("obsm", {entry: placed(table) for entry, table in found.obsm(key).items()})
     written.put_columns("obs", obs, listener)
     written.put("uns", {key: found.record([name])})

@@ -144,10 +144,11 @@ def uncertainty(
     options = {name: value for name, value in locals().items() if name in UncertaintySettings.model_fields}
     with notebook_call(threads, progress) as listener:
         adata, settings, fit = target(adata, copy), UncertaintySettings.checked(options), None
-        written = Written(adata, f"uncertainty:{key_added}")
-        if key_added in {*adata.uns, *adata.obsm} and ("uns", key_added) not in written.places():
+        velocity = velocity if velocity != "velocity" or holds_fit(adata, velocity) else None
+        written = Written(adata, f"uncertainty:{key_added}", velocity)
+        if key_added in {*adata.uns, *adata.obsm} and not written.holds("uns", key_added):
             raise InputError(f"The AnnData has a '{key_added}' of its own in obsm or uns. Choose another `key_added`.")
-        if velocity and (velocity != "velocity" or holds_fit(adata, velocity)):
+        if velocity:
             fit = VelocityFit.of(adata, "the AnnData", embedding, velocity)
         source, string = source_of(adata, "the AnnData", settings, borrowed=True), _string(string_links, string_info)
         landscape = measure_landscape(checked_experiment(source, fit, string, settings, listener.warn), listener)
@@ -157,6 +158,7 @@ def uncertainty(
         obs = pd.DataFrame({key_added + end: adata.obsm[key_added][name].array for end, name in OBS_COLUMNS.items()})
         written.put_columns("obs", obs, listener)
         params = settings.model_dump(mode="json", exclude_none=True)
+        written.put("obsm", {key_added: adata.obsm[key_added]})
         written.put("uns", {key_added: adata.uns[key_added] | {"params": params}})
     return adata if copy else None
 
