@@ -150,6 +150,8 @@ def test_a_ring_has_no_fates():
 def test_novel_cells_of_a_projection_have_no_fate():
     cells = planted_cells(FORK)
     cells.obs["is_novel"] = np.arange(120) < 5
+    assert chances(ff.tl.fates(cells, copy=True)).any(axis=1).all()  # The column may be left from an earlier one.
+    cells.uns["projection"] = {}
     ff.tl.fates(cells)
     np.testing.assert_allclose(chances(cells).sum(axis=1), ~cells.obs["is_novel"], atol=1e-5)
     cells.obs["is_novel"] = True

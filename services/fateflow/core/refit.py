@@ -62,7 +62,7 @@ def replace_fit(
     What the next one's `options` name is the user's from now on. Returns as `write_annotations` does.
     """
     written, clusters = fit_written(adata, key), ("obs", "clusters")  # They have no prefix, so other fits may use them.
-    named = {("obs", options.get(name)) for name in COLUMN_OPTIONS} | {("obsm", options.get("use_rep"))}
+    named = {("obs", options.get(name, "")) for name in COLUMN_OPTIONS} | {("obsm", options.get("use_rep", ""))}
     kept = {clusters} | {("obs", name) for name in obs} | {("var", name) for name in var}
     written.remove_fit(kept, given_up=named - {clusters})
     for name in STORED:

@@ -45,8 +45,8 @@ def write_analysis(view: FitView, fit: Path, path: Path) -> None:
 
 def write_tables(view: FitView, folder: Path) -> None:
     adata, tables, cluster_key = view.adata, _tables(view), view.record["cluster_key"]
-    places = analyses_written(adata, view.key).places()
-    ours = [name for part, name in places if part == "obs" and name != "term_states_fwd"]
+    places = analyses_written(adata, view.key, view.fit_key).places(lambda place: place[0] == "obs")
+    ours = [name for _, name in places if name != "term_states_fwd"]
     cells = adata.obs[[name for name in dict.fromkeys([cluster_key, "time", "time_sd", *ours]) if name in adata.obs]]
     tables["cells"] = cells.reset_index(names="cell" if cluster_key != "cell" else "barcode")
     if "macrostates" in tables:

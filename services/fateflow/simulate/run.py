@@ -56,7 +56,7 @@ def simulate_run(
 
         sample.obs["barcode"] = _as_text(barcodes[: sample.n_obs])
         sample.obs_names = [f"{name}_{barcode}" for barcode in sample.obs["barcode"]]
-        sample.layers = {layer: matrix[: sample.n_obs] for layer, matrix in molecules.items()}
+        sample.layers.update({layer: matrix[: sample.n_obs] for layer, matrix in molecules.items()})
         sample.X = sample.layers["spliced"]
         planted.append(sample)
         samples[name] = {
