@@ -122,13 +122,16 @@ def test_draws_take_each_branch_as_often_as_it_is_likely(forked):
 
 @pytest.mark.slow
 def test_the_pancreas_cycles_among_ductal_cells_and_their_time_does_not_follow(data):
-    obs = fit_here(anndata.read_h5ad(data / "velocity" / "pancreas.h5ad")).cells.obs
+    cells = fit_here(anndata.read_h5ad(data / "velocity" / "pancreas.h5ad")).cells
+    obs, ductal = cells.obs, cells[cells.obs["clusters"] == "Ductal"]
     cycles = obs["cycle_phase"].notna().groupby(obs["clusters"], observed=True).mean()
     assert cycles["Ductal"] > 0.5
     assert cycles[["Pre-endocrine", "Alpha", "Beta", "Delta", "Epsilon"]].max() < 0.02
     lead, following = model_scores.pancreas_cycle(obs)
     assert 0 < lead < np.pi / 2
     assert following < 0.3
+    # Dividing cells double their RNA in a day or so. They do not fill up from nothing within hours.
+    assert abs(ductal.layers["velocity"].sum() / ductal.layers["Ms"].sum()) < 0.05
 
 
 def test_a_cell_between_two_branches_is_not_given_to_one_with_certainty():

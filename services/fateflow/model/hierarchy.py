@@ -17,6 +17,8 @@ from fateflow.settings.priors import Priors
 CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_rate`.
 BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
 WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
+# The first cells are expected at rest. Were their RNA still rising from nothing, every gene would get a steep velocity.
+LEAD_IN_GAPS = 3.0
 LEAST_AMBIENT = 1e-6  # counts in an empty droplet
 # Of the mean cell, unless the prior or empty droplets say more. Beyond it, it passes for what all cells express.
 MOST_UNMEASURED_AMBIENT = 0.02
@@ -26,7 +28,7 @@ MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 
 def lead_prior(modules: int) -> tuple[float, float]:
     """Its centre and shape. A lone module is the ground of a bare ring, and has long been at rest."""
-    return (1 / modules, 1.0) if modules > 1 else (30.0, 1e6)
+    return (LEAD_IN_GAPS / modules, 1.0) if modules > 1 else (30.0, 1e6)
 
 
 class Hierarchy:
