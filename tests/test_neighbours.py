@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from fateflow.core import neighbours
+from fateflow.core import neighbours, umap
 from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 
 
@@ -64,11 +64,24 @@ def test_the_search_by_regions_finds_nearly_all_true_neighbours(monkeypatch):
 
 
 def test_points_outside_the_laid_out_sample_land_among_their_own_kind(monkeypatch):
-    monkeypatch.setattr(neighbours, "POINTS_FOR_WHOLE_UMAP", 1000)
-    monkeypatch.setattr(neighbours, "UMAP_LANDMARKS", 700)
+    monkeypatch.setattr(umap, "POINTS_FOR_WHOLE_UMAP", 1000)
+    monkeypatch.setattr(umap, "UMAP_LANDMARKS", 700)
     points, arm = branching_points(3000, np.random.default_rng(0))
-    layout = neighbours.umap_layout(points, *nearest_neighbours(points, 8, seed=0, threads=1), seed=0)
+    layout = umap.umap_layout(points, *nearest_neighbours(points, 8, seed=0, threads=1), seed=0)
     agrees = (arm[KDTree(layout).query(layout, 6)[1]] == arm[:, None]).mean(1)
     assert agrees.mean() > 0.9
     assert agrees[arm == 3].mean() > 0.9
     assert len(np.unique(layout, axis=0)) > 0.9 * len(layout), "they lie on top of the sample"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_ring_is_laid_out_whole(seed):
+    rng = np.random.default_rng(seed)
+    phase = np.sort(rng.uniform(0, 2 * np.pi, 400))
+    waves = [wave(turns * phase) / turns for turns in (1, 2, 3) for wave in (np.cos, np.sin)]
+    points = np.pad(np.column_stack(waves), [(0, 0), (0, 24)]) + rng.normal(0, 0.15, (400, 30))
+    layout = umap.umap_layout(points, *nearest_neighbours(points, 15, seed=0, threads=1), seed)
+    middles = layout.reshape(20, -1, 2).mean(1)
+    steps = np.linalg.norm(middles - np.roll(middles, 1, axis=0), axis=1)
+    assert steps.max() < 2.5 * np.median(steps)
+    assert np.quantile(np.linalg.norm(layout - middles.repeat(20, axis=0), axis=1), 0.99) < 2 * np.median(steps)

@@ -1,4 +1,4 @@
-"""Nearest neighbours, and clusters and a layout of their graph. Slow imports wait until they are needed."""
+"""Nearest neighbours, and clusters of their graph. Slow imports wait until they are needed."""
 
 import random
 from collections.abc import Iterator
@@ -20,10 +20,6 @@ POINTS_FOR_CENTRE = 15
 SPARE_CANDIDATES = 3  # For the near ties that single precision cannot tell apart.
 POINTS_FOR_EXACT_SEARCH = 50_000  # Above this, the quadratic search costs several times the one by regions.
 POINTS_PER_REGION, REGIONS_PER_POINT, CENTRING_ROUNDS = 400, 10, 3
-POINTS_FOR_WHOLE_UMAP, UMAP_LANDMARKS = 20_000, 10_000
-UMAP_EPOCHS = 150
-UMAP_MIN_DISTANCE = 0.4  # Smaller values tear a trajectory into islands.
-UMAP_START_SPREAD = 4
 
 
 def nearest_neighbours(points: np.ndarray, k: int, *, seed: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
@@ -106,13 +102,13 @@ def neighbour_matrix(indices: np.ndarray, values: np.ndarray | None = None) -> s
     return sparse.csr_matrix((data, indices.ravel(), starts), shape=(len(indices), len(indices)), copy=True)
 
 
-def neighbour_graph(indices: np.ndarray, *, directed: bool) -> "igraph.Graph":
-    """An edge from each point to each of its (points, k) neighbours, in that order."""
+def neighbour_graph(indices: np.ndarray) -> "igraph.Graph":
+    """An edge between each point and each of its (points, k) neighbours."""
     import igraph
 
     # igraph would turn an array into Python's lists all at once, at 180 bytes an edge.
     edges = ((point, other) for point, others in enumerate(indices) for other in others.tolist())
-    return igraph.Graph(n=len(indices), edges=edges, directed=directed)
+    return igraph.Graph(n=len(indices), edges=edges)
 
 
 @contextmanager
@@ -130,41 +126,7 @@ def seeded_igraph(seed: int) -> Iterator[None]:
 def leiden_clusters(indices: np.ndarray, resolution: float, seed: int) -> np.ndarray:
     """(points,) labels from 0, largest cluster first (Traag et al. 2019, Scientific Reports 9:5233)."""
     with seeded_igraph(seed):
-        graph = neighbour_graph(indices, directed=False)
+        graph = neighbour_graph(indices)
         found = graph.community_leiden("modularity", resolution=resolution, n_iterations=3)
     labels = np.array(found.membership)
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
-
-
-def umap_layout(points: np.ndarray, neighbours: np.ndarray, distances: np.ndarray, seed: int) -> np.ndarray:
-    """(cells, 2) UMAP (McInnes et al. 2018), started from the first two components. igraph's needs no compiling.
-
-    Of many points, only a sample is laid out, and the others are placed beside their nearest in it.
-    """
-    import igraph
-
-    if len(points) > POINTS_FOR_WHOLE_UMAP:
-        # Points with distant neighbours are drawn more often, so that a rare state keeps its shape.
-        reach = np.square(distances.mean(axis=1), dtype=float) + 1e-12
-        sample = points[np.random.default_rng(seed).choice(len(points), UMAP_LANDMARKS, False, reach / reach.sum())]
-        layout = umap_layout(sample, *nearest_neighbours(sample, neighbours.shape[1], seed=seed, threads=1), seed)
-        return placed_beside(layout, nearest_among(points, sample, 3)[0])
-    graph = neighbour_graph(neighbours, directed=True)
-    with seeded_igraph(seed):
-        layout = graph.layout_umap(
-            weights=igraph.umap_compute_weights(graph, distances.ravel().tolist()),
-            seed=(UMAP_START_SPREAD * points[:, :2] / (points[:, 0].std() or 1)).tolist(),
-            min_dist=UMAP_MIN_DISTANCE,
-            epochs=UMAP_EPOCHS,
-        )
-    return np.array(layout.coords, dtype=np.float32)
-
-
-def placed_beside(layout: np.ndarray, nearest: np.ndarray) -> np.ndarray:
-    """Places for points whose (points, k) `nearest` lie at `layout`: on the way from the first towards the others."""
-    first = layout[nearest[:, 0]]
-    steps = layout[nearest] - first[:, None]
-    # A neighbour on another island must not pull a point into the gap.
-    steps *= np.linalg.norm(steps, axis=2, keepdims=True) < 0.05 * np.ptp(layout, axis=0).max()
-    shares = np.random.default_rng(0).dirichlet(np.ones(nearest.shape[1]), len(nearest)).astype(layout.dtype)
-    return first + (shares[:, :, None] * steps).sum(axis=1)

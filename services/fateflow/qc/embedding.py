@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.matrices import cell_sums
-from fateflow.core.neighbours import leiden_clusters, nearest_neighbours, umap_layout
+from fateflow.core.neighbours import leiden_clusters, nearest_neighbours
 from fateflow.core.packed import CountMatrix
+from fateflow.core.umap import umap_layout
 from fateflow.qc.expression import Components, variable_genes
 from fateflow.settings.prepare import PrepareSettings
 

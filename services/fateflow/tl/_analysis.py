@@ -9,9 +9,9 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, FitView
-from fateflow.core.neighbours import placed_beside, umap_layout
 from fateflow.core.notebook import prefixed, target
 from fateflow.core.progress import Listener
+from fateflow.core.umap import placed_beside, umap_layout
 from fateflow.core.written import Written, own_copy
 from fateflow.errors import InputError
 from fateflow.flow.lineages import Lineages
