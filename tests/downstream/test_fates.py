@@ -159,6 +159,16 @@ def test_novel_cells_of_a_projection_have_no_fate():
         ff.tl.fates(cells)
 
 
+def test_a_fate_has_the_name_that_the_verdict_gives_its_end():
+    cells = planted_cells(FORK)
+    cells.obs["clusters"] = (
+        cells.obs["clusters"].cat.add_categories("other").mask(np.isin(range(120), range(112, 117)), "other")
+    )
+    assert ff.tl.fates(cells, copy=True).uns["terminal_states"] == [LEFT, "right"]
+    cells.obs["clusters"] = cells.obs["clusters"].cat.rename_categories({LEFT: "renamed"})
+    assert ff.tl.fates(cells, copy=True).uns["terminal_states"] == ["renamed", "right"]
+
+
 def test_commitment_counts_only_the_fates_of_a_cells_own_lineage():
     ff.tl.fates(cells := planted_cells(APART, outliers=2, strays=0.1))
     undecided = 1 - stats.entropy([0.7, 0.3], base=2)

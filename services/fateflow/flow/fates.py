@@ -27,7 +27,7 @@ def terminal_states(
 ) -> pd.Categorical:
     """(cells,) the state that a cell is part of, if any: the last cells of the `named` clusters, or of each end."""
     ends = _tips(skeleton, time, "is_end")
-    names = [commonest(clusters[cells]) or skeleton.stretches["name"][end] for end, cells in ends.items()]
+    names = [_name_of_end(skeleton.stretches["name"][end], clusters[cells]) for end, cells in ends.items()]
     cores = list(ends.values())
     if named:
         starts = {commonest(clusters[cells]) for cells in _tips(skeleton, -time, "is_start").values()}
@@ -106,6 +106,11 @@ def _tips(skeleton: Skeleton, time: np.ndarray, kind: str) -> dict[int, np.ndarr
             count = min(LAST_SHARE * len(cells), max(MANY_LAST_CELLS, LAST_SHARE_OF_MANY * len(cells)))
             tips[stretch] = _latest(cells, time, count)
     return tips
+
+
+def _name_of_end(name: str, last: pd.Categorical) -> str:
+    """The fit's `name` for it, as in the verdict, unless its `last` cells are now called otherwise."""
+    return name if name in set(last) else commonest(last) or name
 
 
 def _last_of_cluster(name: str, clusters: pd.Categorical, skeleton: Skeleton, time: np.ndarray) -> np.ndarray:

@@ -97,7 +97,9 @@ def end_cells(view: FitView, end_states: Sequence[str]) -> pd.Categorical:
     names = dict(zip(view.clusters.categories, view.states.categories, strict=True))
     known = list(dict.fromkeys([*names, *names.values()]))
     named = [names.get(label, label) for label in find_labels(end_states, known, option("end_states"), view.name)]
-    return terminal_states(Skeleton.of(view), view.time, view.states, list(dict.fromkeys(named)))
+    skeleton = Skeleton.of(view)
+    skeleton.stretches["name"] = [names.get(name, name) for name in skeleton.stretches["name"]]
+    return terminal_states(skeleton, view.time, view.states, list(dict.fromkeys(named)))
 
 
 def _forget_drivers(adata: AnnData, key: str) -> None:
