@@ -169,3 +169,10 @@ def test_a_fit_keeps_its_clusters_when_new_ones_take_their_name_and_notices_rena
     cells.obs["clusters_input"] = cells.obs["clusters_input"].cat.rename_categories({"stage1": "Stem"})
     with pytest.raises(InputError, match="renamed or added since the fit"):
         ff.tl.transitions(cells, threads=1)
+
+
+def test_a_part_of_a_backed_file_becomes_an_object_of_its_own(counts, tmp_path):
+    counts.copy().write_h5ad(tmp_path / "cells.h5ad")
+    part = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")[50:]
+    Written(part, "step").put("obsm", {"points": np.zeros((150, 2))})
+    assert (part.isbacked, "points" in part.obsm, (counts.X[50:] != part.X).nnz) == (False, True, 0)

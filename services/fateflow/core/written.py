@@ -127,7 +127,7 @@ def describes_columns(key: str) -> bool:
 def own_copy(adata: AnnData) -> None:
     """A view becomes an object of its own, as in scanpy, so that its parent is not changed."""
     if adata.is_view:
-        adata._init_as_actual(adata.copy())
+        adata._init_as_actual(adata.to_memory(copy=True) if adata.isbacked else adata.copy())
 
 
 def _digest(column: pd.Series) -> int:
