@@ -13,6 +13,7 @@ from benchmarks.trees import CYCLES, SHAPES, planted
 from fateflow.core import cell_sample
 from fateflow.core.fit_view import FitView
 from fateflow.core.palette import CATEGORICAL, cluster_colours
+from fateflow.errors import InputError
 from fateflow.flow.lineages import Lineages
 from fateflow.genes.association import correlation_interval, correlations
 from fateflow.genes.trends import smooth_trends
@@ -78,6 +79,23 @@ def test_trends_follow_their_own_branch_and_the_cascade_is_in_order(fork):
     for _, rows in cells.uns["downstream"]["cascade"].groupby("lineage"):
         assert rows.loc[rows.groupby("gene", sort=False)["mean"].idxmax(), "time"].is_monotonic_increasing
     assert len(ff.pl.cascade(cells).axes[0].texts) == 40
+
+
+def test_a_subset_that_lacks_a_fate_and_a_driver_is_drawn_or_told_what_to_do(fork):
+    cells = fork.copy()
+    for analyse in (ff.tl.transitions, ff.tl.drivers):
+        analyse(cells)
+    tables = cells.uns["downstream"]
+    tables["drivers"].loc[0, "gene"] = "silent in the subset"
+    part = cells[cells.obs["clusters"] != "ef"].copy()
+    panels = [[text.get_text() for text in axes.get_legend().texts] for axes in ff.pl.transitions(part).axes]
+    assert panels == [[a, b] for a, b in tables["transitions"][["from", "to"]].to_numpy() if b != "ef"]
+    ff.tl.trends(part)
+    assert tables["drivers"]["gene"][1] in set(part.uns["downstream"]["trends"]["gene"])
+    with pytest.raises(InputError, match="'ef' have since been removed"):
+        ff.tl.drivers(part)
+    with pytest.raises(InputError, match="as a dict, and was given a list"):
+        ff.tl.enrichment(part, list(part.var_names))
 
 
 def test_a_band_covers_the_true_trend_as_often_as_it_says():

@@ -35,7 +35,7 @@ def find_lists(
     lists: Mapping[str, Iterable[str]], names: GeneNames, warn: Callable[[str], None]
 ) -> dict[str, np.ndarray]:
     """The fitted genes of each list that has any."""
-    found = {title: names.find_all(as_names(listed)) for title, listed in lists.items()}
+    found = genes_of_sets(lists, names, option("lists"))
     for title, genes in found.items():
         if not len(genes):
             warn(no_match(title))
@@ -47,8 +47,16 @@ def as_names(listed: Iterable[str]) -> list[str]:
     return split_options([listed]) if isinstance(listed, str) else [str(name) for name in listed if pd.notna(name)]
 
 
+def genes_of_sets(sets: Mapping[str, Iterable[str]], names: GeneNames, what: str) -> dict[str, np.ndarray]:
+    if not hasattr(sets, "items"):
+        raise InputError(
+            f"{what} takes each set's name and its genes, as a dict, and was given a {type(sets).__name__}."
+        )
+    return {title: names.find_all(as_names(members)) for title, members in sets.items()}
+
+
 def find_sets(sets: Mapping[str, Iterable[str]], names: GeneNames, what: str) -> dict[str, np.ndarray]:
-    found = {title: names.find_all(as_names(members)) for title, members in sets.items()}
+    found = genes_of_sets(sets, names, what)
     if not (largest := max(map(len, found.values()), default=0)):
         raise InputError(no_match(what))
     if largest < SMALLEST_SET:

@@ -122,8 +122,9 @@ def transitions(adata: AnnData, *, key: str = "velocity") -> Figure:
     """
     view = FitView(adata, key)
     table, times = view.table("transitions", "transitions"), view.table("cluster_times", "transitions")
-    table = table[table["same_lineage"]].sort_values("known", ascending=False, kind="stable").head(MOST_PANELS)
     colours = cluster_colours(adata, view.record.get("cluster_key"))
+    is_drawn = table["same_lineage"] & table[["from", "to"]].isin(list(colours)).all(axis=1)  # A subset lacks some.
+    table = table[is_drawn].sort_values("known", ascending=False, kind="stable").head(MOST_PANELS)
     if table.empty:
         raise InputError("No two clusters follow each other on one lineage, so there is no transition to draw.")
     with new_figure((WIDE, 1.65 * panel_rows(len(table), 3) + 0.3), view.verdict) as figure:

@@ -13,7 +13,7 @@ from fateflow.errors import InputError
 from fateflow.flow.skeleton import Skeleton
 from fateflow.genes.association import correlation_interval, correlations, first_harmonic
 from fateflow.genes.trends import Trends, time_points
-from fateflow.modules.choices import as_names, find_genes, find_lists
+from fateflow.modules.choices import find_genes, find_lists, genes_of_sets
 from fateflow.modules.flags import PHASE_GENES
 from fateflow.settings.spelling import option
 from fateflow.tl._analysis import Analysis, begin
@@ -185,6 +185,8 @@ def add_drivers(analysis: Analysis, factors: np.ndarray) -> None:
     chances, group = view.result("obsm", "fate_probabilities", "fates")[cells], Skeleton.of(view).group[cells]
     terminal, tables = view.result("obs", "terminal_state", "fates"), []
     for number, fate in enumerate(view.table("macrostates", "fates")["cluster"]):
+        if not (terminal == fate).any():
+            raise InputError(f"The cells that end as '{fate}' have since been removed. Run ff.tl.fates again.")
         joined = np.isin(group, group[chances[:, number] > 0]) & chances.any(1)
         chance = chances[joined, number].astype(float)
         scores = correlations(view.logged[joined], chance if np.ptp(chance) > 1e-3 else view.time[cells[joined]])
@@ -206,6 +208,7 @@ def add_trends(analysis: Analysis, genes: list[int]) -> None:
         rankings = list(changing.values())
         if (table := analysis.view.analyses.get("drivers")) is not None and len(table):
             position = {name: gene for gene, name in enumerate(names)}
+            table = table[table["gene"].isin(names)]  # A subset may not express them all.
             rankings = [rows["gene"].map(position).to_numpy() for _, rows in table.groupby("fate", sort=False)]
         by_rank = (ranking[rank] for rank in range(DEFAULT_TRENDS) for ranking in rankings if rank < len(ranking))
         genes = list(dict.fromkeys(by_rank))[:DEFAULT_TRENDS]
@@ -237,8 +240,8 @@ def add_cycle(analysis: Analysis, phase_genes: Mapping[str, Iterable[str]] | Non
     if not (is_cycling := np.isfinite(phase)).any():
         raise InputError("The fit found no cycle, so there are no phases to name.")
     sets, rows = PHASE_GENES if phase_genes is None else phase_genes, []
-    for name, members in sets.items():
-        if len(genes := names.find_all(as_names(members))) >= (1 if given else LEAST_PHASE_GENES):
+    for name, genes in genes_of_sets(sets, names, option("phase_genes")).items():
+        if len(genes) >= (1 if given else LEAST_PHASE_GENES):
             level = np.asarray(view.logged[is_cycling][:, genes].mean(1)).ravel()
             peak, amplitude = first_harmonic(level, phase[is_cycling])
             if amplitude / np.sqrt(2) > max(LEAST_PHASE_CORRELATION, 4 / np.sqrt(len(level))) * level.std():
