@@ -1,5 +1,7 @@
 """What fateflow wrote to an AnnData is replaced by a later call, and what the user wrote is never lost."""
 
+import re
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -125,6 +127,22 @@ def test_the_command_and_the_notebook_replace_each_others_fits(counts, tmp_path)
     assert (set(read.obs), set(read.var)) == (fresh["obs"], fresh["var"])
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_prepared_cells_keep_the_record_and_get_states_named_by_markers(counts, tmp_path):
+    cells = ff.tl.velocity(counts, threads=1, copy=True)
+    del cells.obs["clusters"]
+    ff.pp.prepare(cells, threads=1).write_h5ad(tmp_path / "cells.h5ad")
+    fit(tmp_path / "cells.h5ad", tmp_path / "fit", threads=1)
+    read = anndata.read_h5ad(tmp_path / "fit/velocity.h5ad")
+    assert not {"time_input", "splicing_rate_input"} & {*read.obs, *read.var}
+    renamed = read.copy()
+    renamed.obs["clusters"] = read.obs["clusters"].cat.rename_categories("type {}".format)
+    for each in (read, renamed):
+        ff.tl.velocity_graph(each, graph="mean", threads=1)
+    assert all(re.fullmatch(r"\d+ Gene\d+/Gene\d+", name) for name in FitView(read).states.categories)
+    assert list(FitView(renamed).states) == list(renamed.obs["clusters"])
+
+
 def test_drivers_go_with_their_fates_under_any_key(counts):
     cells = ff.tl.velocity(counts, threads=1, copy=True)
     ff.tl.velocity_graph(cells, draws=5, basis="pca", threads=1)
@@ -169,6 +187,17 @@ def test_a_fit_keeps_its_clusters_when_new_ones_take_their_name_and_notices_rena
     cells.obs["clusters_input"] = cells.obs["clusters_input"].cat.rename_categories({"stage1": "Stem"})
     with pytest.raises(InputError, match="renamed or added since the fit"):
         ff.tl.transitions(cells, threads=1)
+
+
+def test_clustering_again_leaves_a_fit_the_clusters_that_it_read(counts):
+    cells = counts.copy()
+    del cells.obs["clusters"]
+    ff.pp.cluster(cells, threads=1)
+    first = list(cells.obs["clusters"])
+    ff.tl.velocity(cells, threads=1)
+    with pytest.warns(UserWarning, match="'clusters' is now 'clusters_input'"):
+        ff.pp.cluster(cells, resolution=3, threads=1)
+    assert list(FitView(cells).clusters) == first != list(cells.obs["clusters"])
 
 
 def test_a_part_of_a_backed_file_becomes_an_object_of_its_own(counts, tmp_path):

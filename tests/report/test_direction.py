@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -52,3 +53,13 @@ def test_a_fit_of_the_first_release_keeps_its_own_methods(text_of):
     text = text_of(json.loads((Path(__file__).parents[1] / "stored/format_1/summary.json").read_text()))
     assert "between neighbouring cells" in text
     assert not re.search("skeleton|Fisher|stretch", text)
+
+
+def test_a_step_round_the_ring_is_not_judged_by_time(planted, tmp_path):
+    for step in ("fit", "downstream"):
+        shutil.copytree(planted.folder / step, tmp_path / step, ignore=shutil.ignore_patterns("*.h5ad", "*.pdf"))
+    summary = planted.summary("fit")
+    step = next(row for row in planted.summary()["transitions"] if row["evidence"] == "supported")
+    summary["direction"]["cycle"] = [step["from"], step["to"]]
+    (tmp_path / "fit/summary.json").write_text(json.dumps(summary))
+    assert report(tmp_path, out=tmp_path).read_text().count(">round the cycle<") == 1

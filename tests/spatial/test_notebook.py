@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 
 import fateflow as ff
 from benchmarks.spatial import read_slide
+from fateflow.core.progress import Quiet
+from fateflow.core.refit import replace_fit
 from fateflow.errors import InputError
 from fateflow.settings.spatial import SpatialSettings
 
@@ -57,6 +59,15 @@ def test_the_callers_slides_threads_denormals_generator_and_transforms_stay(mapp
     assert mapped[2] == (3, True, True)
     assert torch.distributions.biject_to(torch.distributions.constraints.positive)(torch.zeros(())) == 1
     assert [list(slide.obsm) for slide in slides.values()] == [["spatial"]] * 2
+
+
+def test_a_slide_that_is_its_own_fit_loses_its_map_with_that_fit(slides, fitted, mapped):
+    own, other = slides["other"].copy(), mapped[0]["other"].copy()
+    own.uns |= fitted.uns
+    ff.tl.spatial(own, own, map_steps=20, threads=1)
+    for slide in (own, other):
+        replace_fit(slide, "velocity", pd.DataFrame(), pd.DataFrame(), {}, Quiet())
+    assert ["abundance" in {*slide.obsm, *slide.uns} for slide in (own, other)] == [False, True]
 
 
 def test_the_numbers_are_those_of_the_command(mapped, fateflow, experiment):

@@ -29,7 +29,7 @@ class Dataset:
     obs: pd.DataFrame
     var: pd.DataFrame
     obsm: dict[str, Any]
-    uns: dict[str, Any]  # What describes the columns: scanpy's `<column>_colors`, and which ones we wrote.
+    uns: dict[str, Any]  # What describes the columns: scanpy's `<column>_colors`, and which ones we made.
     batch_key: str | None
     batch_names: list[str]
     counts: Counts

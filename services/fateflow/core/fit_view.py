@@ -93,9 +93,17 @@ class FitView:
         obs = self.adata.obs
         return as_labels(obs.get(self.record.get("cluster_key"), pd.Series("", obs.index)))
 
+    @property
+    def has_own_clusters(self) -> bool:
+        """Whether they are the fit's, or the numbers that preparing gave the cells."""
+        is_prepared = (self.adata.uns.get("cluster_source"), self.record.get("cluster_key")) == ("fateflow", "clusters")
+        return bool(self.record.get("own_clusters")) or (
+            is_prepared and all(map(str.isdigit, self.clusters.categories))
+        )
+
     @cached_property
     def states(self) -> pd.Categorical:
-        """The clusters, named by their markers where they are the fit's own."""
+        """The clusters, named by their markers where they are our own."""
         if (table := self.analyses.get("states")) is None:
             return self.clusters
         return self.clusters.rename_categories(dict(zip(table["cluster"], table["name"], strict=True)))

@@ -64,7 +64,8 @@ def replace_fit(
     written, clusters = fit_written(adata, key), ("obs", "clusters")  # They have no prefix, so other fits may use them.
     named = {("obs", options.get(name, "")) for name in COLUMN_OPTIONS} | {("obsm", options.get("use_rep", ""))}
     kept = {clusters} | {("obs", name) for name in obs} | {("var", name) for name in var}
-    written.remove_fit(kept, given_up=named - {clusters})
+    is_prepared = Written(adata, "pp").holds(*clusters)  # Clustering again must not put others under the fit's names.
+    written.remove_fit(kept, given_up=named | {clusters} if is_prepared else named - {clusters})
     for name in STORED:
         adata.uns.pop(prefixed(name, key), None)
     adata.obsm.pop(prefixed("velocity_posterior", key), None)

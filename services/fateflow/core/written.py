@@ -75,11 +75,10 @@ class Written:
         self._remove(self._own(notes, goes), notes)
 
     def remove_fit(self, kept: Container[Place], given_up: Container[Place]) -> None:
-        """All that any owner wrote from this fit, but for what is `kept` as ours, or `given_up` to the user."""
-        notes = self._notes()
-        of_fit = {place for place, note in notes.items() if note.get("fit") == self._mark["fit"]}
-        notes = {place: note for place, note in notes.items() if not (place in of_fit and place in given_up)}
-        self._remove({place: note for place, note in notes.items() if place in of_fit and place not in kept}, notes)
+        """All that any owner wrote from this fit, but for what is `kept`. What is `given_up` becomes the user's."""
+        notes = {place: note for place, note in self._notes().items() if place not in given_up}
+        of_fit = {place: note for place, note in notes.items() if note.get("fit") == self._mark["fit"]}
+        self._remove({place: note for place, note in of_fit.items() if place not in kept}, notes)
 
     def _remove(self, gone: Notes, notes: Notes) -> None:
         own_copy(self.adata)
@@ -121,7 +120,7 @@ def follow_moves(record: dict[str, Any], moved: Mapping[str, str]) -> None:
 
 def describes_columns(key: str) -> bool:
     """Whether an entry of `uns` goes wherever `obs` and `var` go."""
-    return key == WRITTEN or key.endswith("_colors")
+    return key in (WRITTEN, "cluster_source") or key.endswith("_colors")
 
 
 def own_copy(adata: AnnData) -> None:

@@ -50,6 +50,8 @@ def cluster(
         adata = target(adata, copy)
         found, back = _neighbourhood(adata, settings_from(arguments))
         write_obs(adata, listener, **{key_added: found.clusters()[back]})
+        if key_added == "clusters":
+            adata.uns["cluster_source"] = "fateflow"
     return adata if copy else None
 
 

@@ -18,6 +18,7 @@ from fateflow.core.matrices import as_raw_counts, layers_of, whole_csr
 from fateflow.core.messages import listing
 from fateflow.core.metadata import writable_entries, writable_table
 from fateflow.core.packed import PackedCounts, pack_counts
+from fateflow.core.written import WRITTEN
 from fateflow.errors import InputError
 from fateflow.qc.drop_log import DropLog
 from fateflow.qc.given_points import given_embeddings
@@ -56,6 +57,8 @@ def read_counts(given: Any, name: str, settings: PrepareSettings, log: DropLog, 
     counts = AnnData(obs=obs, var=var, obsm=given_embeddings(obs, given.obsm, log.warn))
     ambient = {key: given.varm[key] for key in AMBIENT_KEYS if key in given.varm}
     counts.varm = writable_entries(ambient, var.index, log.warn)
+    if WRITTEN in given.uns:
+        counts.uns[WRITTEN] = given.uns[WRITTEN]  # So that a new fit knows an old one's columns.
     counts.uns["from_kb_nac"] = chosen["unspliced"] in KB_NAMES
     if counts.uns["from_kb_nac"]:
         settings = settings.model_copy(update={"round_fractions": True})

@@ -10,6 +10,7 @@ from anndata.utils import make_index_unique
 from fateflow.core.genes import without_version
 from fateflow.core.messages import listing
 from fateflow.core.packed import stacked
+from fateflow.core.written import WRITTEN
 from fateflow.errors import InputError
 from fateflow.qc.drop_log import DropLog
 from fateflow.qc.layers import LAYERS
@@ -30,7 +31,9 @@ def merge_libraries(libraries: Sequence[Library], log: DropLog) -> AnnData:
         merged.obs_names = make_index_unique(pd.Index(merged.obs["sample"] + "_" + merged.obs["barcode"]))
     add_totals(merged)
     was_called = any("cell_calling" in library.cells.uns for library in libraries)
-    merged.uns = {"cell_calling": True} if was_called else {}  # It says that X may hold cleaned totals.
+    merged.uns = {WRITTEN: merged.uns[WRITTEN]} if WRITTEN in merged.uns else {}  # Only a lone input keeps its `uns`.
+    if was_called:
+        merged.uns["cell_calling"] = True  # It says that X may hold cleaned totals.
     return merged
 
 

@@ -106,9 +106,9 @@ class Analysis:
         return {name: smooth_trends(time[own], view.logged[own]) for name, own in members.items() if own.sum() > 1}
 
     def name_states(self) -> None:
-        """Where the fit made its own clusters, they are named by their markers. Call it before any name is read."""
+        """Where fateflow made the clusters, they are named by their markers. Call it before any name is read."""
         view = self.view
-        if not view.record.get("own_clusters") or "states" in view.analyses or view.clusters.isna().all():
+        if not view.has_own_clusters or "states" in view.analyses or view.clusters.isna().all():
             return
         rows, labels, symbols = [], view.clusters[view.sample], view.expression.var["gene_symbol"].to_numpy()
         members = np.array([labels == cluster for cluster in view.clusters.categories], float)
