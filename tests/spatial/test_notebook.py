@@ -64,7 +64,7 @@ def test_the_callers_slides_threads_denormals_generator_and_transforms_stay(mapp
 def test_a_slide_that_is_its_own_fit_loses_its_map_with_that_fit(slides, fitted, mapped):
     own, other = slides["other"].copy(), mapped[0]["other"].copy()
     own.uns |= fitted.uns
-    ff.tl.spatial(own, own, map_steps=20, threads=1)
+    ff.tl.spatial(own, own, map_steps=200, threads=1)
     for slide in (own, other):
         replace_fit(slide, "velocity", pd.DataFrame(), pd.DataFrame(), {}, Quiet())
     assert ["abundance" in {*slide.obsm, *slide.uns} for slide in (own, other)] == [False, True]

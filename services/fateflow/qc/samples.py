@@ -107,7 +107,7 @@ def name_cells(counts: AnnData, given: Input, sample_key: str | None, *, alone: 
     if names.duplicated().any():
         raise InputError(
             f"{given.name} lists the cell '{obs.index[names.duplicated()][0]}' twice. If it holds several samples, "
-            f"name the column that tells them apart with {option('sample_key')}."
+            f"name the column that tells them apart 'sample', or give it to prepare's {option('sample_key')}."
         )
     counts.obs = with_columns(obs, sample=samples, barcode=names["barcode"].to_numpy())
     if len(set(samples)) == 1 and (obs.index == parts["prefix"] + ":" + parts["barcode"] + "x").all():
