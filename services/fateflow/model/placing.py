@@ -18,6 +18,7 @@ from fateflow.model.scatter import scatter_of
 from fateflow.model.sites import Sites, dispersion_of
 
 LEAST_LOG_WEIGHT = -30.0  # Keeps weights out of the subnormal floats.
+OFF_TREE_SD = 0.3  # In modules. A cell far off the tree need not switch where the tree does, and so is placed no finer.
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,8 @@ def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: P
     position, spread = places.position.double(), places.width.square() / 12  # A cell is anywhere within its place.
     weights, log_size = placed.weights.double().T, placed.size.double().log()
     chance, first, second = (on_lineage * power @ weights for power in (1, position, position.square() + spread))
-    branches = torch.stack([chance, first / chance, (second / chance - (first / chance).square()).sqrt()]).float()
+    along = second / chance - (first / chance).square() + OFF_TREE_SD**2 * (1 - 1 / scatter)
+    branches = torch.stack([chance, first / chance, along.sqrt()]).float()
     lineage, mean = chance.argmax(0), log_size @ weights
     loc, scale = branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
     variance = (log_size.square() @ weights - mean.square()).clamp_min(0) + 1 / placed.depth
