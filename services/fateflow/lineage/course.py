@@ -97,8 +97,10 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
 def _clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
     points, placed = scales.geometry.points, np.flatnonzero(scales.geometry.is_placed)
     rings = [(ring, group) for group in groups if (ring := find_ring(group, points, scales.shares_of(group)))]
+    if not rings:
+        return None
     strays = np.setdiff1d(placed, np.concatenate([group.cells for group in groups]))
-    return Cycle.of(*max(rings, key=lambda found: found[0].merit), points, strays) if rings else None
+    return Cycle.of(*max(rings, key=lambda found: found[0].merit), points, strays)
 
 
 def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:

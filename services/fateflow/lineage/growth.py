@@ -5,7 +5,7 @@ anywhere on the skeleton. Doublets and dividing cells of a later stage have none
 explains much of what the skeleton leaves, and none if it is very far away, or far with cells all the way out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -38,8 +38,9 @@ LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
 class Growth:
     def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray) -> None:
         """`expression` is the landmarks' mean of each gene, and `noise` its sd in one of their cells."""
-        self.landmarks, self.noise, self.expression = landmarks, noise, expression
+        self.landmarks, self.least_noise, self.expression = landmarks, noise.min(0), expression
         solid, sizes = landmarks.is_solid, landmarks.sizes
+        self.sure_expression = expression - GENE_NOISE_ALLOWED * noise / np.sqrt(sizes)[:, None]
         # Squared, so that a way follows the cells and does not cut across.
         self.hops = landmarks.distances**2 * (1 + THIN_CELLS / np.minimum.outer(sizes, sizes))
         self.costs, self.before = csgraph.shortest_path(self.hops, return_predecessors=True)
@@ -61,12 +62,12 @@ class Growth:
         centres, weights = self.landmarks.centres, self.landmarks.weights
         return Curves(centres, np.array(links)).evenly_spaced(self.spacing).centred(centres, weights, STIFFNESS)
 
-    def way_from(self, starts: Sequence[int], tolls: np.ndarray, tip: int, barred: np.ndarray) -> Links:
+    def way_from(self, starts: list[int], tolls: np.ndarray, tip: int, barred: np.ndarray) -> Links:
         """The cheapest way to `tip` from any of the `starts`, each of which has its toll."""
         hops = self.hops.copy()
-        hops[:, barred] = 0
-        costs, before = csgraph.dijkstra(hops, indices=starts, return_predecessors=True)
-        return list(pairwise(_traced(before[(tolls + costs[:, tip]).argmin()], tip)))
+        hops[barred] = 0  # The ways are sought from the tip, so they can end at a barred landmark, but not go on.
+        costs, before = csgraph.dijkstra(hops, indices=tip, return_predecessors=True)
+        return list(pairwise(_traced(before, starts[(tolls + costs[starts]).argmin()])[::-1]))
 
     def _longest_way(self) -> list[int]:
         distances, solid, rows = self.landmarks.distances, self.landmarks.is_solid, np.arange(len(self.costs))
@@ -79,11 +80,11 @@ class Growth:
 
     def _grown(self, links: Links, middle: int, may_be_tip: np.ndarray | bool = True) -> Links:
         for _ in range(MOST_TIPS):
-            merit, prominence = self._as_tips(links)
-            prominence[(merit * may_be_tip <= 1) | np.isin(np.arange(len(merit)), links)] = 0
-            if not prominence.any():
+            is_free = may_be_tip & ~np.isin(np.arange(len(self.hops)), links)
+            tip = next((tip for tip, merit in self._as_tips(links) if merit > 1 and is_free[tip]), None)
+            if tip is None:
                 break
-            links = links + self._branch(links, middle, TRUNK_PULL, int(prominence.argmax()), np.zeros(0, int))
+            links = links + self._branch(links, middle, TRUNK_PULL, tip, np.zeros(0, int))
         return links
 
     def _branch(self, links: Links, middle: int, pull: float, tip: int, barred: np.ndarray) -> Links:
@@ -98,9 +99,16 @@ class Growth:
 
     def _pruned(self, links: Links) -> Links:
         """Less the weakest twig, for as long as one would not grow again."""
-        options = ((self._as_tips(rest, twig[1:])[0].max(), rest) for twig, rest in twigs(links))
-        merit, rest = min(options, default=(np.inf, links))
+        merit, rest = min(((self._merit(*each), each[1]) for each in twigs(links)), default=(np.inf, links))
         return self._pruned(rest) if merit < TO_STAY else links
+
+    def _merit(self, twig: list[int], rest: Links) -> float:
+        """That of the twig's best landmark as a tip, or of the first that is good enough to stay."""
+        best = 0.0
+        for _, merit in self._as_tips(rest, twig[1:]):
+            if (best := max(best, merit)) >= TO_STAY:
+                break
+        return best
 
     def _with_passed_tips(self, links: Links, middle: int) -> Links:
         """A fate that touches its sister can be reached through it. Another way is tried if nearly as good."""
@@ -120,21 +128,20 @@ class Growth:
                         return self._with_passed_tips(other, middle)
         return links
 
-    def _as_tips(self, links: Links, among: list[int] | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """For each landmark, the least of its marks as shares of what a tip needs, and how far it stands out.
+    def _as_tips(self, links: Links, among: list[int] | None = None) -> Iterator[tuple[int, float]]:
+        """The landmarks that stand out most, of all or of those `among`, in that order.
 
-        Only the most prominent are marked, of all or of those `among`. The others get 0.
+        Each comes with its merit: the least of its marks, as shares of what a tip needs.
         """
         points, centres, sizes = self.landmarks.points, self.landmarks.centres, self.landmarks.sizes
         curves = self.smoothed(links)
         feet = curves.feet(centres)
         distance = feet.distance + 1e-6
         covered = np.isin(np.arange(len(sizes)), links) | (distance < np.median(distance)) & self.landmarks.is_solid
-        doubt = GENE_NOISE_ALLOWED * self.noise / np.sqrt(sizes)[:, None]
-        excess = (self.expression - doubt - self.expression[covered].max(0)).clip(0)
-        own_expression = np.linalg.norm(excess * self.noise.min(0), axis=1) / self.length
+        excess = (self.sure_expression - self.expression[covered].max(0)).clip(0)
+        own_expression = np.linalg.norm(excess * self.least_noise, axis=1) / self.length
 
-        merit, reach = np.zeros(len(sizes)), distance / self.length
+        reach = distance / self.length
         near_count = min(max(CELLS_FOR_SCATTER, len(points) // 4), len(points))
         cell_feet = curves.feet(points)
         usual = np.quantile(cell_feet.distance, 0.25) + 1e-6  # Most cells may lie on branches that are yet to grow.
@@ -168,8 +175,7 @@ class Growth:
                 min(aloof / FAR_ALOOF, _filled(way_out)),
             )
             marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof / LEAST_ALOOF, substance
-            merit[tip] = min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
-        return merit, prominence
+            yield int(tip), min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
 
 
 def _filled(ways: np.ndarray) -> float:

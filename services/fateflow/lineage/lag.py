@@ -127,11 +127,11 @@ def _summing(group: np.ndarray, groups: int) -> sparse.csr_matrix:
 
 def _unexplained(unspliced: np.ndarray, totals: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Residuals and variances of unspliced ~ Binomial(total, p), with logit p = a[cell] + b[sample, gene]."""
-    by_batch = _summing(batch, batch.max() + 1)
+    by_batch = _summing(batch, batch.max() + 1).tocsc()
     seen, seen_by_cell = by_batch @ unspliced, unspliced.sum(1)
     gene_odds, cell_odds = (seen + 0.1) / (by_batch @ totals - seen + 0.1), np.ones(len(totals), np.float32)
     runs = chunks(len(totals), max(1, VALUES_AT_ONCE // totals.shape[1]))
-    summing = [(batch[cells] == np.arange(len(seen))[:, None]).astype(np.float32) for cells in runs]
+    summing = [by_batch[:, cells].toarray() for cells in runs]
 
     def moments(cells: slice) -> tuple[np.ndarray, np.ndarray]:
         odds = gene_odds[batch[cells]]
