@@ -13,9 +13,9 @@ from fateflow.lineage.layout import Layout
 from fateflow.model.blocks import CellBlock, Minibatches
 from fateflow.model.cycle import PHASES, CycleSums, phase_states, swing_table
 from fateflow.model.dispersion import CellTerms, cell_terms
+from fateflow.model.kernels import product
 from fateflow.model.places import Places
 from fateflow.model.placing import Reference, place_block
-from fateflow.model.products import product
 
 BLOCKS_AT_ONCE = 16  # Their sums are held until they can be added in a fixed order, whatever the threads.
 LEASH, LEASH_SOFTNESS = 1.0, 0.1  # in modules
@@ -101,7 +101,7 @@ def _summed(
     threads: int,
 ) -> tuple[Census, CellTerms]:
     genes, places, zeros = cells.blocks[0].counts.shape[1], len(leash.log_prior), leash.log_prior.new_zeros
-    counts, totals = zeros((genes, 2, batches, places)), zeros((2, batches, places)) + TRACE
+    counts, totals = zeros((batches, places, 2 * genes)), zeros((2, batches, places)) + TRACE
     by_phase, members_by_phase = zeros((PHASES + 1, 2 * genes)), zeros((batches, PHASES + 1, places))
     by_gene, rest = zeros((5, 2 * genes)).double(), zeros(()).double()
 
@@ -114,7 +114,7 @@ def _summed(
     for first in range(0, len(cells.blocks), BLOCKS_AT_ONCE):
         blocks = cells.blocks[first : first + BLOCKS_AT_ONCE]
         for block, (sums, members, cycle, terms) in zip(blocks, map_in_threads(count, blocks, threads), strict=True):
-            counts[:, :, block.batch] += sums.T.view(genes, 2, places)
+            counts[block.batch] += sums
             totals[:, block.batch] += members
             if cycle:
                 by_phase += cycle.counts
@@ -123,4 +123,5 @@ def _summed(
                 by_gene += terms.by_gene
                 rest += terms.rest
     cycle = None if leash.state is None else CycleSums(by_phase, hardshrink(members_by_phase, TRACE**2))
-    return Census(hardshrink(counts, TRACE), totals[0], totals[1] / totals[0], cycle), CellTerms(by_gene, rest)
+    counts = hardshrink(counts, TRACE).permute(2, 0, 1).contiguous().unflatten(0, (genes, 2))
+    return Census(counts, totals[0], totals[1] / totals[0], cycle), CellTerms(by_gene, rest)

@@ -15,9 +15,9 @@ from fateflow.model.census import Census
 from fateflow.model.coordinates import GENE_RATES
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
 from fateflow.model.hierarchy import Hierarchy
+from fateflow.model.kernels import product
 from fateflow.model.kinetics.lags import lag_edges, past_activity, without_dust
 from fateflow.model.places import Places, captured_memory
-from fateflow.model.products import product
 from fateflow.model.sites import Sites, dispersion_of, kinetics_of, knot_times, switch_times
 
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # Of the Jacobian, which is made a run of genes at a time.

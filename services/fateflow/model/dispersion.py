@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fateflow.model.blocks import Histogram
 from fateflow.model.estimate import Estimate
+from fateflow.model.kernels import log_
 from fateflow.model.placing import Placed, Reference
 from fateflow.model.sites import LEAST_DISPERSION, dispersion_of
 from fateflow.settings.priors import Priors
@@ -47,9 +48,9 @@ def cell_terms(reference: Reference, odds: Tensor, counts: Tensor, placed: Place
         share = torch.div(own, total, out=work[1])
         torch.mul(share, share, out=work[2])
         torch.div(torch.div(seen, total, out=work[3]), total, out=work[4])
-        total.log_()
+        log_(total)
         terms += work[:5].sum(1)
-        rest += torch.log(share, out=own).flatten() @ seen.flatten()
+        rest += log_(share).flatten() @ seen.flatten()
     return CellTerms(terms.double(), rest)
 
 

@@ -12,6 +12,7 @@ from fateflow.model.coordinates import GENE_RATES
 from fateflow.model.curvature import odds_of, runs_of_genes
 from fateflow.model.estimate import Estimate
 from fateflow.model.hierarchy import Hierarchy
+from fateflow.model.kernels import log_
 from fateflow.model.places import Places
 from fateflow.model.quadratic import GeneSystems, SharedSystem
 from fateflow.model.sites import dispersion_of
@@ -71,8 +72,8 @@ class Newton:
             total, exposure, found = before + 1, torch.addcmul(counts, theta[genes], census.cells), []
             for trial, own in zip(trials, changed, strict=True):
                 after = odds_of(trial, own[genes], warped, genes)[0]
-                ratio = (after / before).log_().mul_(counts)
-                found.append(ratio.addcmul_(exposure, after.add_(1).div_(total).log_(), value=-1).sum((1, 2, 3)))
+                ratio = log_(after / before).mul_(counts)
+                found.append(ratio.addcmul_(exposure, log_(after.add_(1).div_(total)), value=-1).sum((1, 2, 3)))
             return torch.stack(found)
 
         return torch.cat(map_in_threads(gains, runs_of_genes(census), self.threads), dim=1)

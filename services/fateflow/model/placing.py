@@ -12,8 +12,8 @@ from fateflow.core.counts import Counts
 from fateflow.core.threads import map_in_threads
 from fateflow.model.blocks import alike_cells, dense_block
 from fateflow.model.cycle import PHASES, phase_posterior, phase_weights, swing_table
+from fateflow.model.kernels import log_, product
 from fateflow.model.places import Places
-from fateflow.model.products import product
 from fateflow.model.scatter import scatter_of
 from fateflow.model.sites import Sites, dispersion_of
 
@@ -115,8 +115,8 @@ def _placer(
     seen, size = counts @ weight, (weight * theta) @ odds
     usual = seen.mean() + 1
     scaled = odds * (usual / size)
-    log_total = (scaled + 1).log_()
-    of_counts = product(counts, scaled.log_().sub_(log_total)).sub_(shape * (size + shape).log())
+    log_total = log_(scaled + 1)
+    of_counts = product(counts, log_(scaled).sub_(log_total)).sub_(shape * (size + shape).log())
 
     def place(phases: Tensor | None) -> Placed:
         if phases is None or reference.swing is None or reference.cycling is None:

@@ -13,8 +13,8 @@ from fateflow.model.census import Census
 from fateflow.model.curvature import NUDGE, Information, timing
 from fateflow.model.estimate import Estimate
 from fateflow.model.hierarchy import Hierarchy
+from fateflow.model.kernels import product
 from fateflow.model.places import Places
-from fateflow.model.products import product
 
 ROUNDING = 3e-6  # Of the information, which is summed in float32. So much is added to its diagonal.
 ROWS_IN_FLOAT32 = 1024  # Longer sums go on in float64, and so stay within that.

@@ -7,7 +7,7 @@ once, and would be given to the nearer branch with certainty.
 import torch
 from torch import Tensor
 
-from fateflow.model.products import product
+from fateflow.model.kernels import product
 
 AXES = 6  # The widest of the tree. Scatter along any other moves no cell to another place.
 NOISE_ALLOWED = 2.0  # Times the squared distance that counting noise gives.

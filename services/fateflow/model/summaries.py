@@ -18,11 +18,11 @@ from torch import Tensor
 from fateflow.core.counts import LAYERS, chunks
 from fateflow.core.threads import map_in_threads
 from fateflow.model.cycle_summaries import cycle_columns, with_cycle
+from fateflow.model.kernels import decayed, product
 from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.lags import lag_edges, memory, past_activity, without_dust
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.posterior import DRAWS, Posterior, on_one_scale
-from fateflow.model.products import product
 
 ROWS_PER_MODULE = 12
 LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
@@ -58,18 +58,20 @@ class Rows:
         """(cells, rows) the mean, under each cell's posterior, of the weights that interpolate between the rows."""
         branches = self.posterior.branches[:, :, cells]
         lineage, cell = (branches[0] > LEAST_CHANCE).nonzero().T
-        chance, loc, scale = branches[:, lineage, cell, None].double()
-        # Interpolation adds a variance of 1 / 6 rows.
-        scale = ((ROWS_PER_MODULE * scale).square() - 1 / 6).clamp_min(1e-6).sqrt()
-        reach = min(len(self.steps), math.ceil(2 * REACH * float(scale.max())) + 3)
-        first = ((ROWS_PER_MODULE * loc).round().long() - self.steps[0] - reach // 2).clamp(0, len(self.steps) - reach)
-        window = first + torch.arange(reach)
-        z = (ROWS_PER_MODULE * loc - self.steps[window]) / scale
-        beyond = scale * (z * torch.special.ndtr(z) + (-z.square().clamp_max(80) / 2).exp() / math.sqrt(2 * math.pi))
-        passed = torch.nn.functional.pad(torch.nn.functional.pad(-beyond.diff(), (1, 0), value=1), (0, 1))
+        chance, loc, scale = branches[:, lineage, cell].double()
+        loc = ROWS_PER_MODULE * loc - self.steps[0]
+        scale = ((ROWS_PER_MODULE * scale).square() - 1 / 6).clamp_min(1e-6).sqrt()  # Interpolation adds that variance.
+        reach = ((2 * REACH * scale).ceil().long() + 3).clamp_max(len(self.steps))
+        first, ends = (loc.round().long() - reach // 2).clamp_min(0).minimum(len(self.steps) - reach), reach.cumsum(0)
+        owner = torch.repeat_interleave(reach)  # The windows of steps lie one after another.
+        step = torch.arange(len(owner)) + (first + reach - ends)[owner]
+        z = (loc[owner] - step) / (scale := scale[owner])
+        beyond = scale * (z * torch.special.ndtr(z) + decayed(z.square() / 2) / math.sqrt(2 * math.pi))
+        passed = (beyond - beyond.roll(-1)).index_fill_(0, ends - 1, 0)
+        reached = passed.roll(1).index_fill_(0, ends - reach, 1)
         weights = torch.zeros(branches.shape[2], len(self.module))
-        at = cell[:, None] * len(self.module) + self.index[lineage[:, None], window]
-        weights.view(-1).scatter_add_(0, at.flatten(), without_dust(-passed.diff() * chance).flatten())
+        at = cell[owner] * len(self.module) + self.index[lineage[owner], step]
+        weights.view(-1).scatter_add_(0, at, without_dust((reached - passed) * chance[owner]))
         return weights / weights.sum(1, keepdim=True)
 
 

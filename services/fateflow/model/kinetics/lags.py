@@ -10,12 +10,10 @@ import math
 import torch
 from torch import Tensor
 
+from fateflow.model.kernels import decayed, product
 from fateflow.model.kinetics.exact import Kinetics
-from fateflow.model.products import product
 
 FIRST_BIN, BIN_GROWTH = 0.05, 1.16  # h, and the ratio of each bin to the one before
-# exp(-40) is as good as zero, and keeps products out of the subnormal floats, on which a CPU is a hundred times slower.
-LONGEST_DECAY = 40.0
 NEGLIGIBLE = 1e-9
 
 
@@ -29,9 +27,9 @@ def lag_edges(hours: Tensor) -> Tensor:
 def memory(splicing: Tensor, degradation: Tensor, edges: Tensor) -> Tensor:
     """(genes, 2, bins) in float64: the share of each layer's steady state that was transcribed within each bin."""
     beta, gamma = splicing.double()[:, None], degradation.double()[:, None]
-    unspliced, slow = _decayed(beta * edges), torch.minimum(beta, gamma)
+    unspliced, slow = decayed(beta * edges), torch.minimum(beta, gamma)
     apart = (beta - gamma).abs().clamp_min(1e-6)
-    spliced = _decayed(slow * edges) * (1 + slow * (1 - _decayed(apart * edges)) / apart)
+    spliced = decayed(slow * edges) * (1 + slow * (1 - decayed(apart * edges)) / apart)
     return -torch.stack([unspliced, spliced], dim=1).diff()
 
 
@@ -47,7 +45,7 @@ def past_activity(kinetics: Kinetics, hours: Tensor, paths: Tensor, edges: Tenso
     since_on = (hours.double() - edges[:, None] - on).clamp_min(0)
     hours_on = torch.minimum(since_on, off - on)
     hours_off = since_on - hours_on
-    lacking, left = _decayed(rise * hours_on), _decayed(fall * hours_off)
+    lacking, left = decayed(rise * hours_on), decayed(fall * hours_off)
     top, tail = 1 - lacking, (1 - left) / fall
     total = hours_on - top / rise + top * tail  # The integral of the activity so far.
     if slopes:
@@ -65,7 +63,3 @@ def without_dust(values: Tensor) -> Tensor:
 def levels(signature: Tensor, remembered: Tensor, activity: Tensor) -> Tensor:
     """(genes, 2, times) from the (genes, M) steady states, the genes' `memory` and the `past_activity`."""
     return product((signature[:, None, :, None] * remembered[:, :, None]).flatten(2), activity.flatten(0, 1))
-
-
-def _decayed(amount: Tensor) -> Tensor:
-    return amount.clamp_max(LONGEST_DECAY).neg().exp()

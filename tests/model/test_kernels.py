@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fateflow.model.products import product
+from fateflow.model.kernels import log_, product
 
 LAYOUTS = {
     "rows": lambda values: values,
@@ -20,3 +20,13 @@ def test_a_product_has_single_precision_whatever_its_size_and_layout(rows, left_
     found = product(LAYOUTS[left_layout](left), LAYOUTS[right_layout](right))
 
     torch.testing.assert_close(found, (left.double() @ right.double()).float(), rtol=2e-6, atol=0)
+
+
+def test_a_logarithm_is_taken_in_place_in_any_layout_and_never_warns(recwarn):
+    values = torch.tensor([[0.0, 1.0, -1.0], [1e-30, 2.5, 1e30]])
+    own = values.clone()
+
+    assert log_(own.T).data_ptr() == own.data_ptr()
+
+    torch.testing.assert_close(own, values.double().log().float(), equal_nan=True)
+    assert not recwarn
