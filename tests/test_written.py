@@ -10,7 +10,7 @@ import pytest
 import fateflow as ff
 from fateflow.core.fit_view import FitView
 from fateflow.core.progress import Quiet
-from fateflow.core.written import Written
+from fateflow.core.written import WRITTEN, Written
 from fateflow.errors import InputError
 from fateflow.fit import fit
 from fateflow.simulate.counts import simulate_counts
@@ -49,6 +49,11 @@ def test_our_columns_are_known_after_a_subset_and_a_file(cells, tmp_path, seed):
     assert Written(read, "step").put_columns("obs", columns(5)[:200], Quiet()) == {}
     Written(read, "step").remove(lambda place: place != ("obs", "kind"))
     assert list(read.obs) == ["kind"]
+
+
+def test_the_record_may_come_back_from_r_as_a_list_of_one(cells):
+    cells.uns[WRITTEN] = np.array([cells.uns[WRITTEN]], object)
+    assert Written(cells, "step").holds("obs", "score")
 
 
 def test_a_column_that_the_user_has_since_changed_is_theirs(cells):

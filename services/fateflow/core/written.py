@@ -89,7 +89,8 @@ class Written:
         self._save({place: note for place, note in notes.items() if place not in gone})
 
     def _notes(self) -> Notes:
-        return {(part, name): note for part, name, note in json.loads(self.adata.uns.get(WRITTEN, "[]"))}
+        text = np.asarray(self.adata.uns.get(WRITTEN, "[]"), object).item()  # R may write it as a list of one.
+        return {(part, name): note for part, name, note in json.loads(text)}
 
     def _own(self, notes: Notes, chosen: Callable[[Place], bool]) -> Notes:
         return {place: note for place, note in notes.items() if note["owner"] == self._mark["owner"] and chosen(place)}
