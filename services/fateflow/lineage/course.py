@@ -15,11 +15,11 @@ from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.layout import cells_on_stretches
-from fateflow.lineage.naming import Naming
+from fateflow.lineage.naming import Naming, show_steps
 from fateflow.lineage.rings import find_ring
 from fateflow.lineage.steps import Step
 from fateflow.lineage.survey import steady_survey, survey
-from fateflow.lineage.weighing import Scales, only_cycles
+from fateflow.lineage.weighing import Scales, Weighed, only_cycles
 from fateflow.settings.spelling import option
 
 PARTS_OF_RING = 5  # Our own clusters, if there is nothing else.
@@ -85,12 +85,14 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
         clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
 
-    unaided = []
-    if hints.steps:
-        unaided = [Directed.of(*each, clusters, [], [], None, division) for each in found]
+    def directed(skeletons: list[Weighed]) -> list[Directed]:
+        return [Directed.of(*each, clusters, roots, hints.steps, hints.capture_time, division) for each in skeletons]
+
+    lineages = directed(found)
+    unaided = [Directed.of(*each, clusters, [], [], None, division) for each in found if hints.steps]
+    if hints.steps and not show_steps([Naming(each, clusters) for each in lineages], hints.steps):
         drafts = survey(geometry, hints, follow_steps=True)
-        found = [scales.weighed(draft.as_grown, len(drafts)) for draft in drafts]
-    lineages = [Directed.of(*each, clusters, roots, hints.steps, hints.capture_time, division) for each in found]
+        lineages = directed([scales.weighed(draft.as_grown, len(drafts)) for draft in drafts])
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 

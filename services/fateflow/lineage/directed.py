@@ -12,7 +12,7 @@ from fateflow.lineage.group import Group
 from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z, Evidence, Reading
 
 LEAST_SHARE_OF_ROOT = 0.2  # Of a root cluster's cells, for a group to be rooted in it.
-ROOT_HOLDS_TIP = 0.4  # A root is put at a tip if it has this share of the cells from there to its own middle.
+COMMON = 0.2  # Of the commonest label near a node.
 # Capture times direct a group if they rise along it with this rank correlation, at this z.
 LEAST_TIME_CORRELATION, LEAST_TIME_Z = 0.15, 4.0
 TIME_TOLERANCE = 0.1  # Readings whose correlation is within this of the best agree with the capture times.
@@ -50,7 +50,7 @@ class Directed:
         """`division` is (2, cells): the counts of the genes of division, and all counts."""
         # A second start is for the lag to find. It must not serve to reconcile a hint with the counts.
         allowed, used = [each for each in evidence.readings if len(each.sources) == 1 or each is evidence.free], []
-        if starts := _start_nodes(group, labels, roots):
+        if starts := _start_nodes(group, evidence, labels, roots):
             agreeing = [each for each in allowed if all(set(each.sources) & set(nodes) for nodes in starts)]
             allowed, used = agreeing or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in starts)))], ["root"]
         if following := _following_steps(group, evidence, labels, steps, allowed):
@@ -125,17 +125,19 @@ class Directed:
         return z, "supported" if self.evidence.has_lag and z > STEP_Z else "no_evidence"
 
 
-def _start_nodes(group: Group, labels: pd.Categorical, roots: list[str]) -> list[list[int]]:
-    """For each root that lies in this group, the tips that it holds, the likeliest first, or else its middle."""
-    curves, tally, starts = group.curves, group.tally(labels), []
+def _start_nodes(group: Group, evidence: Evidence, labels: pd.Categorical, roots: list[str]) -> list[list[int]]:
+    """For each root in this group: the tips where it is the commonest label, or else its middle.
+
+    Then the lag's own starts, if the root is common there.
+    """
+    curves, tally, nearby, starts = group.curves, group.tally(labels), group.tally_near(labels), []
     for root in labels.categories.get_indexer(roots):
         if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum():
-            home, shares = int((curves.along @ tally[:, root]).argmin()), {}
-            for tip in np.flatnonzero(curves.degree == 1).tolist():
-                passed = tally[np.union1d(curves.edges[curves.between(tip, home)], [tip])]
-                shares[tip] = passed[:, root].sum() / max(passed.sum(), 1)
-            held = [tip for tip in sorted(shares, key=shares.__getitem__, reverse=True) if shares[tip] > ROOT_HOLDS_TIP]
-            starts.append(held or [home])
+            tips = np.flatnonzero((curves.degree == 1) & (nearby.argmax(1) == root))
+            own = sorted(tips.tolist(), key=lambda tip: -nearby[tip, root]) or [
+                int((curves.along @ tally[:, root]).argmin())
+            ]
+            starts.append(own + [at for at in evidence.free.sources if nearby[at, root] > COMMON * nearby[at].max()])
     return starts
 
 
@@ -148,7 +150,7 @@ def _following_steps(
         return []
     ways = [(curves.lengths * curves.between(homes[a], homes[b]), curves.away_from(homes[a])) for a, b in own]
     following = [each for each in readings if all(way @ (each.signs * signs) >= 0 for way, signs in ways)]
-    firsts = _start_nodes(group, labels, [a for a, _ in own if all(a != b for _, b in own)])
+    firsts = _start_nodes(group, evidence, labels, [a for a, _ in own if all(a != b for _, b in own)])
     return following or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in firsts)))]
 
 

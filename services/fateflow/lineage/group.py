@@ -14,6 +14,7 @@ from fateflow.lineage.curves import Curves, Feet, unbranched_runs
 OUTLIER_TIMES_MEDIAN, OUTLIER_OF_LENGTH = 4.0, 0.25
 # A stretch deserves detail for its length and, less so, for its cells, as the knots of a quantiser do.
 CELL_COUNT_POWER = 1 / 3
+NEAR = 0.05  # Of the longest way.
 PIECES_ALONG = 7  # Our own clusters, to the longest way.
 
 
@@ -82,6 +83,10 @@ class Group:
         codes, table = labels.codes[self.cells], np.zeros((len(self.curves.nodes), len(labels.categories)))
         np.add.at(table, (self.node[codes >= 0], codes[codes >= 0]), 1)
         return table
+
+    def tally_near(self, labels: pd.Categorical) -> np.ndarray:
+        """(nodes, labels) the same around each node, fading with the way from it."""
+        return np.exp(-self.curves.along / (NEAR * self.curves.along.max())) @ self.tally(labels)
 
     def homes(self, labels: pd.Categorical) -> dict[str, int]:
         """The middle node of each label that has most of its cells in this group."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from fateflow.lineage.directed import Directed
 
 FILLS, NEIGHBOURING = 0.6, 1.5  # A cluster fills a node with this share of the labelled cells within so many edges.
 FAR_COMMONER = 3
+LEAST_LABELLED = 0.3  # Of the usual share of cells that have a label. Fewer are strays, and name nothing.
 LAST_SHARE = 1 / 3  # An end is named by this much of its stretch.
 
 
@@ -42,15 +44,14 @@ class Naming:
         own, progress = self.directed.group.progress_along(nodes)
         chosen = {"all": progress >= 0, "first": progress < LAST_SHARE, "last": progress > 1 - LAST_SHARE}[part]
         codes = self.labels.codes[self.directed.group.cells[own]]
-        for some in (codes[chosen], codes):
-            if (some >= 0).any():
-                return self.labels.categories[np.bincount(some[some >= 0]).argmax()]
-        return "unlabelled"
+        codes = codes[chosen] if chosen.any() else codes
+        if (codes >= 0).sum() <= LEAST_LABELLED * len(codes) * (self.labels.codes >= 0).mean():
+            return "unlabelled"
+        return self.labels.categories[np.bincount(codes[codes >= 0]).argmax()]
 
     def name_near(self, node: int) -> str:
         """The commonest label among the cells nearest to a node."""
-        along = self.directed.group.curves.along
-        return self.labels.categories[(np.exp(-along[node] / (0.05 * along.max())) @ self.tally).argmax()]
+        return self.labels.categories[self.directed.group.tally_near(self.labels)[node].argmax()]
 
     @cached_property
     def ends(self) -> list[str]:
@@ -59,6 +60,14 @@ class Naming:
     @cached_property
     def transitions(self) -> list[tuple[str, str]]:
         return [(parent, child) for child in self.homes for parent in self._parents(child)]
+
+    def leads_to(self, earlier: str, later: str) -> bool:
+        """Whether both are in this group, and all of the way between them runs downstream."""
+        if earlier not in self.homes or later not in self.homes:
+            return False
+        curves, start = self.directed.group.curves, self.homes[earlier]
+        is_downstream = curves.away_from(start) == self.directed.reading.signs
+        return bool(is_downstream[curves.between(start, self.homes[later])].all())
 
     def _parents(self, child: str) -> list[str]:
         """Upstream, the first earlier cluster that has its middle at a node, or that fills it and is no end."""
@@ -84,3 +93,14 @@ class Naming:
         before = np.isclose(rise, directed.group.curves.along[[self.homes[parent], self.homes[child]]])
         cells = self.tally[:, self.labels.categories.get_indexer([parent, child])]
         return parent not in self.ends and cells[before[1], 0].sum() > FAR_COMMONER * cells[before.all(0), 1].sum()
+
+
+def show_steps(namings: list[Naming], steps: list[tuple[str, str]]) -> bool:
+    """Whether the skeletons hold the user's lineage: each step, with its fates apart, and no end before a fate."""
+    parents = {a for a, _ in steps}
+    fates = {b for _, b in steps} - parents
+    return (
+        all(any(each.leads_to(*step) for each in namings) for step in steps)
+        and not any(each.leads_to(*pair) for pair in permutations(fates, 2) for each in namings)
+        and not any(parents & set(each.ends) for each in namings)
+    )

@@ -123,7 +123,7 @@ def _given_links(growth: Growth, named: np.ndarray, pairs: list[tuple[int, int]]
             used.append(goal(new))
         else:
             starts = [landmark for landmark in used if known is None or named[landmark] == known]
-            barred = np.r_[used, np.flatnonzero((named != new) & (named != known))]
+            barred = np.r_[used, np.flatnonzero((named >= 0) & (named != new) & (named != known))]
             way = growth.way_from(starts, np.zeros(len(starts)), goal(new), barred)
             links, used = links + way, used + [landmark for _, landmark in way]
     return links
