@@ -10,8 +10,8 @@ import numpy as np
 
 from fateflow.core.counts import spread_evenly
 from fateflow.lineage.curves import Curves, squared_distances, twigs
-from fateflow.lineage.growth import LEAST_DISTANCE, TO_STAY
 from fateflow.lineage.landmarks import Landmarks
+from fateflow.lineage.tips import LEAST_DISTANCE, TO_STAY
 
 FITTING_STEPS, ROUNDS = 3, 2
 STIFFNESS = 4.0  # Keeps the curve from winding through a thick stretch.

@@ -1,52 +1,39 @@
-"""Growing the skeleton of one group of cells: its longest way first, and then a branch to each further tip.
+"""Growing the skeleton of one group of cells: its longest way first, and then a branch to each further tip."""
 
-A tip stands clear of the skeleton, beyond the cells' own scatter. It also has genes of its own, which are higher than
-anywhere on the skeleton. Doublets and dividing cells of a later stage have none. A tip needs less of that if it
-explains much of what the skeleton leaves, and none if it is very far away, or far with cells all the way out.
-"""
-
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csgraph
 
-from fateflow.lineage.curves import Curves, Links, squared_distances, twigs
+from fateflow.lineage.curves import Curves, Links, twigs
 from fateflow.lineage.landmarks import Landmarks
+from fateflow.lineage.tips import LEAST_DISTANCE, TO_STAY, Tips
 
 EDGES_ACROSS = 11  # To the width of the group.
 LEAST_SPACING = 2.0  # In noise sd.
 STIFFNESS = 1.0  # Low, or a corner that the curve cuts would pass for a tip.
 THIN_CELLS = 3  # A hop through a landmark of this many cells costs double.
+TOLL_OF_VOID = 10  # The factor on a hop whose gap is wider than the cells' scatter, so that no way cuts across a bend.
+MOST_WINDING = 3.0  # In widths. Tips are measured against the longest way, and would look small beside a winding one.
 TRUNK_PULL = 0.5  # A branch pays this share of its way from the middle, so that a fate does not grow out of its sister.
-MOST_TIPS, MOST_CANDIDATES = 25, 8
+MOST_TIPS = 25
 MOST_TIPS_TO_REROUTE = 8  # Its cost grows with their cube.
 CORNER, LONGEST_DETOUR = 0.7, 1.5  # Another way keeps this share of the tip's distance from a corner, at this cost.
-# What a tip needs. Lengths are shares of the longest way.
-LEAST_DISTANCE, LEAST_SCATTERS = 0.06, 3.0
-# Times the lower quartile of the cells' distances. In a ball of noise, every landmark is far from a curve.
-LEAST_ALOOF = 1.0
-LEAST_CELLS, LEAST_SHARE = 8, 0.0005
-LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
-SOME_OWN_EXPRESSION, MUCH_OF_THE_REST, MANY_SCATTERS = 0.02, 0.15, 4.5  # Together, in place of either.
-FAR_ALOOF, THINNEST_PART = 6.0, 0.05  # Likewise, if each quarter of the way out has this share of its cells.
-TO_STAY = 0.9  # Of those, once the other branches have grown.
-GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
-LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
 
 
 class Growth:
     def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray) -> None:
-        """`expression` is the landmarks' mean of each gene, and `noise` its sd in one of their cells."""
-        self.landmarks, self.least_noise, self.expression = landmarks, noise.min(0), expression
-        solid, sizes = landmarks.is_solid, landmarks.sizes
-        self.sure_expression = expression - GENE_NOISE_ALLOWED * noise / np.sqrt(sizes)[:, None]
+        """`expression` and `noise` are those of `Tips`."""
+        self.landmarks, solid, sizes = landmarks, landmarks.is_solid, landmarks.sizes
         # Squared, so that a way follows the cells and does not cut across.
         self.hops = landmarks.distances**2 * (1 + THIN_CELLS / np.minimum.outer(sizes, sizes))
+        self.hops[landmarks.gaps > landmarks.scatter] *= TOLL_OF_VOID
         self.costs, self.before = csgraph.shortest_path(self.hops, return_predecessors=True)
-        self.spacing = max(landmarks.distances[np.ix_(solid, solid)].max() / EDGES_ACROSS, LEAST_SPACING)
-        self.longest = self._longest_way()
-        self.length = float(self.smoothed(list(pairwise(self.longest))).lengths.sum()) if len(self.longest) > 1 else 0.0
+        width = landmarks.distances[np.ix_(solid, solid)].max()
+        self.spacing, self.longest = max(width / EDGES_ACROSS, LEAST_SPACING), self._longest_way()
+        length = self.smoothed(list(pairwise(self.longest))).lengths.sum() if len(self.longest) > 1 else width
+        self.length = float(min(length, MOST_WINDING * width))
+        self.tips = Tips(landmarks, expression, noise, self.length)
 
     def skeleton(self, given: Links | None = None, may_be_tip: np.ndarray | bool = True) -> Curves:
         """With `given` links, it grows from those, and keeps them all."""
@@ -81,7 +68,8 @@ class Growth:
     def _grown(self, links: Links, middle: int, may_be_tip: np.ndarray | bool = True) -> Links:
         for _ in range(MOST_TIPS):
             is_free = may_be_tip & ~np.isin(np.arange(len(self.hops)), links)
-            tip = next((tip for tip, merit in self._as_tips(links) if merit > 1 and is_free[tip]), None)
+            merits = self.tips.beside(self.smoothed(links), np.unique(links))
+            tip = next((tip for tip, merit in merits if merit > 1 and is_free[tip]), None)
             if tip is None:
                 break
             links = links + self._branch(links, middle, TRUNK_PULL, tip, np.zeros(0, int))
@@ -105,7 +93,7 @@ class Growth:
     def _merit(self, twig: list[int], rest: Links) -> float:
         """That of the twig's best landmark as a tip, or of the first that is good enough to stay."""
         best = 0.0
-        for _, merit in self._as_tips(rest, twig[1:]):
+        for _, merit in self.tips.beside(self.smoothed(rest), np.unique(rest), twig[1:]):
             if (best := max(best, merit)) >= TO_STAY:
                 break
         return best
@@ -127,61 +115,6 @@ class Growth:
                     if len(twigs(other)) > len(found):
                         return self._with_passed_tips(other, middle)
         return links
-
-    def _as_tips(self, links: Links, among: list[int] | None = None) -> Iterator[tuple[int, float]]:
-        """The landmarks that stand out most, of all or of those `among`, in that order.
-
-        Each comes with its merit: the least of its marks, as shares of what a tip needs.
-        """
-        points, centres, sizes = self.landmarks.points, self.landmarks.centres, self.landmarks.sizes
-        curves = self.smoothed(links)
-        feet = curves.feet(centres)
-        distance = feet.distance + 1e-6
-        covered = np.isin(np.arange(len(sizes)), links) | (distance < np.median(distance)) & self.landmarks.is_solid
-        excess = (self.sure_expression - self.expression[covered].max(0)).clip(0)
-        own_expression = np.linalg.norm(excess * self.least_noise, axis=1) / self.length
-
-        reach = distance / self.length
-        near_count = min(max(CELLS_FOR_SCATTER, len(points) // 4), len(points))
-        cell_feet = curves.feet(points)
-        usual = np.quantile(cell_feet.distance, 0.25) + 1e-6  # Most cells may lie on branches that are yet to grow.
-        may_do = (
-            np.max([own_expression / SOME_OWN_EXPRESSION, reach / LONG_BRANCH, distance / usual / FAR_ALOOF], 0)
-            > TO_STAY
-        )
-        tips = np.flatnonzero(self.landmarks.is_solid & may_do & (reach > TO_STAY * LEAST_DISTANCE))
-        tips = tips if among is None else np.intersect1d(tips, among)
-        prominence = np.hypot(reach, own_expression)
-        bases, cell_bases = (curves.at(each, curves.nodes) for each in (feet, cell_feet))
-        offsets, used = points - cell_bases, np.unique(links)
-        for tip in tips[np.argsort(-prominence[tips])][:MOST_CANDIDATES]:
-            outwards = offsets @ (centres[tip] - bases[tip]) / distance[tip]
-            is_out = outwards > distance[tip] / 2
-            gains = cell_feet.distance**2 - squared_distances(points, centres[[tip]])[:, 0]
-            is_nearer = gains > -(distance[tip] ** 2) / 4
-            cells = (is_out & is_nearer).sum()
-            near = np.argpartition(squared_distances(cell_bases, bases[[tip]])[:, 0], near_count - 1)[:near_count]
-            others = outwards[near][~is_out[near]]
-            scatter = 1.48 * np.median(np.abs(others - np.median(others))) if others.size else 0
-            explained = gains.clip(0).sum() / np.square(cell_feet.distance).sum()
-            scatters = distance[tip] / max(scatter, LEAST_SCATTER)
-            aloof = distance[tip] / usual
-            way = _traced(self.before[used[self.costs[used, tip].argmin()]], tip)
-            way_out = cell_feet.distance[np.isin(self.landmarks.of_cell, way)] / distance[tip]
-            substance = max(
-                own_expression[tip] / LEAST_OWN_EXPRESSION,
-                reach[tip] / LONG_BRANCH,
-                min(own_expression[tip] / SOME_OWN_EXPRESSION, explained / MUCH_OF_THE_REST, scatters / MANY_SCATTERS),
-                min(aloof / FAR_ALOOF, _filled(way_out)),
-            )
-            marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof / LEAST_ALOOF, substance
-            yield int(tip), min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
-
-
-def _filled(ways: np.ndarray) -> float:
-    """Over 1 if cells lie at all these `ways` from the skeleton (0) to a tip (1), as they do not towards doublets."""
-    cells = np.histogram(ways, 4, (0.2, 1))[0]
-    return cells.min() / max(LEAST_CELLS, THINNEST_PART * cells.sum())
 
 
 def _traced(before: np.ndarray, end: int) -> list[int]:

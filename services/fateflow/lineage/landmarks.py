@@ -73,6 +73,20 @@ class Landmarks:
         return np.sqrt(squared_distances(self.centres, self.centres), dtype=float) + 1e-3
 
     @property
+    def scatter(self) -> float:
+        """The median distance of a cell from its landmark."""
+        return float(np.median(np.linalg.norm(self.points - self.centres[self.of_cell], axis=1)))
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """(landmarks, landmarks) how much of the straight way between two lies beyond the cells of both."""
+        order = np.argsort(self.of_cell, kind="stable")
+        offsets = self.points[order] - self.centres[self.of_cell[order]]
+        outwards = offsets @ self.centres.T - np.vecdot(offsets, self.centres[self.of_cell[order]])[:, None]
+        reach = np.maximum.reduceat(outwards, np.cumsum(self.sizes) - self.sizes) / self.distances
+        return (self.distances - reach - reach.T).clip(0)
+
+    @property
     def is_solid(self) -> np.ndarray:
         return self.sizes >= min(np.clip(SOLID_SHARE * np.median(self.sizes), *SOLID_CELLS), self.sizes.max())
 

@@ -57,7 +57,9 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
     namings = [each for each in course.namings if not only_cycles(each.directed.group, cycle)]
     on_ring = {a for a, _ in cycle.steps(course.clusters)} if cycle else set()
-    starts = [name for naming in namings for name in naming.homes if name not in children | on_ring]
+    # An island of one cluster is the start of nothing.
+    leading = [each for each in namings if len(each.homes) > 1] or namings
+    starts = [name for naming in leading for name in naming.homes if name not in children | on_ring]
     if course.hints.capture_time is not None and "time_key" not in used:
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
     caveats += outlier_caveats(int((stretch < 0).sum()))

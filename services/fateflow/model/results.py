@@ -1,7 +1,7 @@
 """What a fit says of its cells and genes, under the names that scanpy, scVelo and CellRank read."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,11 +44,10 @@ def summarise(
     """A sketch gets no neighbours, and its caveats wait until all cells are counted."""
     settings, dataset = problem.settings, problem.dataset
     summaries = Summaries(fit.posterior, settings.seed, settings.thread_count, outlier=course.places[0] < 0)
+    if course.cycle:  # The fit has the last word on which cells cycle.
+        course = replace(course, cycle=replace(course.cycle, phase=summaries.cells["cycle_phase"].to_numpy()))
     direction, batches = careful_verdict(problem, course, summaries.cells["time"].to_numpy())
     columns = cell_columns(problem, course, direction)
-    if fit.posterior.has_cycle:
-        del columns["cycle_phase"]  # The fitted one stays.
-        direction["cycling_cells"] = int(summaries.cells["cycle_phase"].notna().sum())
     with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
         found = AnnData(
             obs=summaries.cells.assign(**columns).set_axis(dataset.obs.index),
