@@ -223,3 +223,26 @@ def test_a_ball_of_noise_has_no_branches(found):
 def test_fates_that_share_their_genes_with_the_trunk_are_all_kept(direction, seed):
     found = direction(simulate_counts(3000, 500, seed, fates=[4, 3, 2, 1]))
     assert (found["roots"], sorted(found["ends"])) == (["stage1"], ["fate1", "fate2", "fate3", "fate4"])
+
+
+@pytest.mark.parametrize(("seed", "fates"), [(0, 2), (1, 2), (1, 3), (11, 3), (20, 2)])
+def test_sparse_fates_that_curl_back_are_followed_to_their_ends(direction, seed, fates):
+    found = direction(simulate_counts(400, 80, seed, fates=fates))
+    assert found["stretches"][["is_start", "is_end"]].sum().tolist() == [1, fates]
+    assert (found["roots"], len(set(found["ends"]))) == (["stage1"], fates)
+
+
+def test_an_end_with_no_labels_is_not_named_after_a_few_strays(direction):
+    cells = trees.planted(trees.SHAPES["fork"])
+    labels = cells.obs["clusters"]
+    cells.obs["clusters"] = labels.mask(labels.isin(["be", "ef"]))
+    cells.obs.loc[labels.index[labels == "ef"][-3:], "clusters"] = "cd"
+    assert sorted(direction(cells)["ends"]) == ["cd", "unlabelled"]
+
+
+def test_an_island_of_one_cluster_is_no_root(direction, line):
+    island = trees.planted(["xy"], seed=5, cells=400)[:40].copy()
+    island.obs_names = "island" + island.obs_names
+    found = direction(anndata.concat([line, island]))
+    assert found["stretches"]["group"].nunique() == 2
+    assert found["roots"] == ["ab"]

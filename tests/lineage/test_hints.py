@@ -56,6 +56,22 @@ def test_a_true_hint_is_no_conflict_even_if_it_tells_only_a_part(direction, opti
     assert (found["verdict"], found["roots"], sorted(found["ends"])) == ("supported", ["ab"], ["cd", "ef"])
 
 
+@pytest.mark.parametrize(
+    ("shape", "lineage"), [("fork", "ab -> cd, ef"), ("two starts", "ab -> de"), ("start in the middle", "ad -> de")]
+)
+def test_true_steps_that_skip_clusters_change_nothing(found, shape, lineage):
+    cells = trees.planted(trees.SHAPES[shape], 3)
+    told, unaided = found(cells, lineage=lineage), found(cells)
+    assert told.uns["direction"]["verdict"] == "supported"
+    assert told.obs["stretch"].equals(unaided.obs["stretch"])
+    assert sorted(told.uns["direction"]["ends"]) == sorted(unaided.uns["direction"]["ends"])
+
+
+def test_a_root_beside_a_start_in_the_middle_is_no_conflict(direction):
+    found = direction(trees.planted(trees.SHAPES["start in the middle"], 3), root="ab")
+    assert (found["verdict"], sorted(found["ends"])) == ("supported", ["bc", "de"])
+
+
 def test_one_of_two_starts_as_the_root_keeps_the_other(direction):
     cells = trees.planted(trees.SHAPES["two starts"], 2)
     for roots in ("ab", ["ab", "fg"]):
@@ -101,8 +117,16 @@ def test_the_fit_follows_what_the_lineage_was_told(line):
     assert not cells.obs.filter(like="_input").columns.size
 
 
-def test_the_pancreas_rooted_in_beta_cells_is_a_conflict(direction, pancreas):
-    assert direction(pancreas, root="Beta")["verdict"] == "conflict"
+@pytest.mark.parametrize("root", ["Beta", "Pre-endocrine"])
+def test_the_pancreas_rooted_in_late_cells_starts_there_and_is_a_conflict(direction, pancreas, root):
+    found = direction(pancreas, root=root)
+    assert (found["verdict"], found["roots"]) == ("conflict", [root])
+
+
+def test_the_fates_of_the_pancreas_may_be_given_without_the_way_to_them(direction, pancreas):
+    found = direction(pancreas, lineage="Ductal -> Alpha, Beta, Delta, Epsilon")
+    assert (found["verdict"], found["roots"]) == ("supported", ["Ductal"])
+    assert sorted(found["ends"]) == ["Alpha", "Beta", "Delta", "Epsilon"]
 
 
 def test_the_textbook_lineage_of_the_pancreas_is_supported(direction, pancreas):

@@ -9,7 +9,7 @@ import torch
 from pyro import poutine
 from scipy.integrate import solve_ivp
 
-from benchmarks import model_scores
+from benchmarks import model_scores, scoring
 from benchmarks.fits import fit_here
 from fateflow.core.checkpoint import Checkpoint
 from fateflow.io.checkpoint import CheckpointFile
@@ -51,6 +51,10 @@ def test_phases_and_peaks_are_the_planted_ones(cycling):
     obs, var, cycles = cells.obs, cells.var, cells.obs["true_phase"].notna()
     assert obs["cycle_phase"][cycles].notna().mean() > 0.95
     assert obs["cycle_phase"][obs["true_time"] > 12].isna().all()
+    ring = cells.uns["direction"]["stretches"].iloc[-1]
+    on_ring = (obs["cycle_phase"].notna() & obs["stretch"].notna()).to_numpy()
+    np.testing.assert_array_equal(obs["stretch"] == str(ring["stretch"]), on_ring)
+    assert ring["cells"] == on_ring.sum()
     assert obs["cycle_phase"].dropna().between(0, 2 * np.pi).all()
     offset = model_scores.mean_arrow(obs["cycle_phase"] - obs["true_phase"])
     assert abs(offset) > 0.9
@@ -148,3 +152,9 @@ def test_a_cell_between_two_branches_is_not_given_to_one_with_certainty():
     sureness = found.obsm["branch_probabilities"].max(1)
     assert np.median(sureness[late[0]]) < 0.9
     assert sureness[late[1]].min() > 0.99
+
+
+def test_cells_that_scatter_far_off_the_tree_get_intervals_that_allow_for_it(data):
+    """The way of each VeloSim gene is a random walk. Counting noise alone would hold under three quarters."""
+    obs = fit_here(anndata.read_h5ad(data / "velocity" / "sim_velosim_3_fates.h5ad")).cells.obs
+    assert scoring.time_coverage(obs) > 0.75

@@ -18,7 +18,8 @@ from fateflow.model.scatter import scatter_of
 from fateflow.model.sites import Sites, dispersion_of
 
 LEAST_LOG_WEIGHT = -30.0  # Keeps weights out of the subnormal floats.
-OFF_TREE_SD = 0.3  # In modules. A cell far off the tree need not switch where the tree does, and so is placed no finer.
+# In modules. A cell far off the tree need not switch where the tree does. More than this would blur its expression.
+OFF_TREE_SD = 0.25
 
 
 @dataclass(frozen=True)
