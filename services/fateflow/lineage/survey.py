@@ -9,7 +9,7 @@ import pandas as pd
 
 from fateflow.core.neighbours import nearest_among
 from fateflow.core.ranks import share_later
-from fateflow.lineage.curves import Curves, Links
+from fateflow.lineage.curves import Curves, Links, squared_distances
 from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.grafting import regrafted
 from fateflow.lineage.group import Group
@@ -43,14 +43,22 @@ class Draft:
 
 
 def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] | None = None) -> list[Draft]:
-    """Of several draws of the landmarks, the earliest that has the usual number of tips. `first` is that of seed 0."""
+    """Of several draws of the landmarks, the earliest that has the usual tips. `first` is that of seed 0."""
     surveys, tips = [], []
     for seed in range(MOST_DRAWS):
         surveys.append(first if first and not seed else survey(geometry, hints, seed=seed))
-        tips.append(sum(int((draft.curves.degree == 1).sum()) for draft in surveys[-1]))
-        if tips.count(tips[-1]) == AGREEING_DRAWS:
+        tips.append(np.concatenate([draft.curves.nodes[draft.curves.degree == 1] for draft in surveys[-1]]))
+        differences = np.array([[_unmatched(own, other) for other in tips] for own in tips])
+        if (differences[-1] == 0).sum() == AGREEING_DRAWS:
             break
-    return surveys[tips.index(sorted(tips)[len(tips) // 2])]
+    return surveys[differences.sum(1).argmin()]
+
+
+def _unmatched(tips: np.ndarray, others: np.ndarray) -> int:
+    """How many tips of either are not each other's nearest."""
+    distances = squared_distances(tips, others)
+    is_mutual = distances.argmin(0)[distances.argmin(1)] == np.arange(len(tips))
+    return len(tips) + len(others) - 2 * int(is_mutual.sum())
 
 
 def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False, seed: int = 0) -> list[Draft]:
