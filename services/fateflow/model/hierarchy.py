@@ -18,7 +18,7 @@ CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_r
 BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
 WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
 # The first cells are expected at rest. Were their RNA still rising from nothing, every gene would get a steep velocity.
-LEAD_IN_GAPS = 3.0
+LEAD_IN_GAPS = 5.0
 LEAST_AMBIENT = 1e-6  # counts in an empty droplet
 # Of the mean cell, unless the prior or empty droplets say more. Beyond it, it passes for what all cells express.
 MOST_UNMEASURED_AMBIENT = 0.02
