@@ -17,8 +17,7 @@ from fateflow.settings.priors import Priors
 CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_rate`.
 BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
 WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
-# The first cells are expected at rest. Were their RNA still rising from nothing, every gene would get a steep velocity.
-LEAD_IN_GAPS = 5.0
+LEAD_OF_RING = 5  # In gaps: long enough for the first module to have settled.
 LEAST_AMBIENT = 1e-6  # counts in an empty droplet
 # Of the mean cell, unless the prior or empty droplets say more. Beyond it, it passes for what all cells express.
 MOST_UNMEASURED_AMBIENT = 0.02
@@ -26,15 +25,21 @@ NO_EFFECT = 1e8  # The likeness of a single batch's effects, which have nothing 
 MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 
 
-def lead_prior(modules: int) -> tuple[float, float]:
-    """Its centre and shape. A lone module is the ground of a bare ring, and has long been at rest."""
-    return (LEAD_IN_GAPS / modules, 1.0) if modules > 1 else (30.0, 1e6)
+def lead_prior(modules: int, has_cycle: bool) -> tuple[float, float]:
+    """Its centre and shape. Cells that cycle are at rest but for the cycle, and a lone module has long been.
+
+    Were their RNA still rising from nothing, every gene would get a steep velocity.
+    """
+    return ((LEAD_OF_RING if has_cycle else 1) / modules, 1.0) if modules > 1 else (30.0, 1e6)
 
 
 class Hierarchy:
-    def __init__(self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor) -> None:
+    def __init__(
+        self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor, has_cycle: bool
+    ) -> None:
         """The arrays are (batches, 2, genes). Without empty droplets, ambient RNA is taken to be like the mean cell."""
         self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree.modules)
+        self.lead_prior = lead_prior(tree.modules, has_cycle)
         self.batches, new = len(empty_droplet), empty_droplet.new_tensor
         self.usual_detection = priors.batch_detection_alpha / (
             priors.batch_detection_alpha + priors.batch_detection_beta
@@ -73,7 +78,7 @@ class Hierarchy:
         typical = row["typical_rates"]
         terms: list[tuple[Tensor, float, Tensor | float]] = [  # Combinations of coordinates, with centres and shapes.
             (row["time_scale"], priors.time_scale, priors.time_scale_shape),
-            (row["lead"], *lead_prior(self.modules)),
+            (row["lead"], *self.lead_prior),
             (row["switch_gap"], gap, priors.switch_gap_shape),
             (row["gaps_on"], priors.module_duration, priors.module_duration_shape),
             (row["switch_speed"], priors.switch_speed, priors.switch_speed_shape),

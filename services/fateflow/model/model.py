@@ -72,7 +72,7 @@ class VelocityModel:
         return {
             "rise_and_fall": _log_normal("rise_and_fall", priors.rise_and_fall_shape, speeds, 2, modules),
             "time_scale": _log_normal("time_scale", priors.time_scale_shape, priors.time_scale),
-            "lead": _log_normal("lead", *lead_prior(modules)[::-1]),
+            "lead": _log_normal("lead", *lead_prior(modules, self.has_cycle)[::-1]),
             "switch_gap": _log_normal("switch_gap", priors.switch_gap_shape, 1 / modules, modules),
             "gaps_on": _log_normal("gaps_on", priors.module_duration_shape, priors.module_duration, modules),
         }

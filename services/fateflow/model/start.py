@@ -8,7 +8,7 @@ from torch import Tensor
 from fateflow.model.census import Census
 from fateflow.model.cycle import HARMONIC_SD, LEAST_CYCLING_SHARE, PHASES
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
-from fateflow.model.hierarchy import NO_EFFECT, Hierarchy, lead_prior
+from fateflow.model.hierarchy import NO_EFFECT, Hierarchy
 from fateflow.model.places import Places
 
 # A module's gap, times a speed. The first is long enough for a module to leave its mark on the spliced counts. The
@@ -41,7 +41,7 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
     part = hierarchy.vector.unpack(shared)
     part["time_scale"].fill_(math.log(gap * modules))
     part["typical_rates"].copy_(typical)
-    part["lead"].fill_(math.log(lead_prior(modules)[0]))
+    part["lead"].fill_(math.log(hierarchy.lead_prior[0]))
     part["switch_gap"].fill_(-math.log(modules))
     for name in ("rise_and_fall", "module_speed", "switch_speed"):
         part[name].fill_(math.log(priors.switch_speed))

@@ -115,7 +115,8 @@ class Trainer:
 
         mean_counts = (self.laid_out.counts.sum(3) + 1) / (self.laid_out.cells.sum(1) + 1)
         empty_droplet = torch.as_tensor(counts.empty_droplet, dtype=torch.float32, device=device)
-        self.hierarchy = Hierarchy(training.priors, self.tree, empty_droplet, mean_counts.permute(2, 1, 0))
+        has_cycle = layout.phase is not None
+        self.hierarchy = Hierarchy(training.priors, self.tree, empty_droplet, mean_counts.permute(2, 1, 0), has_cycle)
         self.newton = Newton(self.places, self.hierarchy, self.threads)
         self.estimate = starting_estimate(self.laid_out, self.places, self.hierarchy, seed)
         self.losses: list[float] = []
