@@ -83,3 +83,11 @@ def test_the_ducts_of_the_pancreas_cycle_with_s_before_g2m(found, pancreas):
     obs = obs.dropna(subset="cycle_phase")
     s, g2m = ((obs[score] - obs[score].mean()) @ np.exp(1j * obs["cycle_phase"]) for score in ("S_score", "G2M_score"))
     assert 0 < np.angle(g2m / s) < np.pi / 2
+
+
+def test_a_ring_is_found_where_no_cluster_mostly_cycles(found):
+    cells = simulate_counts(800, 150, seed=1, cycling=0.3)
+    cells.obs["clusters"] = np.resize(["odd", "even"], cells.n_obs)
+    cells = found(cells)
+    assert cells.uns["direction"]["cycle"] == []
+    assert cells.obs["cycle_phase"][cells.obs["true_phase"].notna()].notna().mean() > 0.9

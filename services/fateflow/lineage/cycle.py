@@ -66,7 +66,8 @@ class Cycle:
 
     def clusters(self, labels: pd.Categorical) -> list[str]:
         """Those that mostly cycle, in the order of their phases."""
-        return list(np.mod(self._mean_arrows(labels).map(np.angle), 2 * np.pi).sort_values().index)
+        arrows = self._mean_arrows(labels)
+        return list(arrows.index[np.argsort(np.angle(arrows.to_numpy()) % (2 * np.pi))])
 
     def steps(self, labels: pd.Categorical) -> list[tuple[str, str]]:
         """Round the ring, if enough clusters mark parts of it."""

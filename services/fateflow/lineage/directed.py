@@ -134,9 +134,8 @@ def _start_nodes(group: Group, evidence: Evidence, labels: pd.Categorical, roots
     for root in labels.categories.get_indexer(roots):
         if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum():
             tips = np.flatnonzero((curves.degree == 1) & (nearby.argmax(1) == root))
-            own = sorted(tips.tolist(), key=lambda tip: -nearby[tip, root]) or [
-                int((curves.along @ tally[:, root]).argmin())
-            ]
+            middle = int((curves.along @ tally[:, root]).argmin())
+            own = tips[np.argsort(-nearby[tips, root])].tolist() or [middle]
             starts.append(own + [at for at in evidence.free.sources if nearby[at, root] > COMMON * nearby[at].max()])
     return starts
 
