@@ -134,8 +134,8 @@ def test_the_pancreas_cycles_among_ductal_cells_and_their_time_does_not_follow(d
     lead, following = model_scores.pancreas_cycle(obs)
     assert 0 < lead < np.pi / 2
     assert following < 0.3
-    # Dividing cells double their RNA in a day or so. They do not fill up from nothing within hours.
-    assert abs(ductal.layers["velocity"].sum() / ductal.layers["Ms"].sum()) < 0.05
+    # An hour. Dividing cells double their RNA in a day or so, and do not fill up from nothing. Those that leave shrink.
+    assert -0.15 < ductal.layers["velocity"].sum() / ductal.layers["Ms"].sum() < 0.05
 
 
 def test_a_cell_between_two_branches_is_not_given_to_one_with_certainty():

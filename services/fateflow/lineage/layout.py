@@ -60,10 +60,11 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     modules = modules or min(wanted, MOST_MODULES)
     if branching and modules < len(parents):
         listener.warn(f"{modules} modules are too few for {len(parents)} stretches, so they lie one after another.")
+    root_span = 1.0 if course.cycle else ROOT_SPAN  # The cells of a ring are one state, and crowd a whole span.
     if not branching or modules < len(parents):
         order, before = _depth_first(parents, NO_PARENT), np.zeros(len(parents))
         before[order] = np.cumsum(weights[order]) - weights[order]
-        place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, ROOT_SPAN)
+        place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, root_span)
         return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase)
 
     counts = _apportion(modules, needs)
@@ -71,7 +72,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     for at, parent in enumerate(parents):
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]
         follows += range(first[at], first[at] + counts[at] - 1)
-    first_span = np.where(np.array(parents) == NO_PARENT, ROOT_SPAN, 1)
+    first_span = np.where(np.array(parents) == NO_PARENT, root_span, 1)
     place = first[stretch] + _in_modules(progress, counts[stretch], first_span[stretch])
     return Layout(follows, place.astype(int), place % 1, outlier, phase)
 

@@ -17,7 +17,8 @@ from fateflow.settings.priors import Priors
 CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_rate`.
 BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
 WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
-LEAD_OF_RING = 5  # In gaps: long enough for the first module to have settled.
+# In gaps: long enough for the first module to have settled. The counts of cells at rest would not hold it there.
+LEAD_OF_RING, LEAD_OF_RING_SHAPE = 5, 25.0
 LEAST_AMBIENT = 1e-6  # counts in an empty droplet
 # Of the mean cell, unless the prior or empty droplets say more. Beyond it, it passes for what all cells express.
 MOST_UNMEASURED_AMBIENT = 0.02
@@ -30,7 +31,9 @@ def lead_prior(modules: int, has_cycle: bool) -> tuple[float, float]:
 
     Were their RNA still rising from nothing, every gene would get a steep velocity.
     """
-    return ((LEAD_OF_RING if has_cycle else 1) / modules, 1.0) if modules > 1 else (30.0, 1e6)
+    if modules == 1:
+        return 30.0, 1e6
+    return (LEAD_OF_RING / modules, LEAD_OF_RING_SHAPE) if has_cycle else (1 / modules, 1.0)
 
 
 class Hierarchy:
