@@ -25,7 +25,8 @@ from fateflow.settings.spelling import option
 COMPONENTS = 30
 NEIGHBOURS = 29  # scanpy's 30, which count the cell itself.
 NEAR_NEIGHBOURS = 15  # For Leiden and UMAP.
-ANALYSES = "downstream"  # The entry of `uns` that holds their tables.
+# Entries of `uns`. The cells' part of the posterior is in `obsm`.
+POSTERIOR, SIGNATURES, TABLE, ANALYSES = "velocity_posterior", "velocity_signatures", "velocity_table", "downstream"
 
 
 class FitView:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.fit_view import ANALYSES
+from fateflow.core.fit_view import ANALYSES, POSTERIOR, SIGNATURES, TABLE
 from fateflow.core.notebook import prefixed
 from fateflow.core.progress import Listener
 from fateflow.core.written import COLUMN_OPTIONS, Written, follow_moves
@@ -15,7 +15,7 @@ from fateflow.core.written import COLUMN_OPTIONS, Written, follow_moves
 # These go whoever wrote them, since they would be read as the new fit's.
 LAYERS = ("velocity", "velocity_sd", "Ms", "Mu", "velocity_differentiation", "velocity_cycle", "velocity_sample")
 GRAPH = ("velocity_graph", "velocity_graph_neg", "velocity_params")  # In `uns`, where scVelo keeps its own too.
-STORED = ("fit", "projection", "velocity_posterior", "velocity_signatures", "velocity_table", ANALYSES)  # In `uns`.
+STORED = ("fit", "projection", POSTERIOR, SIGNATURES, TABLE, ANALYSES)  # In `uns`.
 
 
 def fit_written(adata: AnnData, key: str) -> Written:
@@ -68,7 +68,7 @@ def replace_fit(
     written.remove_fit(kept, given_up=named | {clusters} if is_prepared else named - {clusters})
     for name in STORED:
         adata.uns.pop(prefixed(name, key), None)
-    adata.obsm.pop(prefixed("velocity_posterior", key), None)
+    adata.obsm.pop(prefixed(POSTERIOR, key), None)
     written.put_columns("var", var, listener)
     return written.put_columns("obs", obs, listener)
 

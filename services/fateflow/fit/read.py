@@ -11,7 +11,7 @@ from typing import Any
 from anndata import AnnData
 
 from fateflow.core.dataset import Dataset, lazy_dataset
-from fateflow.core.fit_view import FitView
+from fateflow.core.fit_view import TABLE, FitView
 from fateflow.core.metadata import writable_entries, writable_table
 from fateflow.core.progress import Listener
 from fateflow.errors import InputError
@@ -36,7 +36,7 @@ def read_reference(file: Input) -> FitView:
     with open_anndata(file.path, file.name) as stored:
         if missing := [key for key in OF_A_REFERENCE if key not in stored]:
             raise InputError(f"{file.name} has no {missing[0]}. {AS_WRITTEN}")
-        uns = {key: stored.uns[key] for key in ("fit", "direction", "modules", "velocity_table") if key in stored.uns}
+        uns = {key: stored.uns[key] for key in ("fit", "direction", "modules", TABLE) if key in stored.uns}
         varm = {key: stored.varm[key] for key in ("signature",) if key in stored.varm}
         with warnings.catch_warnings(action="ignore"):  # Of repeated names, which are the user's to keep.
             return FitView(AnnData(obs=stored.obs, var=stored.var, varm=varm, uns=uns), name=file.name)

@@ -39,10 +39,6 @@ def cells_by_cluster(labels: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(labels == cluster) for cluster in range(labels.max() + 1)]
 
 
-def cluster_means(values_of: Callable[[slice], np.ndarray], labels: np.ndarray) -> np.ndarray:
-    return group_means(values_of, cells_by_cluster(labels), len(labels))
-
-
 def uncertain_shares(
     gene_nll: GeneNll | np.ndarray, labels: np.ndarray, sds: float, scope: Literal["gene", "all"]
 ) -> np.ndarray:
@@ -50,7 +46,7 @@ def uncertain_shares(
     blocks = (gene_nll[some] for some in chunks(len(labels)))
     mean, variance = gene_moments(block if scope == "gene" else block.reshape(-1, 1) for block in blocks)
     threshold = mean + sds * np.sqrt(variance)
-    return cluster_means(lambda some: gene_nll[some] > threshold, labels)
+    return group_means(lambda some: gene_nll[some] > threshold, cells_by_cluster(labels), len(labels))
 
 
 def bursts(fit: ClusterFit) -> tuple[np.ndarray, np.ndarray]:

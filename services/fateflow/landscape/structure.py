@@ -13,7 +13,6 @@ from fateflow.landscape.cluster_tree import ClusterTree, Edge, Timeline, spannin
 from fateflow.landscape.clustering import Search
 from fateflow.landscape.consensus import eigengap_candidates
 from fateflow.landscape.experiment import CELLS_PER_CLUSTER, Experiment
-from fateflow.landscape.genes import cluster_means
 from fateflow.landscape.likelihood import ClusterFit, level_histograms
 from fateflow.landscape.roots import given_edges, root_options
 from fateflow.landscape.support import edge_support, tree_of_cells
@@ -172,7 +171,7 @@ def _tree(
             f"The column '{experiment.time_key}' does not order the clusters: the same time is the commonest in each. "
             f"Give one of {root_options()}."
         )
-    roots, shares = roots if experiment.root else [], cluster_means(experiment.cycling.__getitem__, labels)
+    roots, shares = roots if experiment.root else [], np.bincount(labels, experiment.cycling) / np.bincount(labels)
     ring = [int(shares.argmax())] * experiment.fit.has_lone_ring
     edges = spanning_edges(distances, timeline, given, apart=roots + ring)
     tree = ClusterTree.following(edges, roots, distances, steps, np.flatnonzero(shares > 0.5).tolist())

@@ -12,7 +12,7 @@ from fateflow.landscape import lag
 from fateflow.landscape.analysis import Analysis, Measure, PathLag
 from fateflow.landscape.consensus import eigengap_candidates
 from fateflow.landscape.forks import against_fork, peak_step
-from fateflow.landscape.genes import bursts, cluster_means, correlation
+from fateflow.landscape.genes import bursts, cells_by_cluster, correlation
 from fateflow.settings.spelling import option
 
 SMALL_CLUSTER = 20
@@ -101,9 +101,8 @@ def _clustering(analysis: Analysis) -> Record:
 
 def _clusters(analysis: Analysis) -> Iterator[Record]:
     structure, pseudotime = analysis.structure, analysis.structure.tree.pseudotime
-    means = {
-        name: cluster_means(measure.values.__getitem__, structure.labels) for name, measure in analysis.measures.items()
-    }
+    members = cells_by_cluster(structure.labels)
+    means = {name: [each.values[own].mean(dtype=float) for own in members] for name, each in analysis.measures.items()}
     colours = dict(zip(structure.names, category_colours(len(structure.names)), strict=True))
     for at, name in enumerate(structure.names):
         ranked = np.argsort(-analysis.uncertain_share[at], kind="stable")

@@ -103,6 +103,10 @@ class Directed:
         starts = {stretch.nodes[0] for stretch in self.stretches}
         return [stretch for stretch in self.stretches if stretch.nodes[-1] not in starts]
 
+    def runs_from(self, node: int) -> np.ndarray:
+        """(edges,) whether each runs away from the node."""
+        return self.group.curves.away_from(node) == self.reading.signs
+
     def judged_within_stretches(self, start: int, end: int) -> tuple[float, str]:
         """As `judged`, but no surer than the best of the stretches that the way passes."""
         curves, (z, verdict) = self.group.curves, self.judged(start, end)
@@ -117,8 +121,7 @@ class Directed:
 
     def judged(self, start: int, end: int) -> tuple[float, str]:
         """The z and the verdict of the way between two nodes, as far as it runs downstream."""
-        curves = self.group.curves
-        edges = curves.between(start, end) & (curves.away_from(start) == self.reading.signs)
+        edges = self.group.curves.between(start, end) & self.runs_from(start)
         z = self.evidence.support(self.reading, edges) if edges.any() else 0.0
         if self.objection and z < -STEP_Z:
             return z, "conflict"
@@ -130,7 +133,8 @@ def _start_nodes(group: Group, evidence: Evidence, labels: pd.Categorical, roots
 
     Then the lag's own starts, if the root is common there.
     """
-    curves, tally, nearby, starts = group.curves, group.tally(labels), group.tally_near(labels), []
+    curves, tally, starts = group.curves, group.tally(labels), []
+    nearby = group.around(tally)
     for root in labels.categories.get_indexer(roots):
         if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum():
             tips = np.flatnonzero((curves.degree == 1) & (nearby.argmax(1) == root))

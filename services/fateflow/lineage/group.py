@@ -84,9 +84,9 @@ class Group:
         np.add.at(table, (self.node[codes >= 0], codes[codes >= 0]), 1)
         return table
 
-    def tally_near(self, labels: pd.Categorical) -> np.ndarray:
-        """(nodes, labels) the same around each node, fading with the way from it."""
-        return np.exp(-self.curves.along / (NEAR * self.curves.along.max())) @ self.tally(labels)
+    def around(self, tally: np.ndarray) -> np.ndarray:
+        """(nodes, labels) the sum around each node, fading with the way from it."""
+        return np.exp(-self.curves.along / (NEAR * self.curves.along.max())) @ tally
 
     def homes(self, labels: pd.Categorical) -> dict[str, int]:
         """The middle node of each label that has most of its cells in this group."""

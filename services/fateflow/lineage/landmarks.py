@@ -77,7 +77,7 @@ class Landmarks:
         """The median distance of a cell from its landmark."""
         return float(np.median(np.linalg.norm(self.points - self.centres[self.of_cell], axis=1)))
 
-    @cached_property
+    @property
     def gaps(self) -> np.ndarray:
         """(landmarks, landmarks) how much of the straight way between two lies beyond the cells of both."""
         order = np.argsort(self.of_cell, kind="stable")

@@ -51,7 +51,7 @@ class Naming:
 
     def name_near(self, node: int) -> str:
         """The commonest label among the cells nearest to a node."""
-        return self.labels.categories[self.directed.group.tally_near(self.labels)[node].argmax()]
+        return self.labels.categories[self.directed.group.around(self.tally)[node].argmax()]
 
     @cached_property
     def ends(self) -> list[str]:
@@ -65,9 +65,8 @@ class Naming:
         """Whether both are in this group, and all of the way between them runs downstream."""
         if earlier not in self.homes or later not in self.homes:
             return False
-        curves, start = self.directed.group.curves, self.homes[earlier]
-        is_downstream = curves.away_from(start) == self.directed.reading.signs
-        return bool(is_downstream[curves.between(start, self.homes[later])].all())
+        start, end = self.homes[earlier], self.homes[later]
+        return bool(self.directed.runs_from(start)[self.directed.group.curves.between(start, end)].all())
 
     def _parents(self, child: str) -> list[str]:
         """Upstream, the first earlier cluster that has its middle at a node, or that fills it and is no end."""

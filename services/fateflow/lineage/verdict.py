@@ -174,7 +174,7 @@ def _check_given_steps(course: Course) -> tuple[dict[tuple[str, str], str], list
         directed, start, end = naming.directed, naming.homes[a], naming.homes[b]
         curves = directed.group.curves
         way = curves.lengths * curves.between(start, end)
-        upstream = way @ (curves.away_from(start) != directed.reading.signs) / max(way.sum(), 1e-9)
+        upstream = way @ ~directed.runs_from(start) / max(way.sum(), 1e-9)
         z, verdict = directed.judged(end, start)
         if upstream > BACKWARDS and verdict == "supported" and z > CONFLICT_Z:
             objections[a, b] = f"The counts run from {b} to {a} (z = {z:.1f}), against {GIVEN['lineage']}."

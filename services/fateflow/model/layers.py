@@ -8,7 +8,6 @@ from fateflow.core.progress import Listener
 from fateflow.errors import DivergedError
 from fateflow.model.summaries import Summaries, Tile
 
-TABLE = "velocity_table"  # In `uns`.
 TABLE_ROWS = ("steps", "index", "module")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from anndata import AnnData
 
 from fateflow.core.counts import spread_evenly
+from fateflow.core.fit_view import TABLE
 from fateflow.core.matrices import as_points
 from fateflow.core.neighbours import nearest_neighbours, neighbour_matrix
 from fateflow.core.progress import Listener
@@ -18,7 +19,7 @@ from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.quality import careful_verdict
 from fateflow.lineage.record import cell_columns, direction_record
 from fateflow.model.gene_check import check_genes
-from fateflow.model.layers import TABLE, table_of
+from fateflow.model.layers import table_of
 from fateflow.model.saved import SavedFit
 from fateflow.model.signatures import extended_signatures
 from fateflow.model.summaries import Summaries

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from fateflow.core.fit_view import POSTERIOR, SIGNATURES
 from fateflow.core.notebook import prefixed
 from fateflow.core.signatures import Signatures
 from fateflow.errors import InputError
@@ -16,15 +17,15 @@ def store_fit(adata: AnnData, key: str, fit: SavedFit, signatures: Signatures | 
     arrays = as_arrays(replace(fit, cells=[]))
     del arrays["cells"]
     by_cell = {name: np.asarray(arrays.pop(name)) for name in CELL_ARRAYS}
-    adata.obsm[prefixed("velocity_posterior", key)] = np.vstack(
+    adata.obsm[prefixed(POSTERIOR, key)] = np.vstack(
         [values.reshape(-1, adata.n_obs) for values in by_cell.values()]
     ).T.astype(np.float32)
     arrays["cell_arrays"] = {name: values[..., :1] for name, values in by_cell.items()}  # For their shapes and types.
-    adata.uns[prefixed("velocity_posterior", key)] = arrays
+    adata.uns[prefixed(POSTERIOR, key)] = arrays
     if signatures is None:
-        adata.uns.pop(prefixed("velocity_signatures", key), None)
+        adata.uns.pop(prefixed(SIGNATURES, key), None)
         return
-    adata.uns[prefixed("velocity_signatures", key)] = {
+    adata.uns[prefixed(SIGNATURES, key)] = {
         "molecules": signatures.molecules,
         "modules": signatures.modules,
         "genes": signatures.genes.reset_index(drop=True).rename(index=str),
@@ -37,7 +38,7 @@ def store_fit(adata: AnnData, key: str, fit: SavedFit, signatures: Signatures | 
 
 def fit_of(adata: AnnData, key: str = "velocity") -> SavedFit:
     """The fit that `tl.velocity` left under `key`, for the cells that `adata` now has."""
-    name = prefixed("velocity_posterior", key)
+    name = prefixed(POSTERIOR, key)
     if name not in adata.uns or name not in adata.obsm:
         raise _no_fit(key)
     arrays, rows = dict(adata.uns[name]), np.asarray(adata.obsm[name]).T
@@ -49,7 +50,7 @@ def fit_of(adata: AnnData, key: str = "velocity") -> SavedFit:
 
 
 def signatures_of(adata: AnnData, key: str = "velocity") -> Signatures:
-    if (stored := adata.uns.get(prefixed("velocity_signatures", key))) is None:
+    if (stored := adata.uns.get(prefixed(SIGNATURES, key))) is None:
         raise _no_fit(key)
     shares = pd.DataFrame(stored["cluster_shares"], stored["modules"].index, stored["clusters"])
     return Signatures(stored["molecules"], stored["modules"], stored["genes"].astype(str), shares, stored["verdict"])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, FitView
+from fateflow.core.fit_view import ANALYSES, NEAR_NEIGHBOURS, POSTERIOR, FitView
 from fateflow.core.notebook import prefixed, target
 from fateflow.core.progress import Listener
 from fateflow.core.umap import placed_beside, umap_layout
@@ -46,7 +46,7 @@ class Analysis:
             return self._fit
         from fateflow.model.stored import fit_of
 
-        if prefixed("velocity_posterior", self.view.fit_key) not in self.view.adata.uns:
+        if prefixed(POSTERIOR, self.view.fit_key) not in self.view.adata.uns:
             raise InputError(
                 "This needs the fit's posterior, which the command keeps in a file of its own. "
                 "Give its folder to fateflow.downstream.downstream, or fit these cells with ff.tl.velocity."

@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from fateflow.core.dataset import lazy_dataset
-from fateflow.core.fit_view import FitView
+from fateflow.core.fit_view import POSTERIOR, SIGNATURES, FitView
 from fateflow.core.notebook import notebook_call, prefixed, target
 from fateflow.core.refit import write_layers
 from fateflow.core.written import own_copy
@@ -73,7 +73,7 @@ def project(
         else:
             view = FitView(_with_a_posterior(reference, reference_key), reference_key, name="The reference")
             known = _fit_of_its_genes(view)
-            if prefixed("velocity_signatures", view.fit_key) in reference.uns:
+            if prefixed(SIGNATURES, view.fit_key) in reference.uns:
                 signatures = signatures_of(reference, view.fit_key)
         dataset = lazy_dataset(adata, "the AnnData", settings.batch_key, listener)
         problem = ProjectionProblem.checked(dataset, view, settings, listener)
@@ -117,7 +117,7 @@ def _with_a_posterior(adata: AnnData, key: str) -> AnnData:
             f"The fit must be an AnnData or what load_fit returns, and is a {type(adata).__name__}. "
             "Read a folder with fateflow.posterior.file.load_fit."
         )
-    if prefixed("fit", key) in adata.uns and prefixed("velocity_posterior", key) not in adata.uns:
+    if prefixed("fit", key) in adata.uns and prefixed(POSTERIOR, key) not in adata.uns:
         raise InputError("This fit's posterior is in a file of its own. Read it with fateflow.posterior.file.load_fit.")
     return adata
 

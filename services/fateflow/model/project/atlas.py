@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from fateflow.core.counts import in_runs
 from fateflow.core.dataset import Dataset, without_empty
+from fateflow.core.fit_view import TABLE
 from fateflow.core.gene_choice import FITTED
 from fateflow.core.limits import has_layers
 from fateflow.core.matrices import as_points
@@ -21,7 +22,6 @@ from fateflow.lineage.problem import FitProblem
 from fateflow.lineage.record import direction_record
 from fateflow.lineage.verdict import outlier_caveats
 from fateflow.model.fixed import of_cells, with_cells
-from fateflow.model.layers import TABLE
 from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.reference import training_places
 from fateflow.model.project.sketch import Sketch

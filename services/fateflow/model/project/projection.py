@@ -10,11 +10,11 @@ from anndata import AnnData
 
 from fateflow.core.counts import in_runs
 from fateflow.core.dataset import Dataset, require_both_layers, require_different_layers, without_empty
-from fateflow.core.fit_view import FitView
+from fateflow.core.fit_view import TABLE, FitView
 from fateflow.core.limits import has_layers
 from fateflow.core.progress import Listener
 from fateflow.model.fixed import of_cells, of_genes, with_batches, with_cells
-from fateflow.model.layers import TABLE, table_of
+from fateflow.model.layers import table_of
 from fateflow.model.project.differences import Fates, compare, describe, time_edges, time_shares
 from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.problem import ProjectionProblem
