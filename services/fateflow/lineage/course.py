@@ -18,7 +18,7 @@ from fateflow.lineage.layout import cells_on_stretches
 from fateflow.lineage.naming import Naming, show_steps
 from fateflow.lineage.rings import find_ring
 from fateflow.lineage.steps import Step
-from fateflow.lineage.survey import steady_survey, survey
+from fateflow.lineage.survey import steady_survey, survey, without_doublets
 from fateflow.lineage.weighing import Scales, Weighed, only_cycles
 from fateflow.settings.spelling import option
 
@@ -69,7 +69,7 @@ class Course:
 def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray | None) -> Course:
     """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
     counts = dataset.counts
-    geometry = Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding)
+    geometry = without_doublets(Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding))
     drafts, scales = survey(geometry, hints), Scales(counts, geometry)
     division = np.stack([hints.division, counts.layer_totals.sum(0)])
     if cycle := _clearest_cycle([draft.as_grown for draft in drafts], scales):
@@ -84,21 +84,24 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     if clusters is None:
         clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
+    on_ring = {a for a, _ in cycle.steps(clusters)} if cycle else set()
+    steps = [step for step in hints.steps if not set(step) <= on_ring]  # Those round a ring direct no skeleton.
 
     def directed(skeletons: list[Weighed]) -> list[Directed]:
-        return [Directed.of(*each, clusters, roots, hints.steps, hints.capture_time, division) for each in skeletons]
+        return [Directed.of(*each, clusters, roots, steps, hints.capture_time, division) for each in skeletons]
 
     lineages = directed(found)
     unaided = [Directed.of(*each, clusters, [], [], None, division) for each in found if hints.steps]
-    if hints.steps and not show_steps([Naming(each, clusters) for each in lineages], hints.steps):
-        drafts = survey(geometry, hints, follow_steps=True)
+    if steps and not show_steps([Naming(each, clusters) for each in lineages], steps):
+        drafts = survey(geometry, replace(hints, steps=steps), follow_steps=True)
         lineages = directed([scales.weighed(draft.as_grown, len(drafts)) for draft in drafts])
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 
 def _clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
     points, placed = scales.geometry.points, np.flatnonzero(scales.geometry.is_placed)
-    rings = [(ring, group) for group in groups if (ring := find_ring(group, points, scales.shares_of(group)))]
+    singles = [(group.only(np.isin(group.cells, scales.geometry.sketch)), group) for group in groups]
+    rings = [(ring, group) for own, group in singles if (ring := find_ring(own, points, scales.shares_of(own)))]
     if not rings:
         return None
     strays = np.setdiff1d(placed, np.concatenate([group.cells for group in groups]))

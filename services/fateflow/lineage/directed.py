@@ -35,6 +35,8 @@ class Directed:
     reading: Reading
     oriented_by: tuple[str, ...]  # What the user gave that was used.
     guessed_from: str | None  # What chose the start, if neither the user nor the lag did.
+    overruled_times: Reading | None = None  # That of the capture times alone, if the root or the steps rule it out.
+    imposed: np.ndarray | None = None  # (edges,) those that carry a given step from one sister branch into another
 
     @classmethod
     def of(
@@ -50,20 +52,24 @@ class Directed:
         """`division` is (2, cells): the counts of the genes of division, and all counts."""
         # A second start is for the lag to find. It must not serve to reconcile a hint with the counts.
         allowed, used = [each for each in evidence.readings if len(each.sources) == 1 or each is evidence.free], []
+        overruled_times = None
         if starts := _start_nodes(group, evidence, labels, roots):
             agreeing = [each for each in allowed if all(set(each.sources) & set(nodes) for nodes in starts)]
             allowed, used = agreeing or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in starts)))], ["root"]
         if following := _following_steps(group, evidence, labels, steps, allowed):
             allowed, used = following, [*used, "lineage"]
-        if capture_time is not None and (timed := _agreeing_with_times(group, allowed, capture_time[group.cells])):
-            allowed, used = timed, [*used, "time_key"]
+        if capture_time is not None:
+            if timed := _agreeing_with_times(group, allowed, capture_time[group.cells]):
+                allowed, used = timed, [*used, "time_key"]
+            elif used and (alone := cls.of(group, evidence, labels, [], [], capture_time, division)).oriented_by:
+                overruled_times = alone.reading
         if used and all(each is not evidence.free for each in allowed):  # No compromise between a hint and the lag.
             allowed = [each for each in allowed if group.curves.degree[each.sources[0]] == 1] or allowed
         reading, guessed_from = evidence.best_of(allowed), None
         if not used and len(open_starts := evidence.open_starts(allowed)) > 1:
             dividing = _where_cells_divide(group, open_starts, division[:, group.cells])
             reading, guessed_from = (dividing, "dividing_cells") if dividing else (reading, "lean")
-        return cls(group, evidence, reading, tuple(used), guessed_from)
+        return cls(group, evidence, reading, tuple(used), guessed_from, overruled_times)
 
     @cached_property
     def depth(self) -> np.ndarray:
@@ -83,8 +89,11 @@ class Directed:
 
     @property
     def objection(self) -> float:
+        return self.objection_to(self.reading)
+
+    def objection_to(self, reading: Reading) -> float:
         """The z by which the lag prefers its own reading, if that is significant, or else 0."""
-        lead = self.evidence.lead(self.evidence.free, self.reading)
+        lead = self.evidence.lead(self.evidence.free, reading)
         return lead if self.evidence.has_lag and lead > CONFLICT_Z else 0.0
 
     @cached_property
@@ -125,6 +134,8 @@ class Directed:
         z = self.evidence.support(self.reading, edges) if edges.any() else 0.0
         if self.objection and z < -STEP_Z:
             return z, "conflict"
+        if self.imposed is not None and (edges & self.imposed).any():
+            return min(z, 0.0), "no_evidence"
         return z, "supported" if self.evidence.has_lag and z > STEP_Z else "no_evidence"
 
 

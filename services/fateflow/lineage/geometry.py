@@ -13,6 +13,7 @@ from scipy.special import gammaln, xlogy
 from fateflow.core.counts import Counts, chunks, spread_evenly
 from fateflow.core.expression import Projection, log_normalise
 from fateflow.core.matrices import cell_sums, gene_sums
+from fateflow.lineage.doublets import doublet_chances
 from fateflow.lineage.samples import log_capture, match_samples, remaining_shifts
 
 COMPONENTS = 30
@@ -37,6 +38,7 @@ class Geometry:
     logged: np.ndarray  # (sketch, genes) their centred log expression, in the unit of `points`
     gene_noise: np.ndarray  # (genes,) sd, with a median of 1
     shallowness: np.ndarray  # (sketch,) the median depth over each cell's
+    doublet: np.ndarray  # (sketch,) the chance that each holds two unlike cells
     capture: np.ndarray  # (batches, genes) each sample's relative capture of each gene
 
     @classmethod
@@ -56,16 +58,28 @@ class Geometry:
         components[sketch], rest = logged @ projection.axes, np.setdiff1d(np.arange(counts.cells), sketch)
         for some in chunks(len(rest)):
             components[rest[some]] = projection.project(scaling.logged(rest[some]))
-        components += remaining_shifts(components[sketch], batch, counts.batches, matches)[counts.batch]
+        shifts = remaining_shifts(components[sketch], batch, counts.batches, matches)
+        components += shifts[counts.batch]
 
         noise = _gene_noise(logged, projection.axes, variances)
         unit = np.float32(np.median(noise))
         kept = _signal_shares(components[sketch].var(0) / unit**2, logged.shape[1] / len(logged)) / unit
         kept[2:] *= _cells_that_carry(components[sketch, 2:]) >= LEAST_CARRYING_CELLS
         points = (components * kept)[:, kept > 0].astype(np.float32)
+
+        def place_sums(pairs: np.ndarray) -> np.ndarray:
+            sums = [projection.project(scaling.logged(*sketch[pairs[:, some]])) for some in chunks(pairs.shape[1])]
+            return ((np.vstack(sums) + shifts[batch[pairs[0]]]) * kept)[:, kept > 0].astype(np.float32)
+
+        doublet = doublet_chances(points[sketch], depth[sketch], batch, place_sums)
         logged /= unit
         shallowness = np.median(depth[sketch]) / depth[sketch]
-        return cls(components, points, is_placed, sketch, logged, noise / unit, shallowness, scaling.capture)
+        return cls(components, points, is_placed, sketch, logged, noise / unit, shallowness, doublet, scaling.capture)
+
+    def shaped_by(self, kept: np.ndarray) -> Self:
+        """With only these of the sketch. The others are still placed."""
+        fields = ("sketch", "logged", "shallowness", "doublet")
+        return replace(self, **{name: getattr(self, name)[kept] for name in fields})
 
     def on(self, embedding: np.ndarray) -> Self:
         """With the user's own embedding, at the size of ours, so that lengths keep their meaning."""
@@ -88,8 +102,11 @@ class _Scaling:
         self.weight /= np.exp(np.log(self.weight).mean(0))
         self.bias: np.ndarray | None = None  # From the first cells that are asked for, which are the sketch.
 
-    def logged(self, cells: np.ndarray) -> np.ndarray:
+    def logged(self, cells: np.ndarray, partners: np.ndarray | None = None) -> np.ndarray:
+        """With `partners` from their own samples, of the sums of both."""
         totals = self.counts.both_layers(cells)
+        if partners is not None:
+            totals += self.counts.both_layers(partners)
         if self.counts.batches > 1:
             entries = np.repeat(self.counts.batch[cells], np.diff(totals.indptr)), totals.indices
             totals.data = self.rng.binomial(totals.data, self.kept[entries]) * self.weight[entries]

@@ -29,8 +29,11 @@ class Group:
         """Without the outliers among these `cells`."""
         feet = feet_in_chunks(curves, points[cells])
         limit = max(OUTLIER_TIMES_MEDIAN * np.median(feet.distance), OUTLIER_OF_LENGTH * curves.along.max())
-        near = feet.distance <= limit
-        return cls(curves, cells[near], Feet(*(part[near] for part in feet)))
+        return cls(curves, cells, feet).only(feet.distance <= limit)
+
+    def only(self, kept: np.ndarray) -> Self:
+        """`kept` is a mask over `cells`."""
+        return type(self)(self.curves, self.cells[kept], Feet(*(part[kept] for part in self.feet)))
 
     @cached_property
     def node(self) -> np.ndarray:

@@ -21,6 +21,9 @@ AGREEING_DRAWS, MOST_DRAWS = 3, 5
 LEAST_CELLS = 20  # A smaller island has no skeleton, unless it is the largest or the user named it.
 # Capture times join two sides of a void if they order them this clearly, and each holds this share of the cells.
 CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
+DOUBTFUL = 0.15  # The chance of being a doublet. It is low, as one left in a void does harm, and a cell left out none.
+LEAST_DOUBLETS = 2  # One cell in transit may be deep by chance.
+FEW_DOUBLETS, FEW_DOUBLETS_SHARE = 10, 0.01  # Under either.
 WHOLE_LINEAGE = 0.9  # A lineage that names this share of the cells has the start and the ends. Another may lie between.
 
 
@@ -40,6 +43,23 @@ class Draft:
     def finished(self, starts: np.ndarray) -> Group:
         curves = regrafted(self.curves, self.growth.landmarks, self.growth.spacing, starts)
         return Group.on(curves, self.points, self.cells)
+
+
+def without_doublets(geometry: Geometry) -> Geometry:
+    """A few doublets can bridge a void, but shape nothing else. So a few that bridge none are let be."""
+    is_single, likely = geometry.doublet < DOUBTFUL, (geometry.doublet > 0.5).sum()
+    if likely < LEAST_DOUBLETS:
+        return geometry
+    if likely < max(FEW_DOUBLETS, FEW_DOUBLETS_SHARE * len(is_single)):
+        landmarks = Landmarks.among(geometry.points[geometry.sketch], seed=0)
+        singles = Landmarks.numbered(landmarks.points[is_single], landmarks.of_cell[is_single])
+        if _lineages(singles) <= _lineages(landmarks):
+            return geometry
+    return geometry.shaped_by(is_single)
+
+
+def _lineages(landmarks: Landmarks) -> int:
+    return int((np.bincount(landmarks.groups(lambda near, far: False), landmarks.sizes) >= LEAST_CELLS).sum())
 
 
 def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] | None = None) -> list[Draft]:

@@ -7,26 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fateflow.core.messages import listing
 from fateflow.core.ranks import share_later
 from fateflow.lineage.course import Course
+from fateflow.lineage.given import GIVEN, StepCheck, against_hints, ring_clusters
 from fateflow.lineage.naming import Naming
-from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z
+from fateflow.lineage.orientation import STEP_Z
 from fateflow.lineage.rings import LEAST_Z
 from fateflow.lineage.weighing import only_cycles
 
 NAMED_GENES = 10
 GENE_LEAN = 2.0  # A gene counts for or against a transition beyond this z.
 FIT_RUNS_BACK = -0.3  # The rank correlation of the fitted times with the way along a stretch.
-# The share of a given step's way that runs upstream, if it is backwards, and if it crosses over to a sister branch.
-BACKWARDS, ACROSS = 0.8, 0.5
-GIVEN = {"root": "the root that was given", "time_key": "the capture times", "lineage": "the lineage that was given"}
 GUESSES = {"dividing_cells": "where the cells divide", "lean": "the way that the counts lean"}
 
 
 def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> dict[str, Any]:
     """The `direction` of `summary.json`. Without the fitted `time`, cells are ordered along the skeleton."""
-    stretches, conflicts = _stretches(course), [*_against_hints(course)]
+    course, on_ring = (check := StepCheck.of(course)).marked(course), set(ring_clusters(course))
+    stretches, conflicts = _stretches(course), [*against_hints(course)]
     if time is None:
         time = np.zeros(len(course.points))
         for each in course.lineages:
@@ -37,36 +35,43 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
             f"The counts run forwards through {row['name']} (z = {row['z']:.1f}), against the fitted times."
         )
     stretches = _with_ring(course, stretches)
-    objections, caveats = _check_given_steps(course)
-    conflicts += objections.values()
+    conflicts += check.objections.values()
 
     supported = [row for row in stretches if row["verdict"] == "supported"]
     verdict = "conflict" if conflicts else "supported" if supported else "no_evidence"
     main = max((each.evidence for each in course.lineages), key=lambda evidence: evidence.z - evidence.threshold)
-    transitions = [_transition(*step, time, genes) for step in course.transitions]
+    steps = [(naming, a, b) for naming, a, b in course.transitions if not {a, b} <= on_ring]
+    transitions = [_transition(*step, time, genes) for step in steps]
     for row in transitions:
-        if objection := objections.get((row["from"], row["to"])):
+        if objection := check.objections.get((row["from"], row["to"])):
             row |= {"verdict": "conflict", "conflict": objection}
         elif row["verdict"] == "conflict":
             row["conflict"] = conflicts[0]
+        elif check.shows_no_way(row["from"], row["to"]):
+            row |= _row(row["from"], row["to"], 0.0, "no_evidence", row["share_later"], np.zeros(len(genes)), genes)
         elif verdict == "no_evidence":  # No part is surer than the whole.
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
-    gaps = [row for row, step in zip(transitions, course.transitions, strict=True) if _crosses_a_void(*step)]
+    gaps = [row for row, step in zip(transitions, steps, strict=True) if _crosses_a_void(*step)]
     transitions = [*_round_the_ring(course, genes), *transitions]
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
     namings = [each for each in course.namings if not only_cycles(each.directed.group, cycle)]
-    on_ring = {a for a, _ in cycle.steps(course.clusters)} if cycle else set()
     # An island of one cluster is the start of nothing.
     leading = [each for each in namings if len(each.homes) > 1] or namings
     starts = [name for naming in leading for name in naming.homes if name not in children | on_ring]
+    caveats, unseen = [], check.unseen(course.hints.steps)
+    if unseen:
+        caveats.append(
+            f"The cells show no way for {unseen}: they lie apart, or on sister branches. The fit follows you."
+        )
     if course.hints.capture_time is not None and "time_key" not in used:
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
     caveats += outlier_caveats(int((stretch < 0).sum()))
     guess = namings[0].directed.guessed_from if namings else None
+    message = _message(course, len(supported), len(stretches), bool(used), guess, unseen)
     return {
         "verdict": verdict,
-        "message": " ".join(conflicts) or _message(course, len(supported), len(stretches), bool(used), guess),
+        "message": " ".join(conflicts) or message,
         "z": max(main.z, cycle.ring.z) if cycle else main.z,
         "overall_threshold_z": LEAST_Z if cycle and not main.has_lag else main.threshold,
         "threshold_z": STEP_Z if main.has_lag or cycle else main.threshold,
@@ -90,7 +95,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
 
 def outlier_caveats(outliers: int) -> list[str]:
     text = (
-        f"{outliers:,} cells lie on no lineage: they are outliers, in small islands or nearly empty. "
+        f"{outliers:,} cells lie on no lineage: they are outliers, doublets, in small islands or nearly empty. "
         "Their times and arrows mean little, and they get no fate."
     )
     one = "One cell is an outlier, and lies on no lineage. Its time and its arrow mean little, and it gets no fate."
@@ -146,15 +151,6 @@ def _round_the_ring(course: Course, genes: np.ndarray) -> Iterator[dict[str, Any
             yield _row(a, b, cycle.ring.z, "supported", later, cycle.ring.gene_z, genes)
 
 
-def _against_hints(course: Course) -> Iterator[str]:
-    for naming in course.namings:
-        each = naming.directed
-        if each.objection:
-            early, late = (naming.name_near(reading.sources[0]) for reading in (each.evidence.free, each.reading))
-            given = [GIVEN[name] for name in each.oriented_by]
-            yield f"The counts run from {early} to {late} (z = {each.objection:.1f}), against {' and '.join(given)}."
-
-
 def _turned_by_the_fit(course: Course, stretches: list[dict[str, Any]], time: np.ndarray) -> list[dict[str, Any]]:
     stretch, progress = course.places
     ranks = pd.DataFrame({"way": progress, "time": time}).groupby(stretch).rank()
@@ -162,26 +158,6 @@ def _turned_by_the_fit(course: Course, stretches: list[dict[str, Any]], time: np
     return [
         row for row in stretches if row["verdict"] == "supported" and agreement.get(row["stretch"], 0) < FIT_RUNS_BACK
     ]
-
-
-def _check_given_steps(course: Course) -> tuple[dict[tuple[str, str], str], list[str]]:
-    """The user's steps that the counts run against, and a caveat for those that the cells show no way for."""
-    namings, objections, unseen = [Naming(each, course.clusters) for each in course.unaided], {}, []
-    for a, b in course.hints.steps:
-        if not (naming := next((each for each in namings if {a, b} <= set(each.homes)), None)):
-            unseen.append(f"{a} -> {b}")
-            continue
-        directed, start, end = naming.directed, naming.homes[a], naming.homes[b]
-        curves = directed.group.curves
-        way = curves.lengths * curves.between(start, end)
-        upstream = way @ ~directed.runs_from(start) / max(way.sum(), 1e-9)
-        z, verdict = directed.judged(end, start)
-        if upstream > BACKWARDS and verdict == "supported" and z > CONFLICT_Z:
-            objections[a, b] = f"The counts run from {b} to {a} (z = {z:.1f}), against {GIVEN['lineage']}."
-        elif ACROSS < upstream <= BACKWARDS or (upstream and a in naming.ends and b in naming.ends):
-            unseen.append(f"{a} -> {b}")
-    caveat = f"The cells show no way for {listing(unseen)}: they lie apart, or on sister branches. The fit follows you."
-    return objections, [caveat] * bool(unseen)
 
 
 def _transition(naming: Naming, a: str, b: str, time: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
@@ -224,10 +200,12 @@ def _crosses_a_void(naming: Naming, a: str, b: str) -> bool:
     return bool((group.curves.between(naming.homes[a], naming.homes[b]) & (cells == 0)).any())
 
 
-def _message(course: Course, supported: int, stretches: int, is_given: bool, guess: str | None) -> str:
+def _message(course: Course, supported: int, stretches: int, is_given: bool, guess: str | None, unseen: str) -> str:
     guessed = f" The start is a guess, from {GUESSES[guess]}." if guess else ""
     if course.cycle:
         guessed += " Cells also run round a cycle." if course.cycle.has_exit else " Cells run round a cycle."
+    if supported and unseen:
+        return f"The counts support the direction of {supported} of {stretches} stretches, but not {unseen}.{guessed}"
     if supported == stretches:
         return f"The counts support the direction of the whole lineage.{guessed}"
     if supported:
