@@ -142,6 +142,22 @@ def test_ends_with_one_label_stay_apart_and_ends_with_none_take_their_stretchs_n
     assert cells.uns["terminal_states"] == ["same (1)", "same (2)", "third"]
 
 
+@pytest.mark.parametrize("renamed", [False, True])
+@pytest.mark.parametrize(("kept", "states"), [([0, 1], 1), (range(3, 40, 4), 2)])
+def test_a_branch_that_was_taken_out_is_no_fate_but_a_thinned_one_is(kept, states, renamed):
+    cells = planted_cells(FORK)
+    cells.uns["direction"]["stretches"]["cells"] = 40
+    cells.obs.loc[["80", "81"], "clusters"] = LEFT  # Near the fork, the sisters mingle.
+    if renamed:
+        cells.obs["clusters"] = cells.obs["clusters"].cat.rename_categories(str.upper)
+    cells = cells[np.r_[:80, 80 + np.array(kept)]].copy()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ff.tl.fates(cells)
+    assert any("'right' were taken out" in str(each.message) for each in caught) == (states == 1)
+    assert [name.lower() for name in cells.uns["terminal_states"]] == [LEFT, "right"][:states]
+    assert np.allclose(cells.obsm["fate_probabilities"].sum(1), 1, atol=1e-4)
+
+
 def test_a_ring_has_no_fates():
     with pytest.raises(InputError, match="a cycle with no exit"):
         ff.tl.fates(planted_cells([("cycle", 0, 0, 0)]))

@@ -1,6 +1,6 @@
 """The stretches of the lineage, between its starts, forks, merges and ends, and the cells on each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,10 @@ import pandas as pd
 from fateflow.core.columns import as_labels
 from fateflow.core.fit_view import FitView
 from fateflow.flow.lineages import Lineages, descent
+
+# An end was taken out if it has fewer cells of its own name, and kept a smaller share of its cells than this, beside
+# the best kept end. The second share holds where the clusters have been renamed, so that names prove nothing.
+LEAST_NAMED_CELLS, LEAST_KEPT, LEAST_KEPT_IF_RENAMED = 3, 0.75, 0.1
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,27 @@ class Skeleton:
         if view.verdict == "no_evidence":  # No part is surer than the whole.
             table["verdict"] = view.verdict
         return cls(table, descent(table["to_node"].to_numpy()[:, None] == table["from_node"].to_numpy()), stretch)
+
+    @classmethod
+    def for_fates(cls, view: FitView) -> "Skeleton":
+        """Less the ends whose cells were taken out after the fit.
+
+        Cells near the fork stay behind on such a stretch, though they are a sister's. They go back to the fork.
+        """
+        skeleton = cls.of(view)
+        table, stretch = skeleton.stretches, skeleton.stretch
+        if "cells" not in table or view.of_fit("uns", "projection") is not None:  # Its numbers are of other cells.
+            return skeleton
+        labels = pd.Series(view.clusters.astype(object)).fillna("unlabelled").to_numpy()
+        is_own = (labels == table["name"].to_numpy()[stretch]) & (stretch >= 0)
+        is_named = np.bincount(stretch[is_own], minlength=len(table)) >= LEAST_NAMED_CELLS
+        kept = np.bincount(stretch[stretch >= 0], minlength=len(table)) / table["cells"].to_numpy().clip(1)
+        for _, ends in table[table["is_end"] & ~table["is_start"]].groupby("group"):
+            least = LEAST_KEPT if is_named[ends.index].any() else LEAST_KEPT_IF_RENAMED
+            for end in ends.index[~is_named[ends.index] & (kept[ends.index] < least * kept[ends.index].max())]:
+                before = np.flatnonzero(table["to_node"] == table["from_node"][end])[0]
+                stretch = np.where(stretch == end, before, stretch)
+        return replace(skeleton, stretch=stretch)
 
     @property
     def supported(self) -> np.ndarray:

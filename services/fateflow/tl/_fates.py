@@ -30,7 +30,8 @@ def fates(
     """Find the terminal states, and each cell's chance to end in each.
 
     The states are the last cells of the lineage's ends. A cell has no chance for a state in a lineage that it is not
-    joined to. Reads what `ff.tl.velocity` wrote, and `obsp["velocity_transitions"]` of `ff.tl.velocity_graph`.
+    joined to. An end whose cells you have since taken out is no state. Reads what `ff.tl.velocity` wrote, and
+    `obsp["velocity_transitions"]` of `ff.tl.velocity_graph`.
 
     Parameters
     ----------
@@ -61,11 +62,16 @@ def fates(
 
 
 def add_fates(analysis: Analysis, terminal: pd.Categorical) -> None:
-    view, skeleton, names = analysis.view, Skeleton.of(analysis.view), list(terminal.categories)
+    view, skeleton, names = analysis.view, Skeleton.for_fates(analysis.view), list(terminal.categories)
     if not names and skeleton.stretches["is_end"].any():
         raise InputError("No cell lies on an end of the lineage, so there are no fates.")
     if not names:
         raise InputError("The cells run round a cycle with no exit, so the lineage has no end, and there are no fates.")
+    if (moved := (fitted := Skeleton.of(view).stretch) != skeleton.stretch).any():
+        lost = listing(skeleton.stretches["name"][np.unique(fitted[moved])])
+        analysis.listener.warn(
+            f"The cells of {lost} were taken out after the fit, so the lineage no longer ends there."
+        )
     walk = view.result("obsp", view.analyses.get("fate_walk", "velocity_transitions"), "velocity_graph").tocsr()
     chances = fate_probabilities(walk, terminal, skeleton, view.time, view.components)
     if (stranded := ~chances.any(1) & (skeleton.stretch >= 0)).any():
@@ -97,7 +103,7 @@ def end_cells(view: FitView, end_states: Sequence[str]) -> pd.Categorical:
     names = dict(zip(view.clusters.categories, view.states.categories, strict=True))
     known = list(dict.fromkeys([*names, *names.values()]))
     named = [names.get(label, label) for label in find_labels(end_states, known, option("end_states"), view.name)]
-    skeleton = Skeleton.of(view)
+    skeleton = Skeleton.for_fates(view)
     skeleton.stretches["name"] = [names.get(name, name) for name in skeleton.stretches["name"]]
     return terminal_states(skeleton, view.time, view.states, list(dict.fromkeys(named)))
 
