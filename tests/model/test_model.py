@@ -6,7 +6,7 @@ import pytest
 import torch
 from pyro import poutine
 from pyro.infer import MCMC, NUTS
-from scipy import stats
+from scipy import special, stats
 
 from fateflow.model.coordinates import unpack_genes
 from fateflow.model.kinetics.exact import gene_states
@@ -52,6 +52,7 @@ def test_the_model_draws_negative_binomial_counts_around_the_exact_kinetics(seed
     )
     _, u, s = gene_states(draw.kinetics, sites["time"], FORKED.paths[FORKED.first_lineage[module]])
     captured = torch.stack([sites["intron_capture"] * u, s], dim=1) + sites["detected_ambient"][model.batch]
+    captured[:, 0] *= sites["cell_introns"][:, None]
     mean = (sites["cell_detection"][:, None, None] * sites["batch_effect"][model.batch] * captured).double().numpy()
     theta, counts = draw.measurement.dispersion.double().numpy(), sites["counts"].numpy()
     law = stats.nbinom(theta, theta / (theta + mean))
@@ -89,6 +90,7 @@ def model_at_centre(trainer, posterior, genes):
     along = places.tree.depth[places.module[fine // 1000]] + places.progress_within(fine // 1000, fine % 1000 / 1000)
     nearest = torch.searchsorted(along, posterior.cell_loc[0]).clamp_max(len(fine) - 1)
     seen = torch.from_numpy(np.stack([counts.unspliced[:].toarray(), counts.spliced[:].toarray()], 1)[:, :, genes])
+    sites |= {"cell_introns": posterior.introns, "place_introns": torch.ones(counts.batches, len(places))}
     return model, sites | {"cell_place": nearest // 1000, "cell_offset": nearest % 1000 / 1000, "counts": seen.float()}
 
 
@@ -176,10 +178,13 @@ def test_the_loss_is_the_pyro_models_likelihood_with_the_places_summed_out(train
     draw, counts = Draw(sites, trainer.tree, torch.empty(0)), trainer.training.counts
     capture, ambient, theta = (part.numpy() for part in draw.measurement)
     states = gene_states(draw.kinetics, draw.time_at(trainer.places.module, trainer.places.progress))
-    relative = np.exp(np.linspace(-1.5, 1.5, 61))
+    relative, shape = np.exp(np.linspace(-1.5, 1.5, 61)), float(sites["intron_shape"])
     mean = 0.5 * relative[:, None, None, None] * capture * (np.stack(states[1:], axis=1) + ambient)
     seen = np.stack([counts.unspliced[:].toarray(), counts.spliced[:].toarray()], 1)[:, None, None]
-    by_cell = stats.nbinom.logpmf(seen, theta, theta / (theta + mean)).sum((3, 4))
-    at_best_detection = (by_cell + 10 * (np.log(relative) - relative + 1)[:, None]).max(1)
+    by_layer = stats.nbinom.logpmf(seen, theta, theta / (theta + mean)).sum(4)  # (cells, detections, places, 2)
+    introns = relative[:, None] / relative
+    chances = stats.gamma.logpdf(introns, shape, scale=1 / shape) + np.log(introns * 0.05)  # The grid's step.
+    unspliced = special.logsumexp(by_layer[:, :, None, :, 0] + chances[:, :, None], axis=1)
+    at_best_detection = (unspliced + by_layer[..., 1] + 10 * (np.log(relative) - relative + 1)[:, None]).max(1)
     expected = torch.logsumexp(torch.from_numpy(at_best_detection) + sites["place_shares"].log(), 1).sum()
     assert -trainer.losses[0] == pytest.approx(float(expected), rel=3e-3)

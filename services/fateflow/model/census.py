@@ -46,7 +46,7 @@ class Leash(NamedTuple):
 class Census(NamedTuple):
     counts: Tensor  # (genes, 2, batches, places)
     cells: Tensor  # (batches, places)
-    detection: Tensor  # (batches, places) their mean detection, relative to the batch
+    detection: Tensor  # (2, batches, places) their mean detection of each layer, relative to the batch
     cycle: CycleSums | None = None
     swing: Tensor | None = None  # (genes, 2, batches, places) the cells' mean, once it is known
 
@@ -65,7 +65,7 @@ class _Members(NamedTuple):
     """Where the cells of one block are."""
 
     weights: Tensor  # (cells, places)
-    detection: Tensor  # (places,) summed over the cells
+    detection: Tensor  # (2, places) summed over the cells
     phases: Tensor | None
     terms: CellTerms | None
 
@@ -74,7 +74,7 @@ def census_of_layout(cells: Minibatches, leash: Leash, batches: int) -> Census:
     def laid_out(block: CellBlock, values: Tensor) -> _Members:
         weights = one_hot(leash.place[block.cells], len(leash.log_prior)).float()
         phases = None if leash.state is None else one_hot(leash.state[block.cells], PHASES + 1).float()
-        return _Members(weights, weights.sum(0), phases, None)
+        return _Members(weights, weights.sum(0).expand(2, -1), phases, None)
 
     return _summed(cells, leash, batches, laid_out, 1)[0]
 
@@ -88,7 +88,7 @@ def take_census(
         odds, state = reference.odds(block.batch), None if leash.state is None else leash.state[block.cells]
         placed = place_block(reference, odds, values, leash.log_prior[leash.place[block.cells]], state)
         terms = cell_terms(reference, odds, values, placed) if exact else None
-        return _Members(placed.weights, placed.depth @ placed.weights / placed.size, placed.phases, terms)
+        return _Members(placed.weights, placed.exposure.sum(1), placed.phases, terms)
 
     return _summed(cells, leash, len(reference.gain), place, threads)
 
@@ -101,15 +101,15 @@ def _summed(
     threads: int,
 ) -> tuple[Census, CellTerms]:
     genes, places, zeros = cells.blocks[0].counts.shape[1], len(leash.log_prior), leash.log_prior.new_zeros
-    counts, totals = zeros((batches, places, 2 * genes)), zeros((2, batches, places)) + TRACE
+    counts, totals = zeros((batches, places, 2 * genes)), zeros((3, batches, places)) + TRACE
     by_phase, members_by_phase = zeros((PHASES + 1, 2 * genes)), zeros((batches, PHASES + 1, places))
-    by_gene, rest = zeros((5, 2 * genes)).double(), zeros(()).double()
+    sums_of_terms = CellTerms(*(zeros(shape).double() for shape in ((5, 2 * genes), (), (3,))))
 
     def count(block: CellBlock) -> tuple[Tensor, Tensor, CycleSums | None, CellTerms | None]:
         values = block.counts.to(counts.device).flatten(1).float()
         weights, detection, phases, terms = place(block, values)
         cycle = None if phases is None else CycleSums(product(phases.T, values), phases.T @ weights)
-        return product(weights.T, values), torch.stack([weights.sum(0), detection]), cycle, terms
+        return product(weights.T, values), torch.cat([weights.sum(0)[None], detection]), cycle, terms
 
     for first in range(0, len(cells.blocks), BLOCKS_AT_ONCE):
         blocks = cells.blocks[first : first + BLOCKS_AT_ONCE]
@@ -119,9 +119,8 @@ def _summed(
             if cycle:
                 by_phase += cycle.counts
                 members_by_phase[block.batch] += cycle.cells
-            if terms:
-                by_gene += terms.by_gene
-                rest += terms.rest
+            for total, own in zip(sums_of_terms, terms or (), strict=False):
+                total += own
     cycle = None if leash.state is None else CycleSums(by_phase, hardshrink(members_by_phase, TRACE**2))
     counts = hardshrink(counts, TRACE).permute(2, 0, 1).contiguous().unflatten(0, (genes, 2))
-    return Census(counts, totals[0], totals[1] / totals[0], cycle), CellTerms(by_gene, rest)
+    return Census(counts, totals[0], totals[1:] / totals[0], cycle), sums_of_terms

@@ -11,6 +11,7 @@ from fateflow.model.census import Census
 from fateflow.model.curvature import odds_of, runs_of_genes
 from fateflow.model.estimate import EFFECT, Estimate
 from fateflow.model.hierarchy import Hierarchy
+from fateflow.model.introns import best_introns
 from fateflow.model.sites import dispersion_of
 
 
@@ -27,10 +28,13 @@ def with_best_detection(
 
     seen, expected = torch.stack(map_in_threads(sums, runs_of_genes(census), threads)).sum(0)
     expected /= census.detection  # (2, batches, places) for a cell at its batch's detection
-    detection = (seen.sum(0) / census.cells + shape) / (expected.sum(0) + shape)
+    seen /= census.cells
+    # Half of a cell's variance is taken to be its state's, which more cells do not average out.
+    own = best_introns(seen, expected, estimate.intron_shape.exp() * 2 / (census.cells + 1))
+    detection = (seen.sum(0) + shape) / (own * expected[0] + expected[1] + shape)
 
     # A batch may also catch more introns of all genes than the others do.
-    surplus = ((seen.sum(2) + 1) / ((expected * detection * census.cells).sum(2) + 1)).log()
+    surplus = (((seen * census.cells).sum(2) + 1) / ((expected * detection * census.cells).sum(2) + 1)).log()
     introns = surplus[0] - surplus[1]
     introns -= (introns + estimate.batch_centre[0, :, EFFECT]).mean()
     by_batch, batch_centre = estimate.by_batch.clone(), estimate.batch_centre.clone()
@@ -43,4 +47,5 @@ def with_best_detection(
     excess, genes = batch.max() - math.log(hierarchy.usual_detection), estimate.genes.clone()
     genes[:, : hierarchy.modules] += excess
     estimate = replace(estimate, by_batch=by_batch, batch_centre=batch_centre, genes=genes)
-    return replace(estimate, batch_detection=batch - excess), census._replace(detection=detection / mean)
+    detection = torch.stack([detection * own / census.batch_means(own), detection]) / mean
+    return replace(estimate, batch_detection=batch - excess), census._replace(detection=detection)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fateflow.model.blocks import Histogram
 from fateflow.model.estimate import Estimate
+from fateflow.model.introns import learned_shape, log_prior_of, spread_terms
 from fateflow.model.kernels import log_
 from fateflow.model.placing import Placed, Reference
 from fateflow.model.sites import LEAST_DISPERSION, dispersion_of
@@ -22,6 +23,7 @@ class CellTerms(NamedTuple):
     # (5, genes * 2) log(1 + odds), share, share^2, count (1 - share) and count (1 - share)^2
     by_gene: Tensor
     rest: Tensor  # () the part of the log-likelihood, over all places, that has no dispersion in it but for the share
+    introns: Tensor  # (3,) their `spread_terms`
 
 
 class Dispersed(NamedTuple):
@@ -32,8 +34,9 @@ class Dispersed(NamedTuple):
 
 def cell_terms(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed) -> CellTerms:
     weight, best = placed.weights.max(1)
-    detection, shape = placed.depth / placed.size[best], reference.detection_shape
-    rest = reference.shares[best].log() - weight.log() + shape * (detection.log() - detection + 1)
+    detection = placed.detection_at(best)
+    rest = reference.shares[best].log() - weight.log() + log_prior_of(detection[:, 1], reference.detection_shape)
+    rest += log_prior_of(detection[:, 0] / detection[:, 1], reference.intron_shape)
     rest, table, terms = rest.sum(dtype=torch.float64), odds.T.contiguous(), odds.new_zeros((5, len(odds)))
     at_once = max(1, VALUES_AT_ONCE.get(odds.device.type, counts.numel()) // len(odds))
     state = best if placed.phases is None else placed.phases.argmax(1)
@@ -41,7 +44,7 @@ def cell_terms(reference: Reference, odds: Tensor, counts: Tensor, placed: Place
         *(part.split(at_once) for part in (counts, best, detection, state)), strict=True
     ):
         work = odds.new_empty((6, *seen.shape))
-        own = torch.index_select(table, 0, place, out=work[5]).mul_(factor[:, None])
+        own = torch.index_select(table, 0, place, out=work[5]).mul_(factor.repeat(1, len(odds) // 2))
         if reference.swing is not None:
             own *= torch.index_select(reference.swing, 0, phase, out=work[0])
         total = torch.add(own, 1, out=work[0])
@@ -51,7 +54,7 @@ def cell_terms(reference: Reference, odds: Tensor, counts: Tensor, placed: Place
         log_(total)
         terms += work[:5].sum(1)
         rest += log_(share).flatten() @ seen.flatten()
-    return CellTerms(terms.double(), rest)
+    return CellTerms(terms.double(), rest, spread_terms(placed.seen, placed.expected[:, best], reference.intron_shape))
 
 
 def dispersed(estimate: Estimate, terms: CellTerms, histogram: Histogram, priors: Priors) -> Dispersed:
@@ -63,7 +66,7 @@ def dispersed(estimate: Estimate, terms: CellTerms, histogram: Histogram, priors
     )
     rising = theta.new_zeros((3, len(theta))).index_add_(1, column, (after - before[:, column]) * times)
     log_total, share, share_squared, kept, kept_squared = terms.by_gene
-    log_likelihood = rising[0].sum() - theta @ log_total + terms.rest - log_factorials
+    log_likelihood = rising[0].sum() - theta @ log_total + terms.rest + terms.introns[2] - log_factorials
     slope = rising[1] - log_total + share - kept / theta
     bend = rising[2] + share_squared / theta + kept_squared / theta**2
 
@@ -73,6 +76,9 @@ def dispersed(estimate: Estimate, terms: CellTerms, histogram: Histogram, priors
     moved = estimate.count_cv + (gradient / curvature).float().view(-1, 2)
     rate = priors.count_evenness_shape / priors.count_evenness + moved.exp().sum(0)
     estimate = replace(
-        estimate, count_cv=moved, count_evenness=((priors.count_evenness_shape + len(moved)) / rate).log()
+        estimate,
+        intron_shape=learned_shape(terms.introns),
+        count_cv=moved,
+        count_evenness=((priors.count_evenness_shape + len(moved)) / rate).log(),
     )
     return Dispersed(estimate, curvature.rsqrt().float().view(-1, 2), float(log_likelihood))

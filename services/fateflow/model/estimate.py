@@ -29,6 +29,7 @@ class Estimate:
     batch_centre: Tensor  # (2, batches, 2) of `by_batch`
     batch_likeness: Tensor  # (2, 2)
     count_evenness: Tensor  # (2,)
+    intron_shape: Tensor  # ()
 
     def coordinates(self, tree: ModuleTree) -> dict[str, Tensor]:
         """By the model's sites, and in their shapes."""
@@ -50,6 +51,7 @@ class Estimate:
                 "batch_likeness": self.batch_likeness[:, EFFECT, None],
                 "ambient_likeness": self.batch_likeness[:, AMBIENT, None],
                 "count_evenness": self.count_evenness[:, None],
+                "intron_shape": self.intron_shape,
             }
         )
 

@@ -52,7 +52,8 @@ class FormatOnePosterior(Posterior):
 
 
 def implied_cell_arrays(arrays: Mapping[str, Any], lineages: int) -> dict[str, np.ndarray]:
-    """Those that format 1 lacks: each cell is certain of its lineage, and none cycles."""
+    """Those that format 1 lacks: each cell is certain of its lineage and has the usual introns, and none cycles."""
     chance = np.arange(lineages)[:, None] == arrays["lineage"]
     branches = np.stack(np.broadcast_arrays(chance, arrays["cell_loc"][0], arrays["cell_scale"][0]))
-    return {"branches": branches.astype(np.float32), "phase": np.full_like(arrays["cell_loc"], np.nan)}
+    phase, introns = np.full_like(arrays["cell_loc"], np.nan), np.ones_like(arrays["cell_loc"][0])
+    return {"branches": branches.astype(np.float32), "phase": phase, "introns": introns}

@@ -57,14 +57,15 @@ def _expected_counts(summaries: Summaries, sites: Sites, stretch: Tensor, detect
     kinds = posterior.batch, stretch, phase_states(posterior.phase[0])
     shape = len(ambient), posterior.tree.modules, PHASES + 1
     keys, pool = torch.from_numpy(np.ravel_multi_index(kinds, shape)).unique(return_inverse=True)
-    exposure = torch.zeros(len(keys), len(summaries.rows.module))
+    exposure = torch.zeros(2, len(keys), len(summaries.rows.module))
+    detection = torch.stack([detection * posterior.introns, detection])
     for cells in chunks(len(pool)):
-        exposure.index_add_(0, pool[cells], summaries.rows.weights(cells) * detection[cells, None])
+        exposure.index_add_(1, pool[cells], summaries.rows.weights(cells) * detection[:, cells, None])
     captured = summaries.moments[:2] * summaries.gene_detection[:, None]
     expected = torch.zeros(posterior.tree.modules, 2, captured.shape[2])
     for some in chunks(len(keys)):
         batch, module, state = map(torch.from_numpy, np.unravel_index(keys[some].numpy(), shape))
-        own = (exposure[some] @ captured).transpose(0, 1) + exposure[some].sum(1)[:, None, None] * ambient[batch]
+        own = (exposure[:, some] @ captured).transpose(0, 1) + exposure[:, some].sum(2).T[:, :, None] * ambient[batch]
         if posterior.has_cycle:
             own *= swing_table(sites["cycle_harmonics"]).unflatten(1, (-1, 2)).mT[state]
         expected.index_add_(0, module, own * sites["batch_effect"][batch])

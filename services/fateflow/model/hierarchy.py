@@ -18,7 +18,7 @@ CEILING_SOFTNESS = 0.1  # The sd by which a log rate may pass that of `fastest_r
 BATCH_INTRONS_SHAPE = 4.0  # Of a batch's intron capture, which all genes together fix far better.
 WARP_SD = 0.3  # Of a gap. Cells are in order along the lineage, so a warp cannot be much larger.
 # In gaps: long enough for the first module to have settled. The counts of cells at rest would not hold it there.
-LEAD_OF_RING, LEAD_OF_RING_SHAPE = 5, 25.0
+LEAD, LEAD_SHAPE = 5, 25.0
 LEAST_AMBIENT = 1e-6  # counts in an empty droplet
 # Of the mean cell, unless the prior or empty droplets say more. Beyond it, it passes for what all cells express.
 MOST_UNMEASURED_AMBIENT = 0.02
@@ -26,23 +26,19 @@ NO_EFFECT = 1e8  # The likeness of a single batch's effects, which have nothing 
 MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 
 
-def lead_prior(modules: int, has_cycle: bool) -> tuple[float, float]:
-    """Its centre and shape. Cells that cycle are at rest but for the cycle, and a lone module has long been.
+def lead_prior(modules: int) -> tuple[float, float]:
+    """Its centre and shape. The first cells are expected to be at rest, and those of a lone module have long been.
 
     Were their RNA still rising from nothing, every gene would get a steep velocity.
     """
-    if modules == 1:
-        return 30.0, 1e6
-    return (LEAD_OF_RING / modules, LEAD_OF_RING_SHAPE) if has_cycle else (1 / modules, 1.0)
+    return (30.0, 1e6) if modules == 1 else (LEAD / modules, LEAD_SHAPE)
 
 
 class Hierarchy:
-    def __init__(
-        self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor, has_cycle: bool
-    ) -> None:
+    def __init__(self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor) -> None:
         """The arrays are (batches, 2, genes). Without empty droplets, ambient RNA is taken to be like the mean cell."""
         self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree.modules)
-        self.lead_prior = lead_prior(tree.modules, has_cycle)
+        self.lead_prior = lead_prior(tree.modules)
         self.batches, new = len(empty_droplet), empty_droplet.new_tensor
         self.usual_detection = priors.batch_detection_alpha / (
             priors.batch_detection_alpha + priors.batch_detection_beta

@@ -53,6 +53,7 @@ def laplace_posterior(
         cells.lineage,
         cells.branches,
         cells.phase,
+        cells.introns,
         ModuleTree(tree.parents),
         factors,
     )

@@ -12,9 +12,11 @@ import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
+from torch.distributions import ExpTransform
 
 from fateflow.model.cycle import HARMONIC_SD, swing_of, waves
 from fateflow.model.hierarchy import BATCH_INTRONS_SHAPE, CEILING_SOFTNESS, lead_prior
+from fateflow.model.introns import SHAPES
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.places import Places
 from fateflow.model.posterior import Draw
@@ -50,9 +52,18 @@ class VelocityModel:
         mean = (
             detection[:, None, None] * sites["batch_effect"][self.batch] * capture * (molecules + ambient[self.batch])
         )
+        mean = mean * self._introns(place)
         if self.has_cycle:
             mean = mean * self._swing(place)
         return pyro.sample("counts", dist.NegativeBinomial(theta, logits=(mean / theta).log()).to_event(3), obs=counts)
+
+    def _introns(self, place: Tensor) -> Tensor:
+        """Half of the factor's variance is that of the cell's state, and half its own."""
+        log_uniform = dist.TransformedDistribution(dist.Uniform(*_tensor(list(SHAPES)).log()), ExpTransform())
+        shape = 2 * _sample("intron_shape", log_uniform, ())
+        of_state = _gamma("place_introns", shape, 1, len(self.ambient_profile), len(self.places))
+        introns = _gamma("cell_introns", shape, of_state[self.batch, place])
+        return torch.stack([introns, torch.ones_like(introns)], dim=1)[:, :, None]
 
     def _swing(self, place: Tensor) -> Tensor:
         sd = _tensor(list(HARMONIC_SD))[:, None, None]
@@ -72,7 +83,7 @@ class VelocityModel:
         return {
             "rise_and_fall": _log_normal("rise_and_fall", priors.rise_and_fall_shape, speeds, 2, modules),
             "time_scale": _log_normal("time_scale", priors.time_scale_shape, priors.time_scale),
-            "lead": _log_normal("lead", *lead_prior(modules, self.has_cycle)[::-1]),
+            "lead": _log_normal("lead", *lead_prior(modules)[::-1]),
             "switch_gap": _log_normal("switch_gap", priors.switch_gap_shape, 1 / modules, modules),
             "gaps_on": _log_normal("gaps_on", priors.module_duration_shape, priors.module_duration, modules),
         }

@@ -54,7 +54,7 @@ class Newton:
             moved,
             genes=torch.stack([trial.genes for trial in trials])[best, each],
             by_batch=torch.stack([trial.by_batch for trial in trials])[best, each],
-            batch_detection=moved.batch_detection + census.batch_means(self._warped(moved, census))[:, 0].log(),
+            batch_detection=moved.batch_detection + census.batch_means(self._warped(moved, census)[1])[:, 0].log(),
         )
 
     def _warped(self, estimate: Estimate, census: Census) -> Tensor:
@@ -81,7 +81,7 @@ class Newton:
     def _shared_prior(self, estimate: Estimate, census: Census) -> Tensor:
         """Of the shared vector, and of the cells' detection as it warps them."""
         (precision, pull), shared = self.hierarchy.shared_prior(estimate), estimate.shared
-        detection = self._warped(estimate, census).double()
+        detection = self._warped(estimate, census)[1].double()
         cells = (census.cells * (detection / census.batch_means(detection)).log()).sum()
         return shared @ (pull - precision @ shared / 2) + self.hierarchy.priors.cell_detection_shape * cells
 

@@ -12,6 +12,7 @@ from fateflow.core.counts import Counts
 from fateflow.core.threads import map_in_threads
 from fateflow.model.blocks import alike_cells, dense_block
 from fateflow.model.cycle import PHASES, phase_posterior, phase_weights, swing_table
+from fateflow.model.introns import best_introns, log_prior_of
 from fateflow.model.kernels import log_, product
 from fateflow.model.places import Places
 from fateflow.model.scatter import scatter_of
@@ -33,6 +34,7 @@ class Reference:
     dispersion: Tensor  # (genes, 2)
     shares: Tensor  # (places,) of the cells
     detection_shape: float
+    intron_shape: Tensor
     swing: Tensor | None = None  # (PHASES + 1, genes * 2) if there is a cycle
     cycling: Tensor | None = None  # (places,) the share of the cells there that cycle
 
@@ -52,6 +54,7 @@ class Reference:
             dispersion_of(sites["count_cv"]).T,
             by_place("place_shares") * (len(sites["place_shares"]) / len(places)),
             detection_shape,
+            sites["intron_shape"],
             *cycle,
         )
 
@@ -62,13 +65,27 @@ class Reference:
 
 
 class Placed(NamedTuple):
-    """At a place, a cell's detection relative to its batch is Gamma(depth, size)."""
+    """At a place, a cell's detection relative to its batch is Gamma(depth, size), given its share of introns."""
 
     weights: Tensor  # (cells, places) the posterior probability of each place
     depth: Tensor  # (cells,)
-    size: Tensor  # (places,)
+    size: Tensor  # (cells, places)
+    introns: Tensor  # (cells, places) the factor on its unspliced counts
     score: Tensor  # (cells, places) the log-likelihood, but for a constant in each cell
-    phases: Tensor | None = None  # (cells, PHASES + 1) the same for each state of the cycle, if there is one
+    seen: Tensor  # (2, cells) the weighted counts of each layer
+    expected: Tensor  # (2, places) the same for a usual cell
+    phases: Tensor | None  # (cells, PHASES + 1) the probability of each state of the cycle, if there is one
+
+    @property
+    def exposure(self) -> Tensor:
+        """(2, cells, places) the weights, times the detection of each layer."""
+        spliced = self.weights * self.depth[:, None] / self.size
+        return torch.stack([spliced * self.introns, spliced])
+
+    def detection_at(self, place: Tensor) -> Tensor:
+        """(cells, 2) of each layer, at one `place` for each cell."""
+        size, introns = (values.gather(1, place[:, None]) for values in (self.size, self.introns))
+        return torch.cat([introns, torch.ones_like(introns)], dim=1) * (self.depth[:, None] / size)
 
 
 class CellPosterior(NamedTuple):
@@ -79,6 +96,7 @@ class CellPosterior(NamedTuple):
     lineage: Tensor
     branches: Tensor
     phase: Tensor
+    introns: Tensor
 
 
 def place_block(
@@ -108,26 +126,31 @@ def _placer(
 ) -> Callable[[Tensor | None], Placed]:
     """It places the cells for given phases, on which the costly product does not depend.
 
-    A cell's depth tells its detection at each place. Its counts are then scored against that place's means at the
-    block's depth. The score is linear in the counts, and its slope has the mean zero at any depth.
+    A cell's depth in each layer tells its detection at each place. Its counts are then scored against that place's
+    means at the block's depths. The score is linear in the counts, and its slope has the mean zero at any depth.
     """
     theta, shape = reference.dispersion.flatten(), reference.detection_shape
-    weight = 1 / (1 + odds.amax(1))  # An overdispersed gene says less about detection than its counts suggest.
-    seen, size = counts @ weight, (weight * theta) @ odds
-    usual = seen.mean() + 1
-    scaled = odds * (usual / size)
+    layers = torch.eye(2, device=odds.device).repeat(1, len(reference.dispersion))  # (2, genes * 2)
+    weight = layers / (1 + odds.amax(1))  # An overdispersed gene says less about detection than its counts suggest.
+    counted, expected = product(counts, weight.T).T, (weight * theta) @ odds
+    usual = counted.mean(1, keepdim=True) + 1
+    scaled = (odds.unflatten(0, (-1, 2)) * (usual / expected)).flatten(0, 1)
     log_total = log_(scaled + 1)
-    of_counts = product(counts, log_(scaled).sub_(log_total)).sub_(shape * (size + shape).log())
+    of_counts = product(counts, log_(scaled).sub_(log_total))
+    swing = torch.ones_like(theta)[None] if reference.swing is None else reference.swing
+    exposure = product((swing * (layers * theta / usual)[:, None]).flatten(0, 1), log_total)  # (2 * states, places)
 
     def place(phases: Tensor | None) -> Placed:
-        if phases is None or reference.swing is None or reference.cycling is None:
-            depth, exposure = seen, theta @ log_total
-        else:
+        seen = counted
+        if phases is not None and reference.cycling is not None:
             typical = weight * theta * (odds @ (reference.shares * reference.cycling))
-            depth = seen / (phases @ (reference.swing @ typical / typical.sum()))
-            exposure = phases @ product(reference.swing * theta, log_total)
-        score = of_counts.addcmul(depth[:, None], exposure / usual + (shape / size).log1p(), value=-1)
-        return Placed(_weights(score + log_prior, reference), depth + shape, size + shape, score, phases)
+            seen = counted / ((typical / typical.sum(1, keepdim=True)) @ swing.T @ phases.T)
+        states = seen.T if phases is None else (seen.T[:, :, None] * phases[:, None]).flatten(1)
+        introns = best_introns(seen[:, :, None], expected[:, None], reference.intron_shape)
+        depth, size = seen.sum(0) + shape, torch.addcmul(expected[1] + shape, introns, expected[0])
+        score = of_counts - states @ exposure + log_prior_of(introns, reference.intron_shape) - shape * size.log()
+        score += seen[0, :, None] * (introns * expected[0] / size).log() + seen[1, :, None] * (expected[1] / size).log()
+        return Placed(_weights(score + log_prior, reference), depth, size, introns, score, seen, expected, phases)
 
     return place
 
@@ -141,7 +164,7 @@ def _weights(score: Tensor, reference: Reference) -> Tensor:
 def own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
     """(cells, genes * 2) at each cell's best place, and its own detection and phase."""
     best = placed.weights.argmax(1)
-    own = odds.T.contiguous()[best].mul_((placed.depth / placed.size[best])[:, None])
+    own = odds.T.contiguous()[best].mul_(placed.detection_at(best).repeat(1, len(odds) // 2))
     return (
         own if placed.phases is None or reference.swing is None else own.mul_(product(placed.phases, reference.swing))
     )
@@ -157,19 +180,20 @@ def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: P
     placed = placed._replace(weights=_weights(placed.score / scatter[:, None], reference))
     on_lineage = places.lineage_chances(reference.shares).double()
     position, spread = places.position.double(), places.width.square() / 12  # A cell is anywhere within its place.
-    weights, log_size = placed.weights.double().T, placed.size.double().log()
+    weights, log_size = placed.weights.double().T, placed.size.double().log().T
     chance, first, second = (on_lineage * power @ weights for power in (1, position, position.square() + spread))
     along = second / chance - (first / chance).square() + OFF_TREE_SD**2 * (1 - 1 / scatter)
     branches = torch.stack([chance, first / chance, along.sqrt()]).float()
-    lineage, mean = chance.argmax(0), log_size @ weights
+    lineage, mean = chance.argmax(0), (log_size * weights).sum(0)
     loc, scale = branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
-    variance = (log_size.square() @ weights - mean.square()).clamp_min(0) + 1 / placed.depth
+    variance = ((log_size.square() * weights).sum(0) - mean.square()).clamp_min(0) + 1 / placed.depth
     loc, scale = (
         torch.stack([loc, placed.depth.digamma() - mean.float()]),
         torch.stack([scale, variance.sqrt().float()]),
     )
     phase = torch.full_like(loc, torch.nan) if placed.phases is None else phase_posterior(placed.phases)
-    return CellPosterior(*(part.cpu() for part in (loc, scale, lineage, branches, phase)))
+    introns = (placed.weights * placed.introns).sum(1)
+    return CellPosterior(*(part.cpu() for part in (loc, scale, lineage, branches, phase, introns)))
 
 
 def place_cells(reference: Reference, counts: Counts, threads: int = 1) -> CellPosterior:

@@ -62,6 +62,7 @@ class Posterior:
     lineage: Tensor  # (cells,) the most likely one, of those in `tree`
     branches: Tensor  # (3, lineages, cells) the chance of each lineage, and the loc and scale of the place along it
     phase: Tensor  # (2, cells) radians and their sd. NaN for a cell that does not cycle.
+    introns: Tensor  # (cells,) the factor on all unspliced counts
     tree: ModuleTree
     factors: dict[str, Tensor] = field(default_factory=dict)
 

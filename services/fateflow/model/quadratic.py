@@ -99,7 +99,7 @@ def shared_system(
     cells = census.cells.double() + 1 / census.cells.numel()  # A module with no cells still needs some.
     by_batch, by_place = warp @ cells.T, cells.sum(0)
     precision += shape * ((warp * by_place) @ warp.T - by_batch / cells.sum(1) @ by_batch.T)
-    gradient += shape * warp @ (cells * (1 - census.detection)).sum(0)
+    gradient += shape * warp @ (cells * (1 - census.detection[1])).sum(0)
 
     # The sd of the cells' times and their mean detection are units. They are held, in the steps and in the posterior.
     hours, shares = places.hours(nudged), by_place / by_place.sum()

@@ -15,7 +15,7 @@ from fateflow.model.posterior import Posterior
 POSTERIORS = {kind.format_version: kind for kind in (FormatOnePosterior, Posterior)}
 FORMAT_VERSION = max(POSTERIORS)
 GROUPS = ("loc", "scale", "factors")
-CELL_ARRAYS = ("cell_loc", "cell_scale", "batch", "lineage", "branches", "phase")  # Their last axis is the cells.
+CELL_ARRAYS = ("cell_loc", "cell_scale", "batch", "lineage", "branches", "phase", "introns")  # The cells are last.
 NAMES = ("cells", "genes", "batches")
 
 

@@ -9,6 +9,7 @@ from fateflow.model.census import Census
 from fateflow.model.cycle import HARMONIC_SD, LEAST_CYCLING_SHARE, PHASES
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
 from fateflow.model.hierarchy import NO_EFFECT, Hierarchy
+from fateflow.model.introns import FIRST_SHAPE
 from fateflow.model.places import Places
 
 # A module's gap, times a speed. The first is long enough for a module to leave its mark on the spliced counts. The
@@ -66,6 +67,7 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
         batch_centre=centre,
         batch_likeness=batch_likeness.log(),
         count_evenness=new([priors.count_evenness] * 2).log(),
+        intron_shape=new(FIRST_SHAPE).log(),
     )
 
 

@@ -102,6 +102,7 @@ class Summaries:
         table["time_q95"] = np.maximum(table["time_q95"], table["time"])
         table["lineage"] = pd.Categorical(self.posterior.lineage.numpy().astype(str))
         table["detection"] = self.posterior.centre().sites["cell_detection"].numpy()
+        table["intron_factor"] = self.posterior.introns.numpy()
         table["cycle_phase"] = self.posterior.phase[0].numpy()
         return table.assign(cycle_phase_sd=self.posterior.phase[1].numpy()) if self.posterior.has_cycle else table
 
@@ -190,6 +191,7 @@ class Summaries:
             weights = self.rows.weights(some)
             unspliced, spliced, velocity, square = (product(weights, moment) for moment in moments)
             sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).sqrt_()
+            unspliced *= self.posterior.introns[some, None]
             layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
             layers = with_cycle(layers, self.posterior, some) if self.posterior.has_cycle else layers
             return Tile(some, {name: values.numpy() for name, values in layers.items()})

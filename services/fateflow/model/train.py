@@ -115,8 +115,7 @@ class Trainer:
 
         mean_counts = (self.laid_out.counts.sum(3) + 1) / (self.laid_out.cells.sum(1) + 1)
         empty_droplet = torch.as_tensor(counts.empty_droplet, dtype=torch.float32, device=device)
-        has_cycle = layout.phase is not None
-        self.hierarchy = Hierarchy(training.priors, self.tree, empty_droplet, mean_counts.permute(2, 1, 0), has_cycle)
+        self.hierarchy = Hierarchy(training.priors, self.tree, empty_droplet, mean_counts.permute(2, 1, 0))
         self.newton = Newton(self.places, self.hierarchy, self.threads)
         self.estimate = starting_estimate(self.laid_out, self.places, self.hierarchy, seed)
         self.losses: list[float] = []
@@ -131,7 +130,7 @@ class Trainer:
 
     def learn_layout(self) -> None:
         for _ in range(STEPS_ON_THE_LAYOUT):
-            self._move_genes(self._turn(self.laid_out, self._reference(self.places)))
+            self._move_genes(self._follow(self.laid_out, self._reference(self.places)))
 
     def look(self) -> Surroundings:
         """Place the cells, record the loss, and bring the dispersions and the detection up to date."""
@@ -190,8 +189,10 @@ class Trainer:
         """Move the cycle, if there is one."""
         if census.cycle is None:
             return census
-        theta, exposure = reference.dispersion.flatten(), census.cycle.cells * census.detection[:, None]
-        expected = theta * sum(own @ reference.odds(batch).T for batch, own in enumerate(exposure))
+        theta, detection = reference.dispersion.flatten(), census.detection.repeat(len(reference.dispersion), 1, 1)
+        expected = theta * sum(
+            own @ (reference.odds(at) * detection[:, at]).T for at, own in enumerate(census.cycle.cells)
+        )
         harmonics, self.harmonic_sd = fitted_harmonics(self.estimate.cycle_harmonics, census.cycle, expected, theta)
         self.estimate = replace(
             self.estimate, cycle_harmonics=harmonics.contiguous(), cycling_shares=cycling_shares(census)

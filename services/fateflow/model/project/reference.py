@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from fateflow.model.fixed import GENE_FACTORS, module_and_progress
+from fateflow.model.introns import FIRST_SHAPE
 from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.places import Places
 from fateflow.model.placing import Reference
@@ -22,7 +23,7 @@ def reference_of(fit: SavedFit, places_per_module: int) -> Reference:
         unspliced, spliced = sites["capture"]
         sites["signature"] = sites["signature"] * spliced * (posterior.scale["signature"].square() / 2).exp()
         sites["intron_capture"], sites["detected_ambient"] = unspliced / spliced, sites["ambient"] * sites["capture"]
-        sites["place_shares"] = _shares_of_cells(posterior)
+        sites["place_shares"], sites["intron_shape"] = _shares_of_cells(posterior), torch.tensor(FIRST_SHAPE)
     else:  # The centre is a signature's median, and counts follow its mean.
         variance = sum(posterior.factors[name][:, : posterior.tree.modules].square().sum(2) for name in GENE_FACTORS)
         sites["signature"] = sites["signature"] * torch.exp(torch.as_tensor(variance).T / 2)

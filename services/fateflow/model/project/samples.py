@@ -77,7 +77,7 @@ def _sums(reference: Reference, blocks: list[Tensor], trim: bool) -> tuple[Tenso
         if trim:
             misfit = misfit_of(reference, own_odds(reference, odds, placed), counts)
             kept = (~misfit.is_novel | (misfit.size <= misfit.size.median())).float()
-        exposure = (kept * placed.depth)[:, None] * placed.weights / placed.size
+        exposure = kept[:, None] * placed.exposure[1]
         if placed.phases is None or reference.swing is None:
             expected += odds @ exposure.sum(0)
         else:
