@@ -60,10 +60,20 @@ def test_a_single_draw_gives_scvelos_graph_and_arrows(fitted, model, space):
     assert abs(ours.transitions - chances).sum(1).mean() < 0.005
 
     data.obsm["X_umap"] = embedding = fitted.components[:, :2]
-    scvelo.tl.velocity_embedding(data, basis="umap", autoscale=False)
-    arrows, theirs = graph.graph_arrows(ours.transitions, embedding), data.obsm["velocity_umap"]
-    cosines = np.vecdot(arrows, theirs) / (np.linalg.norm(arrows, axis=1) * np.linalg.norm(theirs, axis=1))
-    assert np.quantile(cosines, 0.1) > 0.95
+
+    def scvelo_arrows(steps):
+        scvelo.tl.velocity_embedding(data, basis="umap", T=steps, autoscale=False)
+        return data.obsm["velocity_umap"].copy()
+
+    backwards = chances.power(-1.0)
+    backwards = backwards.multiply(1 / backwards.sum(1)).tocsr()
+    arrows, theirs = graph.graph_arrows(ours.transitions, embedding), scvelo_arrows(None)
+    exact_arrows = (scvelo_arrows(chances) - scvelo_arrows(backwards)) / 2
+    assert np.abs(arrows - exact_arrows).mean() < 0.005 * np.abs(exact_arrows).mean()
+    # scVelo's own arrows weigh the steps forwards and backwards together.
+    assert (
+        np.median(np.vecdot(arrows, theirs) / (np.linalg.norm(arrows, axis=1) * np.linalg.norm(theirs, axis=1))) > 0.99
+    )
     reversed_ = graph_of(space, [headings_along(draw._replace(table=-draw.table), space.basis)])
     np.testing.assert_allclose(graph.graph_arrows(reversed_.transitions, embedding), -arrows, atol=1e-4)
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import fateflow as ff
-from benchmarks import model_scores, scoring
+from benchmarks import model_scores, scoring, trees
 from benchmarks.fits import FEW_STEPS, fit_here
 from fateflow.simulate.counts import HOURS, draw_counts, draw_kinetics, draw_measurement, simulate_counts
 
@@ -34,6 +34,22 @@ def test_each_gene_has_its_own_intron_capture():
     var = fit_here(data).cells.var
     assert np.log(var["detection_unspliced"]).corr(np.log(var["capture"])) > 0.9
     assert scoring.rate_recovery(var)[1] > 0.8
+
+
+def test_cells_that_differ_in_their_share_of_introns_keep_their_arrows():
+    rng, clean = np.random.default_rng(0), trees.planted(["abcd"], cells=200, depth=1)
+    uneven, kept = clean.copy(), np.minimum(1, rng.lognormal(-0.7, 0.35, clean.n_obs))
+    uneven.layers["unspliced"] = rng.binomial(clean.layers["unspliced"].toarray(), kept[:, None])
+    plain, cells = (fit_here(each).cells for each in (clean, uneven))
+    assert np.corrcoef(cells.obs["intron_factor"], kept)[0, 1] > 0.9
+    assert plain.obs["intron_factor"].std() < 0.03
+    arrows = [
+        each.layers["velocity"] / np.linalg.norm(each.layers["velocity"], axis=1)[:, None] for each in (plain, cells)
+    ]
+    assert np.vecdot(*arrows).mean() > 0.9
+    # The factor is in `Mu`, so that the counts follow it as documented.
+    expected = cells.obs["detection"] * (cells.layers["Mu"] @ cells.var["detection_unspliced"].to_numpy())
+    assert np.log(np.ravel(cells.layers["unspliced"].sum(1)) / expected).std() < 0.1
 
 
 def test_a_sharp_late_gene_is_fitted_and_one_that_follows_no_module_is_marked():
