@@ -81,6 +81,21 @@ def planted_courses(paths: list[str], genes: int, changing: float, rng: np.rando
     return courses
 
 
+def dividing(cells: anndata.AnnData, divides: np.ndarray, genes: int, seed: int = 0) -> anndata.AnnData:
+    """With more `genes`, which run round a ring wherever a cell `divides`. The other cells rest at phase 0."""
+    rng = np.random.default_rng([seed, genes])
+    course = np.concatenate(list(planted_courses(CYCLES["ring"], genes, 1, rng).values()))
+    turn = rng.random(cells.n_obs) * divides
+    depth = np.asarray(cells.X.sum(1))[:, :, None] / cells.X.sum(1).mean()
+    counts = rng.poisson(0.2 * depth * course[(turn * len(course)).astype(int)]).astype(np.int32)
+    layers = {"unspliced": sparse.csr_matrix(counts[:, 0]), "spliced": sparse.csr_matrix(counts[:, 1])}
+    var = pd.DataFrame(index=[f"Cycle{g}" for g in range(genes)])
+    added = anndata.AnnData(layers["spliced"], obs=cells.obs, var=var, layers=layers)
+    joined = anndata.concat([cells, added], axis=1, merge="first", uns_merge="first")
+    joined.obs["true_phase"] = np.where(divides, 2 * np.pi * turn, np.nan)
+    return joined
+
+
 def rough(paths: list[str], seed: int) -> anndata.AnnData:
     """As `planted`, with the size, depth and noise drawn from the range of small real experiments."""
     rng = np.random.default_rng([seed, len("".join(paths))])

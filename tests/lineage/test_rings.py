@@ -4,7 +4,7 @@ import anndata
 import numpy as np
 import pytest
 
-from benchmarks import trees
+from benchmarks import cuts, trees
 from benchmarks.controls import with_layers_swapped, without_lag
 from fateflow.simulate.counts import simulate_counts
 
@@ -91,3 +91,10 @@ def test_a_ring_is_found_where_no_cluster_mostly_cycles(found):
     cells = found(cells)
     assert cells.uns["direction"]["cycle"] == []
     assert cells.obs["cycle_phase"][cells.obs["true_phase"].notna()].notna().mean() > 0.9
+
+
+def test_fates_that_meet_again_in_the_pancreas_are_no_cycle(found, pancreas):
+    """Seen from one side, the ways through Alpha and Epsilon close, and the lag runs round them with z over 6."""
+    cells = found(cuts.only(pancreas, cuts.TRUNK[2:] + cuts.FATES))
+    assert cells.obs["cycle_phase"].isna().all()
+    assert cells.uns["direction"]["roots"] == ["Ngn3 high EP"]

@@ -42,7 +42,7 @@ class VelocityFit:
     fitted: np.ndarray  # The positions of the genes that have a velocity.
     clusters: pd.Categorical
     outliers: np.ndarray  # (cells,) whether the fit put the cell on no lineage
-    cycling: np.ndarray  # (cells,)
+    cycling: np.ndarray  # (cells,) those on a ring at one place. Cells that cycle along the lineage follow that.
     has_lone_ring: bool  # Whether its cycle has no exit.
     cluster_key: str
     verdict: str
@@ -58,7 +58,9 @@ class VelocityFit:
         direction, stretch = data.uns[prefixed("direction", key)], prefixed("stretch", key)
         if (cluster_key := data.uns[prefixed("fit", key)]["cluster_key"]) not in data.obs:
             raise InputError(f"{name} has lost the column '{cluster_key}', which held the fit's clusters. Put it back.")
-        phase = data.obs.get(prefixed("cycle_phase", key))
+        stretches = pd.DataFrame(direction.get("stretches"), columns=["group", "from_node", "to_node"])
+        is_ring = stretches["from_node"] == stretches["to_node"]
+        phase = data.obs.get(prefixed("cycle_phase", key)) if is_ring.any() else None
         layers = [prefixed(layer, key) for layer in VELOCITY_LAYERS if prefixed(layer, key) in data.layers]
         some_values = data.layers[key][:1][0] if key in data.layers else data.var[prefixed("splicing_rate", key)]
         steps = zip(direction["transitions"]["from"], direction["transitions"]["to"], strict=True)
@@ -68,7 +70,7 @@ class VelocityFit:
             clusters=as_labels(data.obs[cluster_key]),
             outliers=data.obs[stretch].isna().to_numpy() if stretch in data.obs else np.zeros(len(data.obs), bool),
             cycling=np.zeros(len(data.obs), bool) if phase is None else phase.notna().to_numpy(),
-            has_lone_ring=_has_lone_ring(pd.DataFrame(direction.get("stretches"))),
+            has_lone_ring=bool((is_ring & ~stretches["group"].duplicated(keep=False)).any()),
             cluster_key=cluster_key,
             verdict=direction["verdict"],
             oriented_by_user=list(direction["oriented_by"]) != ["counts"],
@@ -97,13 +99,6 @@ class VelocityFit:
         if not np.isfinite(values.max()):
             raise InputError(f"{self.name}: some fitted genes have no '{self.layer}' in some cells. Fit it again.")
         return Motion(np.ones(len(cells), bool), values)
-
-
-def _has_lone_ring(stretches: pd.DataFrame) -> bool:
-    if stretches.empty:
-        return False
-    alone = stretches.drop_duplicates("group", keep=False)
-    return bool((alone["from_node"] == alone["to_node"]).any())
 
 
 def holds_fit(data: Any, key: str) -> bool:

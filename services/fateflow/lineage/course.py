@@ -10,13 +10,13 @@ from threadpoolctl import threadpool_limits
 from fateflow.core.dataset import Dataset
 from fateflow.core.labels import find_labels
 from fateflow.lineage.cycle import Cycle
+from fateflow.lineage.cycling import clearest_cycle
 from fateflow.lineage.directed import Directed
 from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.layout import cells_on_stretches
 from fateflow.lineage.naming import Naming, show_steps
-from fateflow.lineage.rings import find_ring
 from fateflow.lineage.steps import Step
 from fateflow.lineage.survey import steady_survey, survey, without_doublets
 from fateflow.lineage.weighing import Scales, Weighed, only_cycles
@@ -72,14 +72,17 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     geometry = without_doublets(Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding))
     drafts, scales = survey(geometry, hints), Scales(counts, geometry)
     division = np.stack([hints.division, counts.layer_totals.sum(0)])
-    if cycle := _clearest_cycle([draft.as_grown for draft in drafts], scales):
+    if cycle := clearest_cycle([draft.as_grown for draft in drafts], scales):
         geometry = replace(geometry, points=cycle.set_aside(geometry.points))
         scales, division[0] = replace(scales, geometry=geometry, cycle=cycle), cycle.is_cycling * division[1]
-    if cycle and not cycle.has_exit:
+    if not (cycle and cycle.is_bare):
+        steady = steady_survey(geometry, hints, None if cycle else drafts)
+        found = [scales.finished(draft, len(steady)) for draft in steady]
+        if cycle and not (cycle.has_exit or hints.orient or any(each.evidence.has_lag for each in found)):
+            # A cell line's cells differ in more than their phase, but nothing shows them to move along that tube.
+            scales = replace(scales, cycle=(cycle := replace(cycle, travels=False)))
+    if cycle and cycle.is_bare:
         found = [scales.weighed(draft.as_grown, len(drafts)) for draft in drafts]
-    else:
-        drafts = steady_survey(geometry, hints, None if cycle else drafts)
-        found = [scales.finished(draft, len(drafts)) for draft in drafts]
     clusters = hints.labels
     if clusters is None:
         clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
@@ -98,22 +101,12 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 
-def _clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
-    points, placed = scales.geometry.points, np.flatnonzero(scales.geometry.is_placed)
-    singles = [(group.only(np.isin(group.cells, scales.geometry.sketch)), group) for group in groups]
-    rings = [(ring, group) for own, group in singles if (ring := find_ring(own, points, scales.shares_of(own)))]
-    if not rings:
-        return None
-    strays = np.setdiff1d(placed, np.concatenate([group.cells for group in groups]))
-    return Cycle.of(*max(rings, key=lambda found: found[0].merit), points, strays)
-
-
 def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:
     """Numbered from the largest. An outlier has none."""
     piece = np.full(cells, -1)
     for group in groups:
         piece[group.cells] = piece.max() + 1 + group.pieces()
-    if cycle:
+    if cycle and not cycle.travels:
         parts = cycle.phase[cycle.is_cycling] * (0 if cycle.has_exit else PARTS_OF_RING) // (2 * np.pi)
         piece[cycle.is_cycling] = piece.max() + 1 + parts
     by_size = (

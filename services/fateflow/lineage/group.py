@@ -76,7 +76,7 @@ class Group:
         return piece
 
     def unbranched(self, points: np.ndarray, chosen: np.ndarray) -> Self:
-        """The `chosen` cells on one straight edge, between the ends of the longest way."""
+        """The `chosen` cells, which may include outliers, on one straight edge between the ends of the longest way."""
         ends = np.unravel_index(self.curves.along.argmax(), self.curves.along.shape)
         curves = Curves(self.curves.nodes[list(ends)], np.array([[0, 1]]))
         return type(self)(curves, np.flatnonzero(chosen), feet_in_chunks(curves, points[chosen]))

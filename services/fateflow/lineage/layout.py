@@ -50,7 +50,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         )
     least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
     needs = np.maximum(along * weights / longest, least)
-    if course.cycle and not course.cycle.has_exit:  # Beside a bare ring, more modules would find only noise.
+    if course.cycle and course.cycle.is_bare:  # Beside a bare ring, more modules would find only noise.
         needs[
             np.bincount(stretch, course.cycle.is_cycling, len(needs)) > np.bincount(stretch, None, len(needs)) / 2
         ] = 1

@@ -14,8 +14,10 @@ FALSE_ALARM_RATE = 0.005  # The chance that data with no lag seem to have a dire
 SIGN_FLIPS = 5000
 STEP_Z = 2.5  # Once the whole has a direction, a rival is ruled out when it trails by this much.
 CONFLICT_Z = 3.0
-# A start at one tip is the simplest reading. Two starts, or one between the tips, must beat it by these.
-SECOND_START_Z, MIDDLE_START_Z = 1.7, 2.5
+# A start at one tip is the simplest reading. Any other must beat it by the first of these. Two starts of a lone fork
+# need less, as they have few chances to do so by luck.
+OTHER_START_Z, LONE_MERGE_Z = 2.5, 1.7
+LONE_FORK_TIPS = 3
 # Either must lie this share of the longest way from the rest. The last steps into a fate often lean backwards a little,
 # as transcription settles.
 LONG_LIMB = 0.22
@@ -148,5 +150,5 @@ class Evidence:
 
     def _toll(self, reading: Reading) -> float:
         if len(reading.sources) > 1:
-            return SECOND_START_Z
-        return 0 if self.curves.degree[reading.sources[0]] == 1 else MIDDLE_START_Z
+            return LONE_MERGE_Z if (self.curves.degree == 1).sum() <= LONE_FORK_TIPS else OTHER_START_Z
+        return 0 if self.curves.degree[reading.sources[0]] == 1 else OTHER_START_Z

@@ -26,7 +26,8 @@ def cell_columns(problem: FitProblem, course: Course, direction: dict[str, Any])
     """Each cell's stretch, the verdict on it, and its phase. Also our clusters, if none were given."""
     stretch, rows = course.places[0], direction["stretches"]
     phase = course.cycle.phase if course.cycle else np.full(len(stretch), np.nan)
-    stretch = np.where(np.isnan(phase) | (stretch < 0), stretch, rows[-1]["stretch"])
+    if course.cycle and not course.cycle.travels:
+        stretch = np.where(np.isnan(phase) | (stretch < 0), stretch, rows[-1]["stretch"])
     at = pd.Index([row["stretch"] for row in rows]).get_indexer(stretch)
     verdicts = np.array([*(VERDICTS.index(row["verdict"]) for row in rows), -1])
     return {

@@ -18,7 +18,9 @@ from fateflow.lineage.lag import Lag, Shares, summed_z
 from fateflow.lineage.landmarks import Landmarks
 
 NODES = 12
+AXES = 4  # The widest of some cells, in which a ring is sought.
 REACHES = np.geomspace(0.15, 1, 14)  # Of the longest way, from a tip: where rings are sought.
+END_SHARES = (0.15, 0.3)  # Of the cells, at the end of an axis: the same.
 LEAST_CELLS, MOST_CELLS, CELLS_FOR_HOPS = 60, 2000, 1000
 # The density of the cells, in a plane where they span about 1 each way.
 BINS, HALF_WIDTH, BANDWIDTH = 40, 0.8, 0.075
@@ -46,41 +48,60 @@ class Ring:
     z: float
     gene_z: np.ndarray
     merit: float
+    cells: np.ndarray  # Those among which it was found.
+    angles: np.ndarray  # Theirs round the hole, rising as it turns.
 
 
-def find_ring(group: Group, points: np.ndarray, shares: Shares) -> Ring | None:
-    """The clearest ring in a group, if it has any."""
-    found = []
-    for cells in _neighbourhoods(group):
-        for curves, hole in _closed_ways(points[spread_evenly(cells, MOST_CELLS)]):
-            found.append(_turning(curves, points, shares.among(cells), hole))
-    return max(filter(None, found), key=lambda ring: ring.merit, default=None)
+def find_rings(group: Group, points: np.ndarray, shares: Shares) -> Iterator[Ring]:
+    """One ring may be found several times, from other sides."""
+    for cells in _neighbourhoods(group, points):
+        some = spread_evenly(cells, MOST_CELLS)
+        for curves, angles, hole_z in _closed_ways(points[some]):
+            if turning := _turning(curves, points, shares.among(cells)):
+                curves, z, gene_z, lead = turning
+                arrows = np.exp(2j * np.pi * _turns(curves, points[some]))
+                sense = max((1, -1), key=lambda sign: abs(arrows @ np.exp(-1j * sign * angles)))
+                yield Ring(curves, z, gene_z, z + lead + hole_z, some, sense * angles)
 
 
-def _closed_ways(points: np.ndarray) -> Iterator[tuple[Curves, Hole]]:
+def _closed_ways(points: np.ndarray) -> Iterator[tuple[Curves, np.ndarray, float]]:
+    """Each with the points' angles round its hole, and the z of that."""
     for plane in _planes(points):
         if (hole := _hole(plane)).z > np.interp(len(points), HOLE_CELLS, LEAST_HOLE_Z):
-            curves = _closed_curve(points, np.arctan2(*(plane - hole.centre).T))
+            curves = _closed_curve(points, angles := np.arctan2(*(plane - hole.centre).T))
             if _largest_void(curves, points) < LARGEST_VOID and _closing_hop(curves, points) < LONGEST_HOP:
-                yield curves, hole
+                yield curves, angles, hole.z
 
 
-def _neighbourhoods(group: Group) -> Iterator[np.ndarray]:
-    """The cells near each tip, and all but those, which leaves an exit out."""
+def _neighbourhoods(group: Group, points: np.ndarray) -> Iterator[np.ndarray]:
+    """The cells near each tip, and all but those, which leaves an exit out.
+
+    A skeleton winds round a tube, so the ends of the cells' widest axes are tried too.
+    """
     along, tips = group.curves.along, np.flatnonzero(group.curves.degree == 1)
     around = [along[tip] <= reach * along.max() for tip in tips for reach in REACHES]
-    for near in np.unique([*around, *(~each for each in around[::2])], axis=0):
-        if len(cells := group.cells[near[group.node]]) >= LEAST_CELLS:
-            yield cells
+    chosen = [near[group.node] for near in np.unique([*around, *(~each for each in around[::2])], axis=0)]
+    axes = _on_widest_axes(points[group.cells])[:, :2].T
+    chosen += [axis > np.quantile(axis, 1 - share) for axis in (*axes, *-axes) for share in END_SHARES]
+    return (group.cells[own] for own in chosen if own.sum() >= LEAST_CELLS)
+
+
+def _on_widest_axes(points: np.ndarray) -> np.ndarray:
+    centred = points - points.mean(0)
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -AXES - 1 : -1]
 
 
 def _planes(points: np.ndarray) -> list[np.ndarray]:
-    """The widest axis of these cells, with the second and with the third."""
-    centred = points - points.mean(0)
-    scores = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-4:-1]
-    low, high = np.quantile(scores, [0.03, 0.97], axis=0)
-    scores = (scores - (low + high) / 2) / (high - low + 1e-6)
-    return [scores[:, [0, other]] for other in range(1, scores.shape[1])]
+    """The widest axis of these cells with the second and with the third, and the plane where their radius varies least.
+
+    That one looks down a tube, whatever its length. It comes from the fourth moments (Cardoso 1989).
+    """
+    scores = _on_widest_axes(points)
+    white = scores / (scores.std(0) + 1e-6)
+    roundest = white @ np.linalg.eigh(white.T * np.square(white).sum(1) @ white)[1][:, :2]
+    planes = [scores[:, [0, other]] for other in range(1, min(3, scores.shape[1]))] + [roundest] * (scores.shape[1] > 2)
+    spans = [np.quantile(plane, [0.03, 0.97], axis=0) for plane in planes]
+    return [(plane - (low + high) / 2) / (high - low + 1e-6) for plane, (low, high) in zip(planes, spans, strict=True)]
 
 
 def _hole(plane: np.ndarray) -> Hole:
@@ -100,21 +121,24 @@ def _hole(plane: np.ndarray) -> Hole:
 
 
 def _closed_curve(points: np.ndarray, angles: np.ndarray) -> Curves:
-    """Two harmonics through the points, on which each part of the ring weighs alike, however many cells it has."""
-    edges, fine = np.column_stack([np.arange(NODES), np.arange(1, NODES + 1) % NODES]), np.linspace(0, 2 * np.pi, 61)
     for _ in range(FITTING_ROUNDS):
-        sector = (angles * NODES // (2 * np.pi)).astype(int) % NODES
-        weighted = _waves(angles).T / (np.bincount(sector)[sector] + 3)
-        shape = np.linalg.solve(weighted @ _waves(angles) + np.diag(ROUGHNESS), weighted @ points)
-        way = np.r_[0, np.linalg.norm(np.diff(_waves(fine) @ shape, axis=0), axis=1).cumsum()]
-        curves = Curves(
-            (_waves(np.interp(np.arange(NODES) * way[-1] / NODES, way, fine)) @ shape).astype(np.float32), edges
-        )
+        curves = ring_through(points, angles)
         angles = 2 * np.pi * _turns(curves, points)
     return curves
 
 
-def _waves(angles: np.ndarray) -> np.ndarray:
+def ring_through(points: np.ndarray, angles: np.ndarray) -> Curves:
+    """Two harmonics of the `angles`, on which each part of the ring weighs alike, however many cells it has."""
+    edges, fine = np.column_stack([np.arange(NODES), np.arange(1, NODES + 1) % NODES]), np.linspace(0, 2 * np.pi, 61)
+    sector = (angles * NODES // (2 * np.pi)).astype(int) % NODES
+    weighted = waves(angles).T / (np.bincount(sector)[sector] + 3)
+    shape = np.linalg.solve(weighted @ waves(angles) + np.diag(ROUGHNESS), weighted @ points)
+    way = np.r_[0, np.linalg.norm(np.diff(waves(fine) @ shape, axis=0), axis=1).cumsum()]
+    even = np.interp(np.arange(NODES) * way[-1] / NODES, way, fine)
+    return Curves((waves(even) @ shape).astype(np.float32), edges)
+
+
+def waves(angles: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones_like(angles), *(wave(k * angles) for k in (1, 2) for wave in (np.cos, np.sin))])
 
 
@@ -148,7 +172,8 @@ def _closing_hop(curves: Curves, points: np.ndarray) -> float:
     return np.inf
 
 
-def _turning(curves: Curves, points: np.ndarray, shares: Shares, hole: Hole) -> Ring | None:
+def _turning(curves: Curves, points: np.ndarray, shares: Shares) -> tuple[Curves, float, np.ndarray, float] | None:
+    """The curves as the lag runs round them, if it does, with its z, that of each gene, and its lead."""
     lag = Lag.along(curves, curves.feet(points[shares.cells]), shares)
     signs = np.full(NODES, np.sign(lag.gene_z(np.ones(NODES)).sum()))
     gene_z = lag.gene_z(signs)
@@ -156,4 +181,4 @@ def _turning(curves: Curves, points: np.ndarray, shares: Shares, hole: Hole) -> 
     z, lead = summed_z(gene_z) / lag.inflation(signs), summed_z(gene_z - lag.gene_z(signs * turned)).min()
     if z < LEAST_Z or lead < LEAST_LEAD:
         return None
-    return Ring(Curves(curves.nodes[:: int(signs[0])], curves.edges), float(z), gene_z, float(z + lead + hole.z))
+    return Curves(curves.nodes[:: int(signs[0])], curves.edges), float(z), gene_z, float(lead)

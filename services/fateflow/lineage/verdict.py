@@ -56,6 +56,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
     namings = [each for each in course.namings if not only_cycles(each.directed.group, cycle)]
+    ring = cycle.ring if cycle and not cycle.travels else None  # That of a tube is no stretch of its own.
     # An island of one cluster is the start of nothing.
     leading = [each for each in namings if len(each.homes) > 1] or namings
     starts = [name for naming in leading for name in naming.homes if name not in children | on_ring]
@@ -72,9 +73,9 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
     return {
         "verdict": verdict,
         "message": " ".join(conflicts) or message,
-        "z": max(main.z, cycle.ring.z) if cycle else main.z,
-        "overall_threshold_z": LEAST_Z if cycle and not main.has_lag else main.threshold,
-        "threshold_z": STEP_Z if main.has_lag or cycle else main.threshold,
+        "z": max(main.z, ring.z) if ring else main.z,
+        "overall_threshold_z": LEAST_Z if ring and not main.has_lag else main.threshold,
+        "threshold_z": STEP_Z if main.has_lag or ring else main.threshold,
         "oriented_by": used or ["counts"],
         "guessed_from": guess,
         "roots": [cycle.last_cluster(course.clusters), *starts] if cycle and cycle.has_exit and on_ring else starts,
@@ -131,7 +132,7 @@ def _stretches(course: Course) -> list[dict[str, Any]]:
 
 def _with_ring(course: Course, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The ring is a last stretch, which leads back to itself, and into the stretch that its cells were taken from."""
-    if not (cycle := course.cycle):
+    if not (cycle := course.cycle) or cycle.travels:
         return rows
     stretch = course.places[0][cycle.is_cycling]
     taken = np.bincount(stretch[stretch >= 0], minlength=len(rows))
@@ -139,7 +140,7 @@ def _with_ring(course: Course, rows: list[dict[str, Any]]) -> list[dict[str, Any
     ring = host | {"stretch": len(rows), "name": "cycle", "to_node": host["from_node"], "is_end": False}
     ring |= {"cells": int(taken.sum()), "z": cycle.ring.z, "verdict": "supported"}
     rows = [row | {"cells": row["cells"] - int(cells)} for row, cells in zip(rows, taken, strict=True)]
-    return [*(row for row in rows if cycle.has_exit or row["group"] != host["group"]), ring]
+    return [*(row for row in rows if not only_cycles(course.lineages[row["group"]].group, cycle)), ring]
 
 
 def _round_the_ring(course: Course, genes: np.ndarray) -> Iterator[dict[str, Any]]:
@@ -203,7 +204,7 @@ def _crosses_a_void(naming: Naming, a: str, b: str) -> bool:
 def _message(course: Course, supported: int, stretches: int, is_given: bool, guess: str | None, unseen: str) -> str:
     guessed = f" The start is a guess, from {GUESSES[guess]}." if guess else ""
     if course.cycle:
-        guessed += " Cells also run round a cycle." if course.cycle.has_exit else " Cells run round a cycle."
+        guessed += " Cells run round a cycle." if course.cycle.is_bare else " Cells also run round a cycle."
     if supported and unseen:
         return f"The counts support the direction of {supported} of {stretches} stretches, but not {unseen}.{guessed}"
     if supported == stretches:

@@ -42,10 +42,10 @@ class Scales:
         """`tests` is the number of groups, each of which has its chance of a false direction."""
         points, cycle = self.geometry.points, self.cycle
         if cycle and only_cycles(group, cycle):
-            group = group.unbranched(points, cycle.is_cycling)
+            group = group.unbranched(points, cycle.cycling_with(group.cells))
         shares = self.shares_of(group)
         # The lag of cycling cells runs round the ring, and says nothing of the way out of it.
-        if cycle and not cycle.is_cycling[shares.cells].all():
+        if cycle and not cycle.travels and not cycle.is_cycling[shares.cells].all():
             shares = shares.among(np.flatnonzero(~cycle.is_cycling))
         lag = Lag.along(group.curves, group.curves.feet(points[shares.cells]), shares)
         return Weighed(group, Evidence(group.curves, lag, tests))
@@ -62,4 +62,4 @@ class Scales:
 
 def only_cycles(group: Group, cycle: Cycle | None) -> bool:
     """Whether the group is a ring with no exit. Its skeleton then holds nothing but noise."""
-    return cycle is not None and not cycle.has_exit and cycle.is_cycling[group.cells].mean() > 0.5
+    return cycle is not None and cycle.is_bare and cycle.is_cycling[group.cells].mean() > 0.5

@@ -1,0 +1,95 @@
+"""Which cells cycle: those of a ring at one place, or of a tube that runs along the lineage."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from fateflow.lineage.curves import Curves, Feet
+from fateflow.lineage.cycle import Cycle
+from fateflow.lineage.group import Group, feet_in_chunks
+from fateflow.lineage.rings import Ring, find_rings, ring_through
+from fateflow.lineage.tubes import Tube, tube_of
+from fateflow.lineage.weighing import Scales
+
+OFF_RING, FAR_AWAY = 0.5, 1.5  # In radii of the ring: where an exit begins, and how far it must lead.
+LEAST_LEAVING = 30  # Fewer cells make no exit.
+# Of the cells among which a ring was found. Branches that meet again close a way too, but no slice of it is round.
+LEAST_IN_TUBE = 0.1
+LEAST_TUBE = 0.5  # In radii: the sd of the cycling cells along a tube. With less, they are one ring.
+MOST_OF_TUBE = 0.75  # A ring that holds this share of a tube's cells stands for it, if the lineage leads on from both.
+
+
+def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
+    points, placed = scales.geometry.points, np.flatnonzero(scales.geometry.is_placed)
+    singles = [(group.only(np.isin(group.cells, scales.geometry.sketch)), group) for group in groups]
+    rings = [(ring, group) for own, group in singles for ring in find_rings(own, points, scales.shares_of(own))]
+    for ring, group in sorted(rings, key=lambda found: -found[0].merit):
+        tube = tube_of(ring, points, placed)
+        if np.isin(ring.cells, cycling := placed[tube.is_cycling]).mean() < LEAST_IN_TUBE:
+            continue
+        strays = np.setdiff1d(placed, np.concatenate([each.cells for each in groups]))
+        at_one_place = _at_one_place(ring, group, points, strays)
+        leads_on = at_one_place.has_exit and np.setdiff1d(group.cells, cycling).size >= LEAST_LEAVING
+        if tube.length() < LEAST_TUBE or (leads_on and at_one_place.is_cycling[cycling].mean() > MOST_OF_TUBE):
+            return at_one_place
+        return _along_a_tube(ring, tube, groups, points, placed)
+    return None
+
+
+def _at_one_place(ring: Ring, group: Group, points: np.ndarray, strays: np.ndarray) -> Cycle:
+    """A cell cycles if the ring is nearer than any part of the skeleton that leads away from it.
+
+    `strays` are on no skeleton. A tree leaves a part of the ring open, so some of them may lie there.
+    """
+    curves, skeleton = ring.curves, group.curves
+    radius = np.linalg.norm(curves.nodes - curves.nodes.mean(0), axis=1).mean()
+    cells = np.union1d(group.cells, strays[curves.feet(points[strays]).distance < radius])
+    own = points[cells]
+    feet, node_feet = feet_in_chunks(curves, own), curves.feet(skeleton.nodes)
+    rest = _leading_away(skeleton, node_feet.distance / radius)
+    is_cycling = np.ones(len(own), bool)
+    if len(rest):
+        is_cycling = feet.distance < feet_in_chunks(Curves(skeleton.nodes, rest), own).distance
+    if (~is_cycling).sum() < LEAST_LEAVING:
+        is_cycling[:], exit_node = True, None
+    else:
+        exit_node = int(curves.nearest_nodes(node_feet)[min(rest.ravel(), key=node_feet.distance.__getitem__)])
+    on_ring = Group(curves, cells[is_cycling], Feet(*(part[is_cycling] for part in feet)))
+    return _with_phases(ring, on_ring, len(points), exit_node)
+
+
+def _along_a_tube(ring: Ring, tube: Tube, groups: list[Group], points: np.ndarray, placed: np.ndarray) -> Cycle:
+    """The `tube` has a row for each of the `placed` cells. It may also be several groups that do nothing but cycle."""
+    cycling = placed[tube.is_cycling]
+    curves = ring_through(points[cycling], tube.angles[tube.is_cycling])
+    on_ring = Group(curves, cycling, feet_in_chunks(curves, tube.in_slice[tube.is_cycling]))
+    members = [np.isin(placed, each.cells) for each in groups]
+    members = [own for own in members if tube.is_cycling[own].sum() >= LEAST_LEAVING]
+    resting, exit_node = np.any(members, axis=0) & ~tube.is_cycling, None
+    if resting.sum() >= LEAST_LEAVING:
+        feet = feet_in_chunks(curves, tube.in_slice[resting])
+        exit_node = int(np.bincount(curves.nearest_nodes(feet)[np.argsort(feet.distance)[:LEAST_LEAVING]]).argmax())
+    travels = exit_node is not None or any(tube.length(own) >= LEAST_TUBE for own in members)
+    cycle = _with_phases(ring, on_ring, len(points), exit_node)
+    return replace(cycle, travels=travels, groups=tuple(placed[own] for own in members))
+
+
+def _with_phases(ring: Ring, on_ring: Group, cells: int, exit_node: int | None) -> Cycle:
+    """With no exit, phase 0 is where the cells linger."""
+    curves, weights, edge = on_ring.curves, on_ring.weights / on_ring.weights.sum(), on_ring.feet.edge
+    first = int(np.bincount(edge).argmax()) if exit_node is None else exit_node
+    before, phase = np.cumsum(weights) - weights, np.full(cells, np.nan)
+    within = pd.Series(on_ring.feet.way).groupby(edge).rank(pct=True).to_numpy() - 0.5 / np.bincount(edge)[edge]
+    phase[on_ring.cells] = 2 * np.pi * ((before[edge] - before[first] + within * weights[edge]) % 1)
+    return Cycle(ring, phase, exit_node is not None, curves.nodes[first] - curves.at(on_ring.feet, curves.nodes))
+
+
+def _leading_away(skeleton: Curves, radii: np.ndarray) -> np.ndarray:
+    """The edges that are off the ring, and joined to a node far away. `radii` is each node's distance from it."""
+    edges = skeleton.edges[(radii > OFF_RING)[skeleton.edges].all(1)]
+    links = sparse.coo_matrix((np.ones(len(edges)), tuple(edges.T)), shape=(len(radii),) * 2)
+    part = csgraph.connected_components(links, directed=False)[1]
+    return edges[np.isin(part[edges[:, 0]], part[radii > FAR_AWAY])]
