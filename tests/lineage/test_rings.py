@@ -98,3 +98,10 @@ def test_fates_that_meet_again_in_the_pancreas_are_no_cycle(found, pancreas):
     cells = found(cuts.only(pancreas, cuts.TRUNK[2:] + cuts.FATES))
     assert cells.obs["cycle_phase"].isna().all()
     assert cells.uns["direction"]["roots"] == ["Ngn3 high EP"]
+
+
+def test_the_noise_of_a_ring_makes_no_fate(found, pancreas):
+    """With no way from the ducts to Beta, their own small differences are all that the skeleton has to follow."""
+    stretches = found(cuts.only(pancreas, ["Ductal", "Beta"])).uns["direction"]["stretches"]
+    assert stretches["name"].iloc[-1] == "cycle"
+    assert stretches["cells"][stretches["is_end"]].min() >= 8

@@ -50,7 +50,7 @@ def _at_one_place(ring: Ring, group: Group, points: np.ndarray, strays: np.ndarr
     own = points[cells]
     feet, node_feet = feet_in_chunks(curves, own), curves.feet(skeleton.nodes)
     rest = _leading_away(skeleton, node_feet.distance / radius)
-    is_cycling = np.ones(len(own), bool)
+    is_cycling: np.ndarray = np.ones(len(own), bool)
     if len(rest):
         is_cycling = feet.distance < feet_in_chunks(Curves(skeleton.nodes, rest), own).distance
     if (~is_cycling).sum() < LEAST_LEAVING:

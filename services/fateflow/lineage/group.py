@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fateflow.core.counts import chunks
-from fateflow.lineage.curves import Curves, Feet, unbranched_runs
+from fateflow.lineage.curves import Curves, Feet, twigs, unbranched_runs
 
 # A cell is an outlier if it is farther from the skeleton than both: times the median, and a share of the longest way.
 OUTLIER_TIMES_MEDIAN, OUTLIER_OF_LENGTH = 4.0, 0.25
@@ -80,6 +80,20 @@ class Group:
         ends = np.unravel_index(self.curves.along.argmax(), self.curves.along.shape)
         curves = Curves(self.curves.nodes[list(ends)], np.array([[0, 1]]))
         return type(self)(curves, np.flatnonzero(chosen), feet_in_chunks(curves, points[chosen]))
+
+    def without_twigs_of(self, is_cycling: np.ndarray, points: np.ndarray, least: int) -> Self:
+        """Less those with under `least` other cells, but for the one that holds the ring. They are its cells' noise."""
+        found = twigs(self.curves.edges.tolist())
+        on_twigs = [is_cycling[self.cells[np.isin(self.node, twig[1:])]] for twig, _ in found]
+        others = np.array([(~own).sum() for own in on_twigs], float)
+        if found:
+            others[np.argmax([own.sum() for own in on_twigs])] = np.inf
+        if others.min(initial=least) >= least:
+            return self
+        kept, edges = np.unique(found[others.argmin()][1], return_inverse=True)
+        curves = Curves(self.curves.nodes[kept], edges.reshape(-1, 2))
+        pruned = type(self)(curves, self.cells, feet_in_chunks(curves, points[self.cells]))
+        return pruned.without_twigs_of(is_cycling, points, least)
 
     def tally(self, labels: pd.Categorical) -> np.ndarray:
         """(nodes, labels) how many cells of each are nearest."""

@@ -12,6 +12,7 @@ from fateflow.lineage.group import Group
 from fateflow.lineage.lag import Lag, Shares
 from fateflow.lineage.orientation import Evidence
 from fateflow.lineage.survey import Draft
+from fateflow.lineage.tips import LEAST_CELLS
 
 SAME_CELLS = 0.95
 LAG_KEPT = 0.85  # Of its z, which a skeleton must keep when its twigs are moved.
@@ -43,6 +44,8 @@ class Scales:
         points, cycle = self.geometry.points, self.cycle
         if cycle and only_cycles(group, cycle):
             group = group.unbranched(points, cycle.cycling_with(group.cells))
+        elif cycle and not cycle.travels:
+            group = group.without_twigs_of(cycle.is_cycling, points, LEAST_CELLS)
         shares = self.shares_of(group)
         # The lag of cycling cells runs round the ring, and says nothing of the way out of it.
         if cycle and not cycle.travels and not cycle.is_cycling[shares.cells].all():

@@ -17,7 +17,7 @@ def best_introns(seen: Tensor, size: Tensor, shape: Tensor) -> Tensor:
     return (seen[0] + resistance) / (seen[1] * size[0] / size[1] + resistance)
 
 
-def log_prior_of(introns: Tensor, shape: Tensor) -> Tensor:
+def log_prior_of(introns: Tensor, shape: Tensor | float) -> Tensor:
     """But for a constant."""
     return shape * (introns.log() - (introns - 1))
 
