@@ -75,7 +75,7 @@ def cycle() -> str:
     for name, path in (compared() | {"5,000 simulated cells": simulated(5000, 1000)}).items():
         pairs = []
         for _ in range(3):
-            with mock.patch("fateflow.lineage.course.find_ring", return_value=None):
+            with mock.patch("fateflow.lineage.course.clearest_cycle", return_value=None):
                 without = seconds(path)
             pairs.append((seconds(path), without))
         whole, without = map(min, zip(*pairs, strict=True))

@@ -20,8 +20,8 @@ MOST_MODULES = 30
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 16
 SHORTEST_LINK = 0.7  # Of a module. A whole one on a shorter link between forks would hold back the fates beyond it.
 # Of the other modules' spans. A module leads the cells from the state before to its own, but the first has none before.
-# It holds the cells that rest at the start.
-ROOT_SPAN = 0.8
+# Given a whole span, it would bend the genes' rates to make cells that differ out of one signature.
+ROOT_SPAN = 0.4
 MODULES_IN_A_FATE = 2  # At least. With one, no gene could rise sharply and late, as hormones do.
 
 
@@ -60,10 +60,12 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     modules = modules or min(wanted, MOST_MODULES)
     if branching and modules < len(parents):
         listener.warn(f"{modules} modules are too few for {len(parents)} stretches, so they lie one after another.")
+    # The cells of a ring at one place are one state, and crowd a whole span.
+    root_span = 1.0 if course.cycle and not course.cycle.travels else ROOT_SPAN
     if not branching or modules < len(parents):
         order, before = _depth_first(parents, NO_PARENT), np.zeros(len(parents))
         before[order] = np.cumsum(weights[order]) - weights[order]
-        place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, ROOT_SPAN)
+        place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, root_span)
         return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase)
 
     counts = _apportion(modules, needs)
@@ -71,7 +73,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     for at, parent in enumerate(parents):
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]
         follows += range(first[at], first[at] + counts[at] - 1)
-    first_span = np.where(np.array(parents) == NO_PARENT, ROOT_SPAN, 1)
+    first_span = np.where(np.array(parents) == NO_PARENT, root_span, 1)
     place = first[stretch] + _in_modules(progress, counts[stretch], first_span[stretch])
     return Layout(follows, place.astype(int), place % 1, outlier, phase)
 

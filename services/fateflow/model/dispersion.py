@@ -54,7 +54,9 @@ def cell_terms(reference: Reference, odds: Tensor, counts: Tensor, placed: Place
         log_(total)
         terms += work[:5].sum(1)
         rest += log_(share).flatten() @ seen.flatten()
-    return CellTerms(terms.double(), rest, spread_terms(placed.seen, placed.expected[:, best], reference.intron_shape))
+    place, order = best.sort(stable=True)
+    introns = spread_terms(placed.seen[:, order], placed.expected[:, place], reference.intron_shape)
+    return CellTerms(terms.double(), rest, introns)
 
 
 def dispersed(estimate: Estimate, terms: CellTerms, histogram: Histogram, priors: Priors) -> Dispersed:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 # The factor is Gamma(shape, shape), and the shape is learned. At first the factor has about the sd of real cells.
-FIRST_SHAPE, SHAPES = 25.0, (2.0, 1e4)
+FIRST_SHAPE, SHAPES = 25.0, (2.0, 1e6)
 
 
 def best_introns(seen: Tensor, size: Tensor, shape: Tensor) -> Tensor:
@@ -23,13 +23,19 @@ def log_prior_of(introns: Tensor, shape: Tensor | float) -> Tensor:
 
 
 def spread_terms(seen: Tensor, size: Tensor, shape: Tensor) -> Tensor:
-    """(3,) sums over the (2, cells): the two that `learned_shape` takes, and the log of the factors' Occam terms."""
+    """(3,) sums over the (2, cells): the two that `learned_shape` takes, and the log of the factors' Occam terms.
+
+    The cells are in the order of their places, and only the differences between neighbours count. What a whole place
+    misses may be lag that is yet to be fitted, which the factor would then keep for itself.
+    """
     expected = seen[1] * size[0] / size[1] + 0.5
     noise = 1 / expected + 1 / (seen[1] + 0.5)
-    excess, weight = ((seen[0] + 0.5) / expected).log().square() - noise, (noise + 1 / shape) ** -2
-    return torch.stack([weight * excess, weight, -(1 / (noise * shape)).log1p() / 2]).sum(1, dtype=torch.float64)
+    of_pair = (noise[1:] + noise[:-1]) / 2
+    excess, weight = ((seen[0] + 0.5) / expected).log().diff().square() / 2 - of_pair, (of_pair + 1 / shape) ** -2
+    terms = weight * excess, weight, -(1 / (noise * shape)).log1p() / 2
+    return torch.stack([each.sum(dtype=torch.float64) for each in terms])
 
 
 def learned_shape(terms: Tensor) -> Tensor:
     """Its logarithm, by a step of Fisher scoring on the factor's variance."""
-    return -(terms[0] / terms[1]).clamp(1 / SHAPES[1], 1 / SHAPES[0]).log().float()
+    return -(terms[0] / terms[1].clamp_min(1e-9)).clamp(1 / SHAPES[1], 1 / SHAPES[0]).log().float()
