@@ -152,6 +152,24 @@ def fates() -> str:
     return markdown_table(["Cells", "Genes", "Fates", "Found", "Right"], rows)
 
 
+def tubes() -> str:
+    """Cells that divide as they differentiate. The lineage has 250 genes."""
+    rows, seeds = [], range(FIRST_SEED, FIRST_SEED + 6)
+    for shape, until, genes in [("line", 3, 50), ("line", 3, 250), ("fork", 3, 120), ("fork", 1.5, 120)]:
+        right = np.zeros(2, int)
+        for seed in seeds:
+            data = trees.planted(trees.SHAPES[shape], seed, cells=200, changing=0.5, dispersion=10)
+            data = trees.dividing(data, data.obs["true_time"].to_numpy() < until, genes, seed)
+            obs = fitted(data).obs
+            arrows = np.exp(1j * (obs["cycle_phase"] - data.obs["true_phase"])).fillna(0)
+            right += [
+                obs["time"].corr(data.obs["true_time"], "spearman") > 0.95,
+                abs(arrows.sum()) / data.obs["true_phase"].count() > 0.8,
+            ]
+        rows.append([shape, until, genes, *(f"{count} of {len(seeds)}" for count in right)])
+    return markdown_table(["Shape", "Steps that divide", "Cycling genes", "Time over 0.95", "Phase over 0.8"], rows)
+
+
 def peers() -> str:
     """Arrows against the known transitions. veloVI is left to benchmarks.accuracy, as it takes hours."""
     rows, methods, scores = [], [method for method in PEERS if method != "velovi"], []
@@ -213,7 +231,7 @@ def speed() -> str:
     return markdown_table(["`ff.tl.lineage`", "CPU time"], rows)
 
 
-PARTS = {part.__name__: part for part in (known, fates, peers, at_rest, agreement, speed)}
+PARTS = {part.__name__: part for part in (known, fates, tubes, peers, at_rest, agreement, speed)}
 
 if __name__ == "__main__":
     print_parts(PARTS)

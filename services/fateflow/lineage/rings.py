@@ -16,12 +16,10 @@ from fateflow.lineage.curves import Curves
 from fateflow.lineage.group import Group
 from fateflow.lineage.lag import Lag, Shares, summed_z
 from fateflow.lineage.landmarks import Landmarks
+from fateflow.lineage.views import MOST_CELLS, views_of
 
 NODES = 12
-AXES = 4  # The widest of some cells, in which a ring is sought.
-REACHES = np.geomspace(0.15, 1, 14)  # Of the longest way, from a tip: where rings are sought.
-END_SHARES = (0.15, 0.3)  # Of the cells, at the end of an axis: the same.
-LEAST_CELLS, MOST_CELLS, CELLS_FOR_HOPS = 60, 2000, 1000
+CELLS_FOR_HOPS = 1000
 # The density of the cells, in a plane where they span about 1 each way.
 BINS, HALF_WIDTH, BANDWIDTH = 40, 0.8, 0.075
 CENTRES = np.mgrid[-0.2:0.2:5j, -0.2:0.2:5j].reshape(2, -1)  # Where a hole is sought, and the ridge around it.
@@ -54,54 +52,23 @@ class Ring:
 
 def find_rings(group: Group, points: np.ndarray, shares: Shares) -> Iterator[Ring]:
     """One ring may be found several times, from other sides."""
-    for cells in _neighbourhoods(group, points):
+    for cells, planes, toll in views_of(group, points):
         some = spread_evenly(cells, MOST_CELLS)
-        for curves, angles, hole_z in _closed_ways(points[some]):
+        for curves, angles, hole_z in _closed_ways(points[some], planes):
             if turning := _turning(curves, points, shares.among(cells)):
                 curves, z, gene_z, lead = turning
                 arrows = np.exp(2j * np.pi * _turns(curves, points[some]))
                 sense = max((1, -1), key=lambda sign: abs(arrows @ np.exp(-1j * sign * angles)))
-                yield Ring(curves, z, gene_z, z + lead + hole_z, some, sense * angles)
+                yield Ring(curves, z, gene_z, z + lead + hole_z - toll, some, sense * angles)
 
 
-def _closed_ways(points: np.ndarray) -> Iterator[tuple[Curves, np.ndarray, float]]:
+def _closed_ways(points: np.ndarray, planes: list[np.ndarray]) -> Iterator[tuple[Curves, np.ndarray, float]]:
     """Each with the points' angles round its hole, and the z of that."""
-    for plane in _planes(points):
+    for plane in planes:
         if (hole := _hole(plane)).z > np.interp(len(points), HOLE_CELLS, LEAST_HOLE_Z):
             curves = _closed_curve(points, angles := np.arctan2(*(plane - hole.centre).T))
             if _largest_void(curves, points) < LARGEST_VOID and _closing_hop(curves, points) < LONGEST_HOP:
                 yield curves, angles, hole.z
-
-
-def _neighbourhoods(group: Group, points: np.ndarray) -> Iterator[np.ndarray]:
-    """The cells near each tip, and all but those, which leaves an exit out.
-
-    A skeleton winds round a tube, so the ends of the cells' widest axes are tried too.
-    """
-    along, tips = group.curves.along, np.flatnonzero(group.curves.degree == 1)
-    around = [along[tip] <= reach * along.max() for tip in tips for reach in REACHES]
-    chosen = [near[group.node] for near in np.unique([*around, *(~each for each in around[::2])], axis=0)]
-    axes = _on_widest_axes(points[group.cells])[:, :2].T
-    chosen += [axis > np.quantile(axis, 1 - share) for axis in (*axes, *-axes) for share in END_SHARES]
-    return (group.cells[own] for own in chosen if own.sum() >= LEAST_CELLS)
-
-
-def _on_widest_axes(points: np.ndarray) -> np.ndarray:
-    centred = points - points.mean(0)
-    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -AXES - 1 : -1]
-
-
-def _planes(points: np.ndarray) -> list[np.ndarray]:
-    """The widest axis of these cells with the second and with the third, and the plane where their radius varies least.
-
-    That one looks down a tube, whatever its length. It comes from the fourth moments (Cardoso 1989).
-    """
-    scores = _on_widest_axes(points)
-    white = scores / (scores.std(0) + 1e-6)
-    roundest = white @ np.linalg.eigh(white.T * np.square(white).sum(1) @ white)[1][:, :2]
-    planes = [scores[:, [0, other]] for other in range(1, min(3, scores.shape[1]))] + [roundest] * (scores.shape[1] > 2)
-    spans = [np.quantile(plane, [0.03, 0.97], axis=0) for plane in planes]
-    return [(plane - (low + high) / 2) / (high - low + 1e-6) for plane, (low, high) in zip(planes, spans, strict=True)]
 
 
 def _hole(plane: np.ndarray) -> Hole:
