@@ -1,10 +1,11 @@
 """Cells that go on cycling as they differentiate."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fateflow as ff
-from benchmarks import trees
+from benchmarks import cuts, trees
 from benchmarks.controls import without_lag
 
 
@@ -49,9 +50,10 @@ def test_fates_and_paths_reach_ends_that_still_divide():
     assert sorted(cells.uns["uncertainty"]["paths"]["name"]) == ["cd", "ef"]
 
 
-def test_two_cell_lines_each_run_round(found):
+@pytest.mark.parametrize("kept", [600, 500])
+def test_two_cell_lines_each_run_round(found, kept):
     cells = trees.planted(["ab", "cd"], cells=3000, dispersion=10)
-    cells = cells[cells.obs["true_time"] < 0.1].copy()
+    cells = cuts.fewer(cells[cells.obs["true_time"] < 0.1], kept, seed=0)
     cells = found(trees.dividing(cells, np.ones(cells.n_obs, bool), 120))
     assert (cells.uns["direction"]["verdict"], cells.uns["direction"]["ends"]) == ("supported", [])
     assert cells.obs["cycle_phase"].notna().mean() > 0.95
@@ -64,3 +66,22 @@ def test_a_cell_line_that_also_varies_with_no_lag_only_cycles(found):
     assert (cells.uns["direction"]["verdict"], cells.uns["direction"]["ends"]) == ("supported", [])
     assert cells.obs["cycle_phase"].notna().mean() > 0.95
     assert phase_agreement(cells.obs) > 0.9
+
+
+def test_true_steps_between_phases_leave_the_lineage_alone():
+    cells = trees.planted(["abcd"], 5, cells=200, changing=0.5, dispersion=10)
+    cells = trees.dividing(cells, np.ones(cells.n_obs, bool), 120, seed=5)
+    cells.obs["phase"] = pd.cut(cells.obs["true_phase"], 3, labels=["G1", "S", "G2M"])
+    ff.tl.velocity(cells, cluster_key="phase", lineage="G1 -> S -> G2M", threads=1, progress=False)
+    direction = cells.uns["direction"]
+    steps = sorted(direction["transitions"][["from", "to", "verdict"]].agg(" ".join, axis=1))
+    assert (direction["verdict"], steps) == ("supported", ["G1 S supported", "G2M G1 supported", "S G2M supported"])
+    assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.97
+    ff.tl.uncertainty(cells, data_type="droplet", top_genes=20, threads=1)
+    assert cells.obs["uncertainty"].notna().all()
+
+
+def test_a_wide_ring_does_not_swallow_the_lineage_beside_it(found):
+    cells = fork(1)
+    direction = found(trees.dividing(cells, cells.obs["true_time"].to_numpy() < 1.5, 250, seed=1)).uns["direction"]
+    assert (direction["roots"], sorted(direction["ends"])) == (["ab"], ["cd", "ef"])

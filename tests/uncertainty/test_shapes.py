@@ -22,6 +22,9 @@ def steps_table(steps):
 
 
 def analysed(data, steps, roots, cycling=(), options=None, **direction):
+    if cycling:  # A ring is a stretch that leads back to itself.
+        table = pd.DataFrame({"group": 0, "from_node": 0, "to_node": [1, 0] if roots else [0]})
+        direction.setdefault("stretches", table)
     data = planted_fit(data, np.ones(data.n_obs), transitions=steps_table(steps), roots=roots, **direction)
     data.obs["cycle_phase"] = np.where(data.obs["stage"].isin(cycling), 1.0, np.nan)
     ff.tl.uncertainty(data, data_type="droplet", progress=False, threads=1, **options or {})

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,9 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     if not (cycle and cycle.is_bare):
         steady = steady_survey(geometry, hints, None if cycle else drafts)
         found = [scales.finished(draft, len(steady)) for draft in steady]
-        if cycle and not (cycle.has_exit or hints.orient or any(each.evidence.has_lag for each in found)):
+        if cycle and not (
+            cycle.has_exit or _asks_for_a_lineage(hints, cycle) or any(each.evidence.has_lag for each in found)
+        ):
             # A cell line's cells differ in more than their phase, but nothing shows them to move along that tube.
             scales = replace(scales, cycle=(cycle := replace(cycle, travels=False)))
     if cycle and cycle.is_bare:
@@ -99,6 +102,11 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
         drafts = survey(geometry, replace(hints, steps=steps), follow_steps=True)
         lineages = directed([scales.weighed(draft.as_grown, len(drafts)) for draft in drafts])
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
+
+
+def _asks_for_a_lineage(hints: DirectionHints, cycle: Cycle) -> bool:
+    on_ring = set() if hints.labels is None else {a for a, _ in cycle.steps(hints.labels)}
+    return hints.capture_time is not None or not on_ring.issuperset(chain(hints.roots, *hints.steps))
 
 
 def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:

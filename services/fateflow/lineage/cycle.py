@@ -49,9 +49,7 @@ class Cycle:
         return list(arrows.index[np.argsort(np.angle(arrows.to_numpy()) % (2 * np.pi))])
 
     def steps(self, labels: pd.Categorical) -> list[tuple[str, str]]:
-        """Round the ring, if it stays in one place and enough clusters mark parts of it."""
-        if self.travels:
-            return []
+        """Round the ring, if enough clusters mark parts of it."""
         arrows = self._mean_arrows(labels)
         cycling = pd.Series(self.is_cycling).groupby(labels, observed=True).mean()
         names = [name for name in self.clusters(labels) if abs(arrows[name]) > CLEAR_PHASE and cycling[name] > ON_RING]

@@ -32,8 +32,15 @@ def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
             continue
         strays = np.setdiff1d(placed, np.concatenate([each.cells for each in groups]))
         at_one_place = _at_one_place(ring, group, points, strays)
-        leads_on = at_one_place.has_exit and np.setdiff1d(group.cells, cycling).size >= LEAST_LEAVING
-        if tube.length() < LEAST_TUBE or (leads_on and at_one_place.is_cycling[cycling].mean() > MOST_OF_TUBE):
+        is_short, has_exit = (
+            tube.length() < LEAST_TUBE,
+            tube.leaving(np.isin(placed, group.cells)).sum() >= LEAST_LEAVING,
+        )
+        if at_one_place.has_exit:
+            is_enough = is_short or (has_exit and at_one_place.is_cycling[cycling].mean() > MOST_OF_TUBE)
+        else:  # Beside a wide ring, a whole lineage can lie too near to count as its exit.
+            is_enough = is_short and not has_exit
+        if is_enough:
             return at_one_place
         return _along_a_tube(ring, tube, groups, points, placed)
     return None
@@ -63,14 +70,15 @@ def _at_one_place(ring: Ring, group: Group, points: np.ndarray, strays: np.ndarr
 
 def _along_a_tube(ring: Ring, tube: Tube, groups: list[Group], points: np.ndarray, placed: np.ndarray) -> Cycle:
     """The `tube` has a row for each of the `placed` cells. It may also be several groups that do nothing but cycle."""
-    cycling = placed[tube.is_cycling]
-    curves = ring_through(points[cycling], tube.angles[tube.is_cycling])
-    on_ring = Group(curves, cycling, feet_in_chunks(curves, tube.in_slice[tube.is_cycling]))
     members = [np.isin(placed, each.cells) for each in groups]
     members = [own for own in members if tube.is_cycling[own].sum() >= LEAST_LEAVING]
-    resting, exit_node = np.any(members, axis=0) & ~tube.is_cycling, None
-    if resting.sum() >= LEAST_LEAVING:
-        feet = feet_in_chunks(curves, tube.in_slice[resting])
+    is_member = np.any(members, axis=0)
+    has_exit = tube.leaving(is_member).sum() >= LEAST_LEAVING
+    is_cycling, exit_node = tube.is_cycling | (is_member & ~has_exit), None
+    curves = ring_through(points[placed[is_cycling]], tube.angles[is_cycling])
+    on_ring = Group(curves, placed[is_cycling], feet_in_chunks(curves, tube.in_slice[is_cycling]))
+    if has_exit:
+        feet = feet_in_chunks(curves, tube.in_slice[is_member & ~is_cycling])
         exit_node = int(np.bincount(curves.nearest_nodes(feet)[np.argsort(feet.distance)[:LEAST_LEAVING]]).argmax())
     travels = exit_node is not None or any(tube.length(own) >= LEAST_TUBE for own in members)
     cycle = _with_phases(ring, on_ring, len(points), exit_node)

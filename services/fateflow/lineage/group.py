@@ -82,12 +82,12 @@ class Group:
         return type(self)(curves, np.flatnonzero(chosen), feet_in_chunks(curves, points[chosen]))
 
     def without_twigs_of(self, is_cycling: np.ndarray, points: np.ndarray, least: int) -> Self:
-        """Less those with under `least` other cells, but for the one that holds the ring. They are its cells' noise."""
+        """Less those with under `least` other cells, unless one holds most of the ring. They are its cells' noise."""
         found = twigs(self.curves.edges.tolist())
         on_twigs = [is_cycling[self.cells[np.isin(self.node, twig[1:])]] for twig, _ in found]
-        others = np.array([(~own).sum() for own in on_twigs], float)
-        if found:
-            others[np.argmax([own.sum() for own in on_twigs])] = np.inf
+        others = np.array(
+            [np.inf if own.sum() > is_cycling[self.cells].sum() / 2 else (~own).sum() for own in on_twigs]
+        )
         if others.min(initial=least) >= least:
             return self
         kept, edges = np.unique(found[others.argmin()][1], return_inverse=True)

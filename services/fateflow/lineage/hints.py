@@ -51,10 +51,6 @@ class DirectionHints:
         division = np.concatenate([chunk @ genes for chunk in row_chunks(dataset.counts.spliced)])
         return cls(labels, settings.root, steps, times, division)
 
-    @property
-    def orient(self) -> bool:
-        return bool(self.roots or self.steps or self.capture_time is not None)
-
 
 def _given_labels(dataset: Dataset, key: str | None) -> pd.Categorical | None:
     """One label for all cells names nothing."""

@@ -17,6 +17,7 @@ from fateflow.lineage.rings import Ring, waves
 ROUNDS, CENTRING_STEPS = 3, 4  # A slice is tilted by chance, and each round sets it straighter.
 MOST_CELLS, LEAST_NEIGHBOURS = 3000, 40
 THICKNESS = 0.7  # Of a slice, in radii. A thinner one would pick out phases, since no ring is quite flat.
+CLEAR_OF_TUBE = 0.5  # In radii.
 LEAST_SPREAD = 0.3  # Of the variance of the ring's own cells, in the direction where it is least.
 
 
@@ -27,6 +28,13 @@ class Tube(NamedTuple):
     angles: np.ndarray
     in_slice: np.ndarray  # The cell's place, if its slice were moved to the middle of the tube.
     along: np.ndarray  # In radii: its place, less what lies in the plane of the ring.
+
+    def leaving(self, among: np.ndarray) -> np.ndarray:
+        """Which of those `among` rest, clear of all cycling cells. Nearer ones may be phases that the slices missed."""
+        leaving, cycling = among & ~self.is_cycling, spread_evenly(self.along[self.is_cycling], MOST_CELLS)
+        if leaving.any():
+            leaving[leaving] = nearest_among(self.along[leaving], cycling, 1)[1][:, 0] > CLEAR_OF_TUBE
+        return leaving
 
     def length(self, among: np.ndarray | bool = True) -> float:
         """The sd of the cycling cells along their widest axis."""

@@ -52,7 +52,8 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         elif verdict == "no_evidence":  # No part is surer than the whole.
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
     gaps = [row for row, step in zip(transitions, steps, strict=True) if _crosses_a_void(*step)]
-    transitions = [*_round_the_ring(course, genes), *transitions]
+    unsure = {"verdict": verdict, "z": STEP_Z} if verdict == "no_evidence" else {}  # As on a tube with no lag.
+    transitions = [*(row | unsure for row in _round_the_ring(course, genes)), *transitions]
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
     namings = [each for each in course.namings if not only_cycles(each.directed.group, cycle)]
@@ -78,9 +79,9 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         "threshold_z": STEP_Z if main.has_lag or ring else main.threshold,
         "oriented_by": used or ["counts"],
         "guessed_from": guess,
-        "roots": [cycle.last_cluster(course.clusters), *starts] if cycle and cycle.has_exit and on_ring else starts,
+        "roots": [cycle.last_cluster(course.clusters), *starts] if cycle and on_ring and not cycle.is_bare else starts,
         "ends": list(dict.fromkeys(name for naming in namings for name in naming.ends)),
-        "cycle": cycle.clusters(course.clusters) if cycle else [],
+        "cycle": cycle.clusters(course.clusters) if cycle and ring else ring_clusters(course),
         "cycling_cells": int(cycle.is_cycling.sum()) if cycle else 0,
         "supported_share_of_transitions": sum(row["verdict"] == "supported" for row in transitions)
         / max(len(transitions), 1),
