@@ -15,7 +15,7 @@ from fateflow.lineage.tubes import Tube, tube_of
 from fateflow.lineage.weighing import Scales
 
 OFF_RING, FAR_AWAY = 0.5, 1.5  # In radii of the ring: where an exit begins, and how far it must lead.
-LEAST_LEAVING = 30  # Fewer cells make no exit.
+LEAST_CYCLING = LEAST_LEAVING = 30  # Fewer cells make no ring, and no exit.
 # Of the cells among which a ring was found. Branches that meet again close a way too, but no slice of it is round.
 LEAST_IN_TUBE = 0.1
 LEAST_TUBE = 0.5  # In radii: the sd of the cycling cells along a tube. With less, they are one ring.
@@ -28,14 +28,13 @@ def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
     rings = [(ring, group) for own, group in singles for ring in find_rings(own, points, scales.shares_of(own))]
     for ring, group in sorted(rings, key=lambda found: -found[0].merit):
         tube = tube_of(ring, points, placed)
-        if np.isin(ring.cells, cycling := placed[tube.is_cycling]).mean() < LEAST_IN_TUBE:
+        cycling = placed[tube.is_cycling]
+        if np.isin(ring.cells, cycling).sum() < max(LEAST_IN_TUBE * len(ring.cells), LEAST_CYCLING):
             continue
         strays = np.setdiff1d(placed, np.concatenate([each.cells for each in groups]))
         at_one_place = _at_one_place(ring, group, points, strays)
-        is_short, has_exit = (
-            tube.length() < LEAST_TUBE,
-            tube.leaving(np.isin(placed, group.cells)).sum() >= LEAST_LEAVING,
-        )
+        is_short = tube.length() < LEAST_TUBE
+        has_exit = tube.leaving(np.isin(placed, group.cells)).sum() >= LEAST_LEAVING
         if at_one_place.has_exit:
             is_enough = is_short or (has_exit and at_one_place.is_cycling[cycling].mean() > MOST_OF_TUBE)
         else:  # Beside a wide ring, a whole lineage can lie too near to count as its exit.
@@ -71,7 +70,7 @@ def _at_one_place(ring: Ring, group: Group, points: np.ndarray, strays: np.ndarr
 def _along_a_tube(ring: Ring, tube: Tube, groups: list[Group], points: np.ndarray, placed: np.ndarray) -> Cycle:
     """The `tube` has a row for each of the `placed` cells. It may also be several groups that do nothing but cycle."""
     members = [np.isin(placed, each.cells) for each in groups]
-    members = [own for own in members if tube.is_cycling[own].sum() >= LEAST_LEAVING]
+    members = [own for own in members if tube.is_cycling[own].sum() >= LEAST_CYCLING]
     is_member = np.any(members, axis=0)
     has_exit = tube.leaving(is_member).sum() >= LEAST_LEAVING
     is_cycling, exit_node = tube.is_cycling | (is_member & ~has_exit), None
