@@ -7,6 +7,7 @@ import pytest
 import fateflow as ff
 from benchmarks import cuts, trees
 from benchmarks.controls import without_lag
+from benchmarks.model_scores import mean_arrow
 
 
 def fork(seed):
@@ -14,7 +15,7 @@ def fork(seed):
 
 
 def phase_agreement(obs):
-    return abs(np.exp(1j * (obs["cycle_phase"] - obs["true_phase"])).mean())
+    return abs(mean_arrow(obs["cycle_phase"] - obs["true_phase"]))
 
 
 @pytest.mark.parametrize("genes", [50, 250])

@@ -46,11 +46,16 @@ class Course:
         return cells_on_stretches(self.lineages, len(self.points))
 
     @cached_property
+    def stations(self) -> list[str]:
+        """The clusters that have steps round the ring, in their order."""
+        return self.cycle.stations(self.clusters) if self.cycle else []
+
+    @cached_property
     def transitions(self) -> list[tuple[Naming, str, str]]:
         """The user's steps, and then the skeleton's into the clusters that those leave out. None is round a ring."""
         given, found = self.hints.steps, []
         named, later = {name for step in given for name in step}, {b for _, b in given}
-        on_ring = {a for a, _ in self.cycle.steps(self.clusters)} if self.cycle else set()
+        on_ring = set(self.stations)
         for naming in (each for each in self.namings if not only_cycles(each.directed.group, self.cycle)):
             own = [(a, b) for a, b in naming.transitions if not {a, b} <= named and b not in later | on_ring]
             if self.cycle and on_ring & set(naming.homes):
@@ -90,7 +95,7 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     if clusters is None:
         clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
-    on_ring = {a for a, _ in cycle.steps(clusters)} if cycle else set()
+    on_ring = set(cycle.stations(clusters) if cycle else ())
     steps = [step for step in hints.steps if not set(step) <= on_ring]  # Those round a ring direct no skeleton.
 
     def directed(skeletons: list[Weighed]) -> list[Directed]:
@@ -105,7 +110,7 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
 
 
 def _asks_for_a_lineage(hints: DirectionHints, cycle: Cycle) -> bool:
-    on_ring = set() if hints.labels is None else {a for a, _ in cycle.steps(hints.labels)}
+    on_ring = set(() if hints.labels is None else cycle.stations(hints.labels))
     return hints.capture_time is not None or not on_ring.issuperset(chain(hints.roots, *hints.steps))
 
 

@@ -48,16 +48,16 @@ class Cycle:
         arrows = self._mean_arrows(labels)
         return list(arrows.index[np.argsort(np.angle(arrows.to_numpy()) % (2 * np.pi))])
 
-    def steps(self, labels: pd.Categorical) -> list[tuple[str, str]]:
-        """Round the ring, if enough clusters mark parts of it."""
+    def stations(self, labels: pd.Categorical) -> list[str]:
+        """The clusters that mark parts of the ring, in their order, if there are enough for steps round it."""
         arrows = self._mean_arrows(labels)
         cycling = pd.Series(self.is_cycling).groupby(labels, observed=True).mean()
         names = [name for name in self.clusters(labels) if abs(arrows[name]) > CLEAR_PHASE and cycling[name] > ON_RING]
-        return list(zip(names, names[1:] + names[:1], strict=True)) if len(names) >= LEAST_CLUSTERS else []
+        return names if len(names) >= LEAST_CLUSTERS else []
 
     def last_cluster(self, labels: pd.Categorical) -> str:
-        """The one from which cells leave, of those that have steps round the ring."""
-        arrows = self._mean_arrows(labels)[[a for a, _ in self.steps(labels)]]
+        """The one from which cells leave, of the `stations`."""
+        arrows = self._mean_arrows(labels)[self.stations(labels)]
         return str((arrows * np.exp(1j * JUST_BEFORE)).map(np.real).idxmax())
 
     def _mean_arrows(self, labels: pd.Categorical) -> pd.Series:

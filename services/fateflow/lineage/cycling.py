@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from fateflow.lineage.curves import Curves, Feet
+from fateflow.lineage.curves import Curves
 from fateflow.lineage.cycle import Cycle
 from fateflow.lineage.group import Group, feet_in_chunks
 from fateflow.lineage.rings import Ring, find_rings, ring_through
@@ -63,8 +63,7 @@ def _at_one_place(ring: Ring, group: Group, points: np.ndarray, strays: np.ndarr
         is_cycling[:], exit_node = True, None
     else:
         exit_node = int(curves.nearest_nodes(node_feet)[min(rest.ravel(), key=node_feet.distance.__getitem__)])
-    on_ring = Group(curves, cells[is_cycling], Feet(*(part[is_cycling] for part in feet)))
-    return _with_phases(ring, on_ring, len(points), exit_node)
+    return _with_phases(ring, Group(curves, cells, feet).only(is_cycling), len(points), exit_node)
 
 
 def _along_a_tube(ring: Ring, tube: Tube, groups: list[Group], points: np.ndarray, placed: np.ndarray) -> Cycle:
@@ -79,7 +78,7 @@ def _along_a_tube(ring: Ring, tube: Tube, groups: list[Group], points: np.ndarra
     if has_exit:
         feet = feet_in_chunks(curves, tube.in_slice[is_member & ~is_cycling])
         exit_node = int(np.bincount(curves.nearest_nodes(feet)[np.argsort(feet.distance)[:LEAST_LEAVING]]).argmax())
-    travels = exit_node is not None or any(tube.length(own) >= LEAST_TUBE for own in members)
+    travels = bool(has_exit) or any(tube.length(own) >= LEAST_TUBE for own in members)
     cycle = _with_phases(ring, on_ring, len(points), exit_node)
     return replace(cycle, travels=travels, groups=tuple(placed[own] for own in members))
 

@@ -29,7 +29,7 @@ class StepCheck:
     @classmethod
     def of(cls, course: Course) -> Self:
         namings, given = [Naming(each, course.clusters) for each in course.unaided], course.hints.steps
-        ring, check = ring_clusters(course), cls({}, [], [])
+        ring, check = course.stations, cls({}, [], [])
         for a, b in dict.fromkeys([*given, *((a, b) for _, a, b in course.transitions if given)]):
             if course.cycle and a in ring and b in ring:
                 if (a, b) in given and _turns_back(ring, given, a, b):
@@ -67,11 +67,6 @@ class StepCheck:
                 imposed |= each.group.curves.between(start, end) & each.runs_from(start)
             lineages.append(replace(each, imposed=imposed))
         return replace(course, lineages=lineages)
-
-
-def ring_clusters(course: Course) -> list[str]:
-    """Those that have steps round the ring, in their order."""
-    return [a for a, _ in course.cycle.steps(course.clusters)] if course.cycle else []
 
 
 def against_hints(course: Course) -> Iterator[str]:

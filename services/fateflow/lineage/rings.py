@@ -16,7 +16,7 @@ from fateflow.lineage.curves import Curves
 from fateflow.lineage.group import Group
 from fateflow.lineage.lag import Lag, Shares, summed_z
 from fateflow.lineage.landmarks import Landmarks
-from fateflow.lineage.views import MOST_CELLS, views_of
+from fateflow.lineage.views import views_of
 
 NODES = 12
 CELLS_FOR_HOPS = 1000
@@ -52,8 +52,7 @@ class Ring:
 
 def find_rings(group: Group, points: np.ndarray, shares: Shares) -> Iterator[Ring]:
     """One ring may be found several times, from other sides."""
-    for cells, planes, toll in views_of(group, points):
-        some = spread_evenly(cells, MOST_CELLS)
+    for cells, some, planes, toll in views_of(group, points):
         for curves, angles, hole_z in _closed_ways(points[some], planes):
             if turning := _turning(curves, points, shares.among(cells)):
                 curves, z, gene_z, lead = turning

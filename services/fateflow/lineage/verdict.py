@@ -1,7 +1,7 @@
 """The verdict: do the counts hold a direction, and do the user's knowledge and the fitted times follow it?"""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from fateflow.core.ranks import share_later
 from fateflow.lineage.course import Course
-from fateflow.lineage.given import GIVEN, StepCheck, against_hints, ring_clusters
+from fateflow.lineage.given import GIVEN, StepCheck, against_hints
 from fateflow.lineage.naming import Naming
 from fateflow.lineage.orientation import STEP_Z
 from fateflow.lineage.rings import LEAST_Z
@@ -23,7 +23,7 @@ GUESSES = {"dividing_cells": "where the cells divide", "lean": "the way that the
 
 def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> dict[str, Any]:
     """The `direction` of `summary.json`. Without the fitted `time`, cells are ordered along the skeleton."""
-    course, on_ring = (check := StepCheck.of(course)).marked(course), set(ring_clusters(course))
+    course, on_ring = (check := StepCheck.of(course)).marked(course), set(course.stations)
     stretches, conflicts = _stretches(course), [*against_hints(course)]
     if time is None:
         time = np.zeros(len(course.points))
@@ -49,11 +49,11 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
             row["conflict"] = conflicts[0]
         elif check.shows_no_way(row["from"], row["to"]):
             row |= _row(row["from"], row["to"], 0.0, "no_evidence", row["share_later"], np.zeros(len(genes)), genes)
-        elif verdict == "no_evidence":  # No part is surer than the whole.
-            row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
     gaps = [row for row, step in zip(transitions, steps, strict=True) if _crosses_a_void(*step)]
-    unsure = {"verdict": verdict, "z": STEP_Z} if verdict == "no_evidence" else {}  # As on a tube with no lag.
-    transitions = [*(row | unsure for row in _round_the_ring(course, genes)), *transitions]
+    transitions = [*_round_the_ring(course, genes), *transitions]
+    if verdict == "no_evidence":  # No part is surer than the whole.
+        for row in transitions:
+            row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
     namings = [each for each in course.namings if not only_cycles(each.directed.group, cycle)]
@@ -81,7 +81,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         "guessed_from": guess,
         "roots": [cycle.last_cluster(course.clusters), *starts] if cycle and on_ring and not cycle.is_bare else starts,
         "ends": list(dict.fromkeys(name for naming in namings for name in naming.ends)),
-        "cycle": cycle.clusters(course.clusters) if cycle and ring else ring_clusters(course),
+        "cycle": cycle.clusters(course.clusters) if cycle and ring else course.stations,
         "cycling_cells": int(cycle.is_cycling.sum()) if cycle else 0,
         "supported_share_of_transitions": sum(row["verdict"] == "supported" for row in transitions)
         / max(len(transitions), 1),
@@ -146,7 +146,7 @@ def _with_ring(course: Course, rows: list[dict[str, Any]]) -> list[dict[str, Any
 
 def _round_the_ring(course: Course, genes: np.ndarray) -> Iterator[dict[str, Any]]:
     if cycle := course.cycle:
-        for a, b in cycle.steps(course.clusters):
+        for a, b in pairwise(course.stations + course.stations[:1]):
             arrows = [np.exp(1j * cycle.phase[(course.clusters == name) & cycle.is_cycling]) for name in (a, b)]
             middle = np.sqrt(arrows[1].mean() / arrows[0].mean()) * arrows[0].mean()
             later = share_later(*(np.angle(each / middle) for each in arrows))

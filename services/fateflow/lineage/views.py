@@ -17,17 +17,20 @@ TOLL_OF_SLICE = 1.0  # In z. It cuts through the cells blindly, so a ring that t
 
 class View(NamedTuple):
     cells: np.ndarray
-    planes: list[np.ndarray]  # (MOST_CELLS of them at most, 2) where they span about 1 each way
+    shown: np.ndarray  # At most MOST_CELLS of them.
+    planes: list[np.ndarray]  # (shown, 2) where they span about 1 each way
     toll: float
 
 
 def views_of(group: Group, points: np.ndarray) -> Iterator[View]:
     for cells in _around_tips(group):
-        axes = _on_widest_axes(points[spread_evenly(cells, MOST_CELLS)])[:, :3]
-        yield View(cells, [_centred(axes[:, [0, other]]) for other in range(1, axes.shape[1])], 0.0)
+        shown = spread_evenly(cells, MOST_CELLS)
+        axes = _on_widest_axes(points[shown])[:, :3]
+        yield View(cells, shown, [_centred(axes[:, [0, other]]) for other in range(1, axes.shape[1])], 0.0)
     # A skeleton winds round a tube, so none of its parts need hold a whole ring.
     for cells in _slices(group, points) if points.shape[1] > 2 else ():
-        yield View(cells, [_centred(_roundest_plane(points[spread_evenly(cells, MOST_CELLS)]))], TOLL_OF_SLICE)
+        shown = spread_evenly(cells, MOST_CELLS)
+        yield View(cells, shown, [_centred(_roundest_plane(points[shown]))], TOLL_OF_SLICE)
 
 
 def _around_tips(group: Group) -> Iterator[np.ndarray]:

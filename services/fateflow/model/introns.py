@@ -39,6 +39,5 @@ def spread_terms(seen: Tensor, size: Tensor, shape: Tensor) -> Tensor:
 def learned_shape(terms: Tensor) -> Tensor:
     """Its logarithm, by a step of Fisher scoring on the factor's variance."""
     variance = terms[0] / terms[1].clamp_min(1e-9)
-    return (
-        -variance.clamp(1.01 / SHAPES[1], 0.99 / SHAPES[0]).log().float()
-    )  # Rounding must not leave the prior's range.
+    # Rounding must not leave the prior's range.
+    return -variance.clamp(1.01 / SHAPES[1], 0.99 / SHAPES[0]).log().float()
