@@ -93,11 +93,12 @@ def test_a_ring_is_found_where_no_cluster_mostly_cycles(found):
     assert cells.obs["cycle_phase"][cells.obs["true_phase"].notna()].notna().mean() > 0.9
 
 
-def test_fates_that_meet_again_in_the_pancreas_are_no_cycle(found, pancreas):
+@pytest.mark.parametrize("first", [1, 2])
+def test_fates_that_meet_again_in_the_pancreas_are_no_cycle(found, pancreas, first):
     """Seen from one side, the ways through Alpha and Epsilon close, and the lag runs round them with z over 6."""
-    cells = found(cuts.only(pancreas, cuts.TRUNK[2:] + cuts.FATES))
+    cells = found(cuts.only(pancreas, cuts.TRUNK[first:] + cuts.FATES))
     assert cells.obs["cycle_phase"].isna().all()
-    assert cells.uns["direction"]["roots"] == ["Ngn3 high EP"]
+    assert cells.uns["direction"]["roots"] == [cuts.TRUNK[first]]
 
 
 def test_the_noise_of_a_ring_makes_no_fate(found, pancreas):

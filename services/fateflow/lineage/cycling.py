@@ -20,6 +20,9 @@ LEAST_CYCLING = LEAST_LEAVING = 30  # Fewer cells make no ring, and no exit.
 LEAST_IN_TUBE = 0.1
 LEAST_TUBE = 0.5  # In radii: the sd of the cycling cells along a tube. With less, they are one ring.
 MOST_OF_TUBE = 0.75  # A ring that holds this share of a tube's cells stands for it, if the lineage leads on from both.
+# Sister fates that touch again close a way too. So a ring that the lineage runs into needs this lead, and it does if
+# its earliest cells lie this share of the way down.
+LEAD_OVER_SISTERS, EARLIEST, DOWNSTREAM = 2.0, 0.05, 0.25
 
 
 def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
@@ -27,6 +30,8 @@ def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
     singles = [(group.only(np.isin(group.cells, scales.geometry.sketch)), group) for group in groups]
     rings = [(ring, group) for own, group in singles for ring in find_rings(own, points, scales.shares_of(own))]
     for ring, group in sorted(rings, key=lambda found: -found[0].merit):
+        if ring.lead < LEAD_OVER_SISTERS and _is_downstream(ring, group, scales):
+            continue
         tube = tube_of(ring, points, placed)
         cycling = placed[tube.is_cycling]
         if np.isin(ring.cells, cycling).sum() < max(LEAST_IN_TUBE * len(ring.cells), LEAST_CYCLING):
@@ -43,6 +48,13 @@ def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
             return at_one_place
         return _along_a_tube(ring, tube, groups, points, placed)
     return None
+
+
+def _is_downstream(ring: Ring, group: Group, scales: Scales) -> bool:
+    evidence = scales.weighed(group, tests=1).evidence
+    depth = group.curves.depths(evidence.free.signs)
+    own = group.curves.at(group.only(np.isin(group.cells, ring.cells)).feet, depth - depth.min())
+    return evidence.has_lag and bool(np.quantile(own, EARLIEST) > DOWNSTREAM * np.ptp(depth))
 
 
 def _at_one_place(ring: Ring, group: Group, points: np.ndarray, strays: np.ndarray) -> Cycle:

@@ -45,6 +45,7 @@ class Ring:
     curves: Curves  # Its edges run the way that the cells move.
     z: float
     gene_z: np.ndarray
+    lead: float  # In z, over the best reading that runs from one point both ways.
     merit: float
     cells: np.ndarray  # Those among which it was found.
     angles: np.ndarray  # Theirs round the hole, rising as it turns.
@@ -58,7 +59,7 @@ def find_rings(group: Group, points: np.ndarray, shares: Shares) -> Iterator[Rin
                 curves, z, gene_z, lead = turning
                 arrows = np.exp(2j * np.pi * _turns(curves, points[some]))
                 sense = max((1, -1), key=lambda sign: abs(arrows @ np.exp(-1j * sign * angles)))
-                yield Ring(curves, z, gene_z, z + lead + hole_z - toll, some, sense * angles)
+                yield Ring(curves, z, gene_z, lead, z + lead + hole_z - toll, some, sense * angles)
 
 
 def _closed_ways(points: np.ndarray, planes: list[np.ndarray]) -> Iterator[tuple[Curves, np.ndarray, float]]:
