@@ -34,6 +34,18 @@ def test_each_planted_shape_is_found_with_its_starts_and_ends(direction, shape, 
     assert not found["cycle"]
 
 
+@pytest.mark.parametrize(("shape", "seed"), [("two forks", 14), ("four fates", 7), ("three fates", 13)])
+def test_a_fate_that_barely_stands_out_of_the_noise_is_found(direction, shape, seed):
+    paths = trees.SHAPES[shape]
+    assert sorted(direction(trees.rough(paths, seed))["ends"]) == [path[-2:] for path in paths]
+
+
+@pytest.mark.parametrize("seed", [3, 4])
+def test_noise_does_not_join_two_lineages(direction, seed):
+    cells = trees.planted(["abcd", "efgh"], seed, 150, 200, depth=0.15, changing=0.5, dispersion=5, uneven=0.5)
+    assert direction(cells)["stretches"]["group"].nunique() == 2
+
+
 def test_labels_only_name_things(found):
     cells = trees.planted(trees.SHAPES["fork"])
     named, unnamed = found(cells), found(cells, cluster_key="none")

@@ -22,6 +22,7 @@ LEAST_VOID = 2.0  # In noise sd.
 VOID_OF_SPAN, VOID_OF_WIDTH = 0.55, 0.3
 # Less is enough for a wide void that does not lead from one tip to another.
 ASKEW_VOID_OF_SPAN, WIDE_VOID = 0.4, 0.45
+FILLED_BY_NOISE = 2.0  # In noise sd, of such a void.
 TIP_REACH = 0.85  # A tip has this share of its side's width behind it.
 
 
@@ -115,8 +116,9 @@ class Landmarks:
                 near, far = (part := parts()) == part[a], part == part[b]
                 span = max(centres[far].max(), after.max()) - min(centres[near].min(), before.min())
                 width = max(self.distances[np.ix_(side, side)].max() for side in (near, far))
-                is_askew = void > WIDE_VOID * width and not (self._is_tip(a, near) and self._is_tip(b, far))
-                is_narrow = void < max((ASKEW_VOID_OF_SPAN if is_askew else VOID_OF_SPAN) * span, VOID_OF_WIDTH * width)
+                is_wide = void + FILLED_BY_NOISE > max(ASKEW_VOID_OF_SPAN * span, WIDE_VOID * width)
+                is_askew = is_wide and not (self._is_tip(a, near) and self._is_tip(b, far))
+                is_narrow = not is_askew and void < max(VOID_OF_SPAN * span, VOID_OF_WIDTH * width)
                 kept[link] = is_narrow or are_joined(near[self.of_cell], far[self.of_cell])
         return parts()
 

@@ -21,9 +21,11 @@ LEAST_CELLS, LEAST_SHARE = 8, 0.0005
 LEAST_OWN_EXPRESSION, LONG_BRANCH = 0.04, 0.27
 LEAST_NOVELTY, MANY_SCATTERS = 0.045, 4.5  # In place of either of those, together with one of the next two.
 MUCH_OF_THE_REST, FAR_ALOOF = 0.15, 5.0
+MOST_LEEWAY = 1.25  # A tip with more than enough genes of its own may be so much nearer to the scatter.
 TO_STAY = 0.9  # Of those, once the other branches have grown.
 SOME_OWN_EXPRESSION = 0.02  # A landmark with less is a candidate only if it is far.
 GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
+OFF_TREND = 3.0  # In the same.
 LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
 PAIRING_ROUNDS = 3
 
@@ -32,9 +34,8 @@ class Tips:
     def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray, length: float) -> None:
         """`expression` is the landmarks' mean of each gene, and `noise` its sd in one of their cells."""
         self.landmarks, self.length = landmarks, length
-        doubt = GENE_NOISE_ALLOWED * noise / np.sqrt(landmarks.sizes)[:, None]
-        weight = noise.min(0) / length
-        self.expression, self.sure_expression = expression * weight, (expression - doubt) * weight
+        (means, errors), weight = _pooled_means(landmarks, expression, noise), noise.min(0) / length
+        self.expression, self.sure_expression = means * weight, (means - GENE_NOISE_ALLOWED * errors) * weight
 
     def beside(self, curves: Curves, used: np.ndarray, among: list[int] | None = None) -> Iterator[tuple[int, float]]:
         """The landmarks that stand out most, of all or of those `among`, from the `curves` through those `used`.
@@ -72,8 +73,18 @@ class Tips:
                 reach[tip] / LONG_BRANCH,
                 min(novelty / LEAST_NOVELTY, scatters / MANY_SCATTERS, need),
             )
-            marks = reach[tip] / LEAST_DISTANCE, scatters / LEAST_SCATTERS, aloof[tip] / LEAST_ALOOF, substance
+            clearance = scatters / LEAST_SCATTERS * np.clip(own_expression[tip] / LEAST_OWN_EXPRESSION, 1, MOST_LEEWAY)
+            marks = reach[tip] / LEAST_DISTANCE, clearance, aloof[tip] / LEAST_ALOOF, substance
             yield int(tip), min(marks) * (cells >= max(LEAST_CELLS, LEAST_SHARE * len(points)))
+
+
+def _pooled_means(landmarks: Landmarks, means: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """And their standard errors. A gene's linear trend over all landmarks stands for each mean that it fits."""
+    roots = np.sqrt(landmarks.sizes, dtype=np.float32)[:, None]
+    basis = np.linalg.qr(np.hstack([roots, roots * landmarks.centres]))[0]
+    trend, errors = basis @ (basis.T @ (roots * means)) / roots, noise / roots
+    fits = np.abs(means - trend) < OFF_TREND * errors
+    return np.where(fits, trend, means), errors * np.where(fits, np.linalg.norm(basis, axis=1, keepdims=True), 1)
 
 
 def _above_best_pair(genes: np.ndarray, states: np.ndarray) -> float:
