@@ -27,6 +27,7 @@ from fateflow.simulate.counts import simulate_counts
 
 AT_REST = ("velocity/kidney_184", "lineage/kidney_3_samples", "lineage/cortex_gaba")
 GRANULE_CELLS = ["Neuroblast -> Granule immature", "Granule immature -> Granule mature"]
+TUBES = [("line", 3, 50), ("line", 3, 250), ("fork", 3, 120), ("fork", 1.5, 120), ("fork", 1.5, 250)]
 FIRST_SEED = 1000  # The method was developed on lower ones.
 
 
@@ -155,7 +156,7 @@ def fates() -> str:
 def tubes() -> str:
     """Cells that divide as they differentiate. The lineage has 250 genes."""
     rows, seeds = [], range(FIRST_SEED, FIRST_SEED + 6)
-    for shape, until, genes in [("line", 3, 50), ("line", 3, 250), ("fork", 3, 120), ("fork", 1.5, 120)]:
+    for shape, until, genes in TUBES:
         right = np.zeros(2, int)
         for seed in seeds:
             data = trees.planted(trees.SHAPES[shape], seed, cells=200, changing=0.5, dispersion=10)

@@ -82,7 +82,8 @@ def test_true_steps_between_phases_leave_the_lineage_alone():
     assert cells.obs["uncertainty"].notna().all()
 
 
-def test_a_wide_ring_does_not_swallow_the_lineage_beside_it(found):
-    cells = fork(1)
-    direction = found(trees.dividing(cells, cells.obs["true_time"].to_numpy() < 1.5, 250, seed=1)).uns["direction"]
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_ring_does_not_swallow_the_lineage_beside_it(found, seed):
+    cells = fork(seed)
+    direction = found(trees.dividing(cells, cells.obs["true_time"].to_numpy() < 1.5, 250, seed)).uns["direction"]
     assert (direction["roots"], sorted(direction["ends"])) == (["ab"], ["cd", "ef"])

@@ -22,7 +22,7 @@ LEAST_TUBE = 0.5  # In radii: the sd of the cycling cells along a tube. With les
 MOST_OF_TUBE = 0.75  # A ring that holds this share of a tube's cells stands for it, if the lineage leads on from both.
 # Sister fates that touch again close a way too. So a ring that the lineage runs into needs this lead, and it does if
 # its earliest cells lie this share of the way down.
-LEAD_OVER_SISTERS, EARLIEST, DOWNSTREAM = 2.0, 0.05, 0.25
+LEAD_OVER_SISTERS, EARLIEST, DOWNSTREAM = 1.5, 0.05, 0.25
 
 
 def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
@@ -38,13 +38,11 @@ def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
             continue
         strays = np.setdiff1d(placed, np.concatenate([each.cells for each in groups]))
         at_one_place = _at_one_place(ring, group, points, strays)
-        is_short = tube.length() < LEAST_TUBE
-        has_exit = tube.leaving(np.isin(placed, group.cells)).sum() >= LEAST_LEAVING
-        if at_one_place.has_exit:
-            is_enough = is_short or (has_exit and at_one_place.is_cycling[cycling].mean() > MOST_OF_TUBE)
-        else:  # Beside a wide ring, a whole lineage can lie too near to count as its exit.
-            is_enough = is_short and not has_exit
-        if is_enough:
+        leaving = placed[tube.leaving(np.isin(placed, group.cells))]
+        holds_tube = len(leaving) >= LEAST_LEAVING and at_one_place.is_cycling[cycling].mean() > MOST_OF_TUBE
+        # Beside a wide ring, a whole fate can lie too near to count as its exit.
+        holds_resting = at_one_place.is_cycling[leaving].sum() >= LEAST_LEAVING
+        if (tube.length() < LEAST_TUBE or holds_tube) and not holds_resting:
             return at_one_place
         return _along_a_tube(ring, tube, groups, points, placed)
     return None

@@ -16,7 +16,7 @@ from fateflow.lineage.rings import Ring, waves
 
 ROUNDS, CENTRING_STEPS = 3, 4  # A slice is tilted by chance, and each round sets it straighter.
 MOST_CELLS, LEAST_NEIGHBOURS = 3000, 40
-THICKNESS = 0.7  # Of a slice, in radii. A thinner one would pick out phases, since no ring is quite flat.
+THICKNESS = 0.35  # Of a slice, in radii. Thinner ones pick out phases, and thicker ones reach into a resting fate.
 CLEAR_OF_TUBE = 0.5  # In radii.
 LEAST_SPREAD = 0.3  # Of the variance of the ring's own cells, in the direction where it is least.
 
