@@ -123,6 +123,11 @@ def test_the_pancreas_rooted_in_late_cells_starts_there_and_is_a_conflict(direct
     assert (found["verdict"], found["roots"]) == ("conflict", [root])
 
 
+def test_a_root_at_the_exit_of_a_ring_does_not_make_the_ring_a_fate(direction, pancreas):
+    found = direction(pancreas, root="Ngn3 low EP")
+    assert (found["verdict"], sorted(found["ends"])) == ("supported", ["Alpha", "Beta", "Delta", "Epsilon"])
+
+
 def test_the_fates_of_the_pancreas_may_be_given_without_the_way_to_them(direction, pancreas):
     found = direction(pancreas, lineage="Ductal -> Alpha, Beta, Delta, Epsilon")
     assert (found["verdict"], found["roots"]) == ("supported", ["Ductal"])

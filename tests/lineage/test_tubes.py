@@ -57,6 +57,7 @@ def test_two_cell_lines_each_run_round(found, kept):
     cells = cuts.fewer(cells[cells.obs["true_time"] < 0.1], kept, seed=0)
     cells = found(trees.dividing(cells, np.ones(cells.n_obs, bool), 120))
     assert (cells.uns["direction"]["verdict"], cells.uns["direction"]["ends"]) == ("supported", [])
+    assert "in 2 separate groups" in cells.uns["direction"]["message"]
     assert cells.obs["cycle_phase"].notna().mean() > 0.95
     assert phase_agreement(cells.obs) > 0.9
 

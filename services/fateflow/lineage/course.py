@@ -97,12 +97,13 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
     on_ring = set(cycle.stations(clusters) if cycle else ())
     steps = [step for step in hints.steps if not set(step) <= on_ring]  # Those round a ring direct no skeleton.
+    at_ring = cycle.is_cycling if cycle and not cycle.travels else np.zeros(counts.cells, bool)
 
     def directed(skeletons: list[Weighed]) -> list[Directed]:
-        return [Directed.of(*each, clusters, roots, steps, hints.capture_time, division) for each in skeletons]
+        return [Directed.of(*each, clusters, roots, steps, hints.capture_time, division, at_ring) for each in skeletons]
 
     lineages = directed(found)
-    unaided = [Directed.of(*each, clusters, [], [], None, division) for each in found if hints.steps]
+    unaided = [Directed.of(*each, clusters, [], [], None, division, at_ring) for each in found if hints.steps]
     if steps and not show_steps([Naming(each, clusters) for each in lineages], steps):
         drafts = survey(geometry, replace(hints, steps=steps), follow_steps=True)
         lineages = directed([scales.weighed(draft.as_grown, len(drafts)) for draft in drafts])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fateflow.lineage.curves import unbranched_runs
+from fateflow.lineage.cycle import ON_RING
 from fateflow.lineage.group import Group
 from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z, Evidence, Reading
 
@@ -48,12 +49,13 @@ class Directed:
         steps: list[tuple[str, str]],
         capture_time: np.ndarray | None,
         division: np.ndarray,
+        at_ring: np.ndarray,
     ) -> Self:
-        """`division` is (2, cells): the counts of the genes of division, and all counts."""
+        """`division` is (2, cells): counts of the genes of division, and all. Cells `at_ring` cycle at one place."""
         # A second start is for the lag to find. It must not serve to reconcile a hint with the counts.
         allowed, used = [each for each in evidence.readings if len(each.sources) == 1 or each is evidence.free], []
         overruled_times = None
-        if starts := _start_nodes(group, evidence, labels, roots):
+        if starts := [_with_ring(group, nodes, at_ring) for nodes in _start_nodes(group, evidence, labels, roots)]:
             agreeing = [each for each in allowed if all(set(each.sources) & set(nodes) for nodes in starts)]
             allowed, used = agreeing or [evidence.reading(tuple(dict.fromkeys(nodes[0] for nodes in starts)))], ["root"]
         if following := _following_steps(group, evidence, labels, steps, allowed):
@@ -61,8 +63,9 @@ class Directed:
         if capture_time is not None:
             if timed := _agreeing_with_times(group, allowed, capture_time[group.cells]):
                 allowed, used = timed, [*used, "time_key"]
-            elif used and (alone := cls.of(group, evidence, labels, [], [], capture_time, division)).oriented_by:
-                overruled_times = alone.reading
+            elif used:
+                alone = cls.of(group, evidence, labels, [], [], capture_time, division, at_ring)
+                overruled_times = alone.reading if alone.oriented_by else None
         if used and all(each is not evidence.free for each in allowed):  # No compromise between a hint and the lag.
             allowed = [each for each in allowed if group.curves.degree[each.sources[0]] == 1] or allowed
         reading, guessed_from = evidence.best_of(allowed), None
@@ -152,6 +155,16 @@ def _start_nodes(group: Group, evidence: Evidence, labels: pd.Categorical, roots
             middle = int((curves.along @ tally[:, root]).argmin())
             own = tips[np.argsort(-nearby[tips, root])].tolist() or [middle]
             starts.append(own + [at for at in evidence.free.sources if nearby[at, root] > COMMON * nearby[at].max()])
+    return starts
+
+
+def _with_ring(group: Group, starts: list[int], at_ring: np.ndarray) -> list[int]:
+    """The cells of a ring are one state, and no fate. So a start with only those beyond it moves to their tip."""
+    curves = group.curves
+    for tip in np.flatnonzero(curves.degree == 1).tolist():
+        beyond = at_ring[group.cells[curves.between(tip, starts[0])[group.feet.edge]]]
+        if curves.degree[starts[0]] > 1 and beyond.sum() > ON_RING * len(beyond):
+            return [tip]
     return starts
 
 

@@ -206,6 +206,8 @@ def _message(course: Course, supported: int, stretches: int, is_given: bool, gue
     guessed = f" The start is a guess, from {GUESSES[guess]}." if guess else ""
     if course.cycle:
         guessed += " Cells run round a cycle." if course.cycle.is_bare else " Cells also run round a cycle."
+        if len(course.cycle.groups) > 1:
+            guessed += f" They do so in {len(course.cycle.groups)} separate groups, which share one clock."
     if supported and unseen:
         return f"The counts support the direction of {supported} of {stretches} stretches, but not {unseen}.{guessed}"
     if supported == stretches:
