@@ -40,13 +40,6 @@ class Draft:
     def as_grown(self) -> Group:
         return Group.on(self.curves, self.points, self.cells)
 
-    @property
-    def summed_ways(self) -> float:
-        """Between all pairs of cells. A skeleton that reaches one fate through another has longer ones."""
-        landmarks = self.growth.landmarks
-        nodes = self.curves.nearest_nodes(self.curves.feet(landmarks.centres))
-        return float(landmarks.sizes @ self.curves.along[np.ix_(nodes, nodes)] @ landmarks.sizes)
-
     def finished(self, starts: np.ndarray) -> Group:
         curves = regrafted(self.curves, self.growth.landmarks, self.growth.spacing, starts)
         return Group.on(curves, self.points, self.cells)
@@ -70,7 +63,7 @@ def _lineages(landmarks: Landmarks) -> int:
 
 
 def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] | None = None) -> list[Draft]:
-    """Of several draws of the landmarks, the most compact that has the usual tips. `first` is that of seed 0."""
+    """Of several draws of the landmarks, the earliest that has the usual tips. `first` is that of seed 0."""
     surveys, tips = [], []
     for seed in range(MOST_DRAWS):
         surveys.append(first if first and not seed else survey(geometry, hints, seed=seed))
@@ -78,8 +71,7 @@ def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] 
         differences = np.array([[_unmatched(own, other) for other in tips] for own in tips])
         if (differences[-1] == 0).sum() == AGREEING_DRAWS:
             break
-    usual = np.flatnonzero(differences.sum(1) == differences.sum(1).min())
-    return min((surveys[at] for at in usual), key=lambda drafts: sum(draft.summed_ways for draft in drafts))
+    return surveys[differences.sum(1).argmin()]
 
 
 def _unmatched(tips: np.ndarray, others: np.ndarray) -> int:
