@@ -167,7 +167,7 @@ def test_pancreas_is_supported_accurate_and_steady(data):
         assert (summary["direction"]["verdict"], summary["training"]["settled"]) == ("supported", True)
         assert scoring.time_aucs(cells.obs, scoring.PANCREAS_PATH).mean() >= 0.9
         scores = scoring.cbdir(counts, cells.layers["velocity"], cells.layers["Ms"], scoring.PANCREAS_PUBLISHED)
-        assert scores.mean() > 0.51
+        assert scores.mean() > 0.53
         missed = model_scores.missed_genes(cells)
         assert missed.mean() <= 0.01
         assert not missed[model_scores.PANCREAS_MARKERS].any()
@@ -175,7 +175,7 @@ def test_pancreas_is_supported_accurate_and_steady(data):
 
 
 def test_the_arrows_of_a_smooth_course_do_not_stall_before_each_switch(data):
-    """Arrows drawn from the true times score 0.41, and those of a fit with sharp switches 0.23."""
+    """Arrows drawn from the true times score 0.41, and those of a fit with sharp, sure switches 0.23."""
     counts = anndata.read_h5ad(data / "velocity" / "sim_velosim_3_fates.h5ad")
     layers = fit_here(counts).cells.layers
     assert scoring.cbdir(counts, layers["velocity"], layers["Ms"], scoring.true_transitions(counts)).mean() > 0.32

@@ -114,6 +114,7 @@ def test_blocks_keep_every_count_and_cell(training_of, monkeypatch, factor):
 def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_from, monkeypatch):
     """Each cell is pinned to a row, since the summaries integrate over its place where the draws would sample it."""
     monkeypatch.setattr(summaries_module, "CELLS_PER_TILE", 60)
+    monkeypatch.setattr("fateflow.model.posterior.MOST_SWITCH_SD", 0)
     posterior = trained(training_from(simulate_counts(150, 200, seed=0, depth=3), [-1, 0, 1, 2, 3, 4, 4])).posterior
     chance, loc, scale = posterior.branches
     pinned = chance == chance.amax(0), (loc * ROWS_PER_MODULE).round() / ROWS_PER_MODULE, scale / 1000
@@ -134,6 +135,24 @@ def test_summaries_in_tiles_are_those_of_the_exact_kinetics(training_from, monke
         actual = np.vstack([tile.layers[name] for tile in tiles])[:, some]
         error = np.linalg.norm(actual - expected.numpy(), axis=0) / expected.norm(dim=0).numpy()
         assert error.max() < 0.1, name
+
+
+def test_velocity_is_the_exact_one_averaged_over_where_the_switches_may_lie(training_from):
+    posterior = trained(training_from(simulate_counts(150, 200, seed=0, depth=3), list(range(-1, 6)))).posterior
+    posterior = dataclasses.replace(posterior, scale=posterior.scale | {"switch_gap": torch.full((7,), 0.2)})
+    chance, loc, scale = posterior.branches
+    shifted = dataclasses.replace(posterior, branches=torch.stack([chance, loc, (scale**2 + 0.32**2).sqrt()]))
+    velocity = next(Summaries(posterior, seed=3).layers(threads=1)).layers["velocity"][:, :20]
+
+    def error_against(drawn):
+        total = 0
+        for draw in drawn.draws(300):
+            kinetics = draw.kinetics.of_genes(torch.arange(20)).to(torch.float64)
+            _, u, s = gene_states(kinetics, draw.time.double())
+            total += (kinetics.splicing * u - kinetics.degradation * s).numpy() / 300
+        return np.linalg.norm(velocity - total) / np.linalg.norm(total)
+
+    assert error_against(shifted) < 0.1 < error_against(posterior)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

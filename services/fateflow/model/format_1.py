@@ -21,6 +21,10 @@ LOG_FLOOR = -25.0  # Of a signature or an ambient level, which keeps it a normal
 class FormatOnePosterior(Posterior):
     format_version: ClassVar[int] = 1
 
+    @property
+    def switch_sd(self) -> Tensor:
+        return torch.zeros(self.tree.modules)
+
     def draws(self, count: int = DRAWS, seed: int = 0) -> Iterator[Draw]:
         generator = torch.Generator().manual_seed(seed)
 

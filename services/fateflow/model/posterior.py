@@ -16,6 +16,8 @@ from fateflow.model.sites import Measurement, kinetics_of, knot_times, measureme
 
 DRAWS = 100
 EARLIEST = 0.1  # Of the lead. The tail of a normal must not put a cell where it has no RNA yet.
+# How far off a module's switch may lie, in modules: at most this, and else so much for each squared sd of its log gap.
+MOST_SWITCH_SD, SWITCH_SD_PER_VARIANCE = 0.7, 8.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class Posterior:
     @property
     def has_cycle(self) -> bool:
         return "cycle_harmonics" in self.loc
+
+    @property
+    def switch_sd(self) -> Tensor:
+        """(modules,) Speed jumps at a switch and fades before the next, which is true only if the switch is."""
+        return (SWITCH_SD_PER_VARIANCE * self.scale["switch_gap"].square()).clamp_max(MOST_SWITCH_SD)
 
     def centre(self) -> Draw:
         """The sites at the coordinates' means."""

@@ -26,7 +26,8 @@ from fateflow.model.posterior import DRAWS, Posterior, on_one_scale
 
 ROWS_PER_MODULE = 12
 LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
-FURTHEST = 4  # Modules before the start or past the end of a lineage, beyond which cells share the last row.
+# Modules before the start or past the end of a lineage that have rows, at least and at most. Cells beyond share the last.
+MARGIN, FURTHEST = 1, 4
 CELLS_PER_TILE, GENES_PER_TASK = 512, 128
 DRAWS_FOR_SPREAD = 40  # Of the velocity. Each costs as much as all the means together.
 INTERVAL = (0.05, 0.95)
@@ -38,14 +39,15 @@ class Tile(NamedTuple):
 
 
 class Rows:
-    """Evenly spaced points along the lineages, as far as their cells reach. Lineages share those before a fork."""
+    """Evenly spaced points along the lineages, and on as far as cells reach. Lineages share those before a fork."""
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, tree = posterior, posterior.tree
         chance, loc, scale = posterior.branches
-        ends = torch.where(chance > LEAST_CHANCE, loc + 3 * scale, 0).amax(1).clamp_min(0)
+        ends = torch.where(chance > LEAST_CHANCE, loc + 3 * scale, 0).amax(1).maximum(tree.paths.sum(1) + MARGIN)
         ends = (ROWS_PER_MODULE * torch.minimum(ends, tree.paths.sum(1) + FURTHEST)).ceil().long()
-        first = math.floor(ROWS_PER_MODULE * float((loc - 3 * scale)[chance > LEAST_CHANCE].min().clamp(-FURTHEST, 0)))
+        start = (loc - 3 * scale)[chance > LEAST_CHANCE].min().clamp(-FURTHEST, -MARGIN)
+        first = math.floor(ROWS_PER_MODULE * float(start))
         self.steps = torch.arange(first, int(ends.max()) + 2)
         steps = torch.minimum(self.steps, ends[:, None])  # (lineages, steps)
         module = tree.module_at(steps // ROWS_PER_MODULE, torch.arange(tree.lineages)[:, None])
@@ -54,11 +56,16 @@ class Rows:
         self.progress = (keys % len(self.steps) + first) / ROWS_PER_MODULE - tree.depth[self.module]
         self.paths = tree.usual_paths(self.module)
 
-    def weights(self, cells: slice) -> Tensor:
-        """(cells, rows) the mean, under each cell's posterior, of the weights that interpolate between the rows."""
+    def weights(self, cells: slice, from_switches: bool = False) -> Tensor:
+        """(cells, rows) the mean, under each cell's posterior, of the weights that interpolate between the rows.
+
+        A place that is measured `from_switches` has their doubt too.
+        """
         branches = self.posterior.branches[:, :, cells]
         lineage, cell = (branches[0] > LEAST_CHANCE).nonzero().T
         chance, loc, scale = branches[:, lineage, cell].double()
+        if from_switches:
+            scale = scale.hypot(self.posterior.switch_sd[self.posterior.tree.module_at(loc, lineage)].double())
         loc = ROWS_PER_MODULE * loc - self.steps[0]
         scale = ((ROWS_PER_MODULE * scale).square() - 1 / 6).clamp_min(1e-6).sqrt()  # Interpolation adds that variance.
         reach = ((2 * REACH * scale).ceil().long() + 3).clamp_max(len(self.steps))
@@ -188,8 +195,8 @@ class Summaries:
         cells, moments = self.times.shape[1], self.moments.contiguous()
 
         def tile(some: slice) -> Tile:
-            weights = self.rows.weights(some)
-            unspliced, spliced, velocity, square = (product(weights, moment) for moment in moments)
+            own, wider = self.rows.weights(some), self.rows.weights(some, from_switches=True)
+            unspliced, spliced, velocity, square = map(product, (own, own, wider, wider), moments)
             sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).sqrt_()
             unspliced *= self.posterior.introns[some, None]
             layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
