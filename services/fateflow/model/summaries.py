@@ -26,7 +26,7 @@ from fateflow.model.posterior import DRAWS, Posterior, on_one_scale
 
 ROWS_PER_MODULE = 12
 LEAST_CHANCE, REACH = 1e-3, 3.5  # Of a lineage that counts for a cell, and the sds around its place that do.
-# Modules before the start or past the end of a lineage that have rows, at least and at most. Cells beyond share the last.
+# Modules with rows before the start and past the end of a lineage, at least and at most. Cells beyond share the last.
 MARGIN, FURTHEST = 1, 4
 CELLS_PER_TILE, GENES_PER_TASK = 512, 128
 DRAWS_FOR_SPREAD = 40  # Of the velocity. Each costs as much as all the means together.
