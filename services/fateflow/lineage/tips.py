@@ -26,6 +26,7 @@ TO_STAY = 0.9  # Of those, once the other branches have grown.
 SOME_OWN_EXPRESSION = 0.02  # A landmark with less is a candidate only if it is far.
 GENE_NOISE_ALLOWED = 1.5  # In standard errors of a landmark's mean.
 OFF_TREND = 3.0  # In the same.
+TREND_COMPONENTS = 10  # In shallow cells, a trend along later ones would follow the noise that set the landmarks.
 LEAST_SCATTER, CELLS_FOR_SCATTER = 0.8, 60
 PAIRING_ROUNDS = 3
 
@@ -81,7 +82,7 @@ class Tips:
 def _pooled_means(landmarks: Landmarks, means: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """And their standard errors. A gene's linear trend over all landmarks stands for each mean that it fits."""
     roots = np.sqrt(landmarks.sizes, dtype=np.float32)[:, None]
-    basis = np.linalg.qr(np.hstack([roots, roots * landmarks.centres]))[0]
+    basis = np.linalg.qr(np.hstack([roots, roots * landmarks.centres[:, :TREND_COMPONENTS]]))[0]
     trend, errors = basis @ (basis.T @ (roots * means)) / roots, noise / roots
     fits = np.abs(means - trend) < OFF_TREND * errors
     return np.where(fits, trend, means), errors * np.where(fits, np.linalg.norm(basis, axis=1, keepdims=True), 1)
