@@ -153,6 +153,19 @@ def fates() -> str:
     return markdown_table(["Cells", "Genes", "Fates", "Found", "Right"], rows)
 
 
+def shapes() -> str:
+    """More draws of the planted trees, whose sister fates can lie within the noise of each other."""
+    rows, seeds = [], range(2 * FIRST_SEED, 2 * FIRST_SEED + 12)
+    for name, paths in trees.SHAPES.items():
+        runs = (ff.tl.lineage(trees.rough(paths, seed), threads=1, copy=True).uns["direction"] for seed in seeds)
+        true_ends = sorted({path[-2:] for path in paths})
+        found = [sorted(run["stretches"].query("is_end")["name"]) for run in runs]
+        rows.append(
+            [name, f"{found.count(true_ends)} of {len(found)}", sum(len(own) < len(true_ends) for own in found)]
+        )
+    return markdown_table(["Shape", "Exactly the true ends", "Too few"], rows)
+
+
 def tubes() -> str:
     """Cells that divide as they differentiate. The lineage has 250 genes."""
     rows, seeds = [], range(FIRST_SEED, FIRST_SEED + 6)
@@ -232,7 +245,7 @@ def speed() -> str:
     return markdown_table(["`ff.tl.lineage`", "CPU time"], rows)
 
 
-PARTS = {part.__name__: part for part in (known, fates, tubes, peers, at_rest, agreement, speed)}
+PARTS = {part.__name__: part for part in (known, fates, shapes, tubes, peers, at_rest, agreement, speed)}
 
 if __name__ == "__main__":
     print_parts(PARTS)
