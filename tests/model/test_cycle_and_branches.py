@@ -13,6 +13,7 @@ from benchmarks import model_scores, scoring
 from benchmarks.fits import fit_here
 from fateflow.core.checkpoint import Checkpoint
 from fateflow.io.checkpoint import CheckpointFile
+from fateflow.model.cycle import PHASES, CycleSums
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.model import VelocityModel
 from fateflow.model.places import Places
@@ -75,6 +76,14 @@ def test_the_velocity_is_its_two_parts_and_turns_forwards(cycling):
         assert np.linalg.norm(onward) < 0.1 * np.linalg.norm(turning)
     else:
         assert cells.obs["time"].corr(cells.obs["true_time"]) > 0.97
+
+
+def test_cells_spread_alike_keep_their_phases_and_places_but_not_the_link_between_them():
+    cells = torch.zeros(2, PHASES + 1, 2)  # No cell of the second sample cycles.
+    cells[0, 0, 0], cells[0, 1, 1], cells[:, PHASES, 1] = 12, 4, 5
+    expected = cells.clone()
+    expected[0, :2] = torch.tensor([[9.0, 3], [3, 1]])
+    torch.testing.assert_close(CycleSums(torch.zeros(0), cells).spread_alike(), expected)
 
 
 def test_a_cycle_survives_a_checkpoint(training_from, tmp_path):

@@ -32,6 +32,7 @@ class Layout:
     progress: np.ndarray  # (cells,) its way through that span, in [0, 1)
     outlier: np.ndarray | None = None  # (cells,) true for a cell that is on no skeleton, and is given the nearest span
     phase: np.ndarray | None = None  # (cells,) radians, or NaN for a cell that does not cycle. None without a cycle.
+    ring_is_one_state: bool = False  # Its cells lie at one place of the lineage, and differ only in their phase.
 
 
 def lay_out(course: "Course", modules: int | None, branching: bool, listener: Listener) -> Layout:
@@ -60,13 +61,13 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     modules = modules or min(wanted, MOST_MODULES)
     if branching and modules < len(parents):
         listener.warn(f"{modules} modules are too few for {len(parents)} stretches, so they lie one after another.")
-    # The cells of a ring at one place are one state, and crowd a whole span.
-    root_span = 1.0 if course.cycle and not course.cycle.travels else ROOT_SPAN
+    is_one_state = course.cycle is not None and not course.cycle.travels
+    root_span = 1.0 if is_one_state else ROOT_SPAN  # A ring's cells crowd a whole span.
     if not branching or modules < len(parents):
         order, before = _depth_first(parents, NO_PARENT), np.zeros(len(parents))
         before[order] = np.cumsum(weights[order]) - weights[order]
         place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, root_span)
-        return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase)
+        return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase, is_one_state)
 
     counts = _apportion(modules, needs)
     first, follows = np.cumsum(counts) - counts, []
@@ -75,7 +76,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         follows += range(first[at], first[at] + counts[at] - 1)
     first_span = np.where(np.array(parents) == NO_PARENT, root_span, 1)
     place = first[stretch] + _in_modules(progress, counts[stretch], first_span[stretch])
-    return Layout(follows, place.astype(int), place % 1, outlier, phase)
+    return Layout(follows, place.astype(int), place % 1, outlier, phase, is_one_state)
 
 
 def _in_modules(progress: np.ndarray, modules: np.ndarray | int, first_span: np.ndarray | float) -> np.ndarray:

@@ -23,6 +23,15 @@ class CycleSums(NamedTuple):
     counts: Tensor  # (PHASES + 1, genes * 2)
     cells: Tensor  # (batches, PHASES + 1, places)
 
+    def spread_alike(self) -> Tensor:
+        """The `cells`, if those of every phase were spread over the places as all that cycle are.
+
+        A swing that is fitted to these takes all that changes with the phase, and leaves none of it to time.
+        """
+        cycling = self.cells[:, :PHASES]
+        shares = torch.nn.functional.normalize(cycling.sum(1, keepdim=True), p=1, dim=2)
+        return torch.cat([cycling.sum(2, keepdim=True) * shares, self.cells[:, PHASES:]], dim=1)
+
 
 def waves(phase: Tensor, sd: Tensor | None = None, slope: int = 0) -> Tensor:
     """(n, 2 ORDERS + 1) the constant, cosines and sines, or their `slope`-th derivative, under a normal phase."""

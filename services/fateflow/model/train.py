@@ -190,9 +190,8 @@ class Trainer:
         if census.cycle is None:
             return census
         theta, detection = reference.dispersion.flatten(), census.detection.repeat(len(reference.dispersion), 1, 1)
-        expected = theta * sum(
-            own @ (reference.odds(at) * detection[:, at]).T for at, own in enumerate(census.cycle.cells)
-        )
+        cells = census.cycle.spread_alike() if self.training.layout.ring_is_one_state else census.cycle.cells
+        expected = theta * sum(own @ (reference.odds(at) * detection[:, at]).T for at, own in enumerate(cells))
         harmonics, self.harmonic_sd = fitted_harmonics(self.estimate.cycle_harmonics, census.cycle, expected, theta)
         self.estimate = replace(
             self.estimate, cycle_harmonics=harmonics.contiguous(), cycling_shares=cycling_shares(census)
