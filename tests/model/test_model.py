@@ -9,11 +9,13 @@ from pyro.infer import MCMC, NUTS
 from scipy import special, stats
 
 from fateflow.model.coordinates import unpack_genes
+from fateflow.model.curvature import information
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.model import VelocityModel
 from fateflow.model.places import Places
 from fateflow.model.posterior import Draw
+from fateflow.model.quadratic import shared_system
 from fateflow.model.sites import with_derived_sites
 from fateflow.model.train import Trainer
 from fateflow.settings.priors import Priors
@@ -116,6 +118,17 @@ def test_the_trainer_ends_at_the_mode_of_the_pyro_model_in_genes_timing_and_disp
     given_the_rest = posterior.factors["shared"].double().inverse().square().sum(0).rsqrt()
     sd = trainer.hierarchy.vector.unpack(given_the_rest)["rise_and_fall"]
     assert (shifts["rise_and_fall"].grad * sd).square().mean().sqrt() < 0.7  # Here each cell is pinned to its mean.
+
+
+def test_rounding_never_leaves_the_timing_less_certain_than_its_prior(settled):
+    """Deep counts round so far below zero that a gap's log got an sd of 7, and the cells an age of 10^7 hours."""
+    trainer, _ = settled
+    around, given = trainer.look(), (trainer.places, trainer.hierarchy)
+    found = information(trainer.estimate, around.census, *given, threads=1, with_timing=True)
+    for error in np.geomspace(1e-2, 1e3, 30):
+        rounded = found._replace(shared=found.shared - error * torch.eye(*found.shared.shape))
+        sd = shared_system(trainer.estimate, around.census, rounded, around.genes, *given).factor.norm(dim=1)
+        assert trainer.hierarchy.vector.unpack(sd)["switch_gap"].max() < 1.001 * Priors().switch_gap_shape ** -0.5
 
 
 def test_no_normal_has_a_much_better_elbo_than_the_trainers(settled):

@@ -79,9 +79,9 @@ def shared_system(
     nudged = hierarchy.vector.sites(estimate.shared + NUDGE * nudges, places.tree)
     to_timing = _slopes(timing(nudged, places))  # (shared, timing)
     of_counts = to_timing @ found.shared[:, :-1] @ to_timing.T
-    precision, pull = hierarchy.shared_prior(estimate)
-    gradient = to_timing @ found.shared[:, -1] + pull - precision @ estimate.shared
-    precision = precision + of_counts + (ROUNDING * of_counts.diagonal()).diag()
+    prior, pull = hierarchy.shared_prior(estimate)
+    gradient = to_timing @ found.shared[:, -1] + pull - prior @ estimate.shared
+    precision = of_counts + (ROUNDING * of_counts.diagonal()).diag()
 
     # The genes' priors tie them to the typical rates.
     typical, likeness = hierarchy.rows["typical_rates"], estimate.rate_likeness.exp().double()
@@ -109,8 +109,10 @@ def shared_system(
 
     if not (precision.sum() + gradient.sum()).isfinite():
         raise FloatingPointError
-    precisions, axes = torch.linalg.eigh(precision)
-    return SharedSystem(axes, precisions.abs(), gradient, -genes.factor @ white)
+    # Where deep counts say nothing, their rounding can be negative, and must not cancel the prior.
+    of_rest, axes = torch.linalg.eigh(precision)
+    precisions, axes = torch.linalg.eigh(prior + axes * of_rest.abs() @ axes.T)
+    return SharedSystem(axes, precisions, gradient, -genes.factor @ white)
 
 
 def _slopes(values: Tensor) -> Tensor:
