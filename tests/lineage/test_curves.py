@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from fateflow.lineage.curves import Curves, unbranched_runs
+from fateflow.lineage.curves import Curves, most_typical, unbranched_runs
 
 
 @pytest.fixture(params=range(4))
@@ -38,3 +38,11 @@ def test_runs_cover_each_edge_once_and_even_spacing_keeps_the_shape(curves):
     assert sorted(even.degree[even.degree != 2]) == sorted(curves.degree[curves.degree != 2])
     assert curves.feet(even.nodes).distance.max() < 0.01
     assert even.lengths.sum() == pytest.approx(curves.lengths.sum(), rel=0.02)
+
+
+@pytest.mark.parametrize("odd", range(3))
+def test_a_skeleton_whose_fate_grows_out_of_its_sister_is_not_the_typical_one(odd):
+    rng, nodes = np.random.default_rng(odd), np.array([[0, 0], [20, 0], [40, 8], [40, -8]])
+    edges = [np.array([[0, 1], [1, 2], [2 if draw == odd else 1, 3]]) for draw in range(3)]
+    draws = [Curves(nodes + rng.normal(0, 1, nodes.shape), each).evenly_spaced(4) for each in edges]
+    assert (most_typical(draws, draws[0].nodes).degree == 1).sum() == 3

@@ -34,6 +34,13 @@ def test_each_planted_shape_is_found_with_its_starts_and_ends(direction, shape, 
     assert not found["cycle"]
 
 
+def test_an_end_is_not_named_after_its_sisters_strays_at_its_tip(direction):
+    cells = trees.planted(trees.SHAPES["fork"], cells=200)
+    obs = cells.obs
+    obs.loc[(obs["clusters"] == "cd") & (obs["true_time"] > 2.55), "clusters"] = "ef"
+    assert sorted(direction(cells)["ends"]) == ["cd", "ef"]
+
+
 @pytest.mark.parametrize(("shape", "seed"), [("two forks", 14), ("four fates", 7), ("three fates", 13)])
 def test_a_fate_that_barely_stands_out_of_the_noise_is_found(direction, shape, seed):
     paths = trees.SHAPES[shape]

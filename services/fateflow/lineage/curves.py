@@ -133,3 +133,11 @@ class Curves:
         return type(self)(
             np.linalg.solve(system, pulls @ points + ANCHORING * self.nodes).astype(np.float32), self.edges
         )
+
+
+def most_typical(skeletons: list[Curves], points: np.ndarray) -> Curves:
+    """The one whose ways between the `points` are most like those of the others."""
+    nodes = [each.nearest_nodes(each.feet(points)) for each in skeletons]
+    ways = np.array([each.along[np.ix_(own, own)].ravel() for each, own in zip(skeletons, nodes, strict=True)])
+    ways /= ways.mean(1, keepdims=True) + 1e-6
+    return skeletons[np.linalg.norm(ways - ways[:, None], axis=2).sum(1).argmin()]

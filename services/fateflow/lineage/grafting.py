@@ -14,8 +14,8 @@ from fateflow.lineage.landmarks import Landmarks
 from fateflow.lineage.tips import LEAST_DISTANCE, TO_STAY
 
 FITTING_STEPS, ROUNDS = 3, 2
-STIFFNESS = 4.0  # Keeps the curve from winding through a thick stretch.
-MOST_FORKS_TRIED = 8
+STIFFNESS = 10.0  # Keeps the curve from winding through a thick stretch.
+MOST_FORKS_TRIED, MOST_FORKS_FITTED = 8, 2
 CELLS_FOR_VOIDS = 1500
 LEAST_UNIT = 3.0  # In noise sd, so that no fork is moved to fit noise.
 # Prices, in squared units. The unit is the median landmark's distance from the curves.
@@ -36,23 +36,27 @@ def regrafted(grown: Curves, landmarks: Landmarks, spacing: float, starts: np.nd
 
     best = fitted(grown)
     unit, longest = max(np.median(best.feet(centres).distance), LEAST_UNIT), best.along.max()
-    cells = spread_evenly(landmarks.points, CELLS_FOR_VOIDS)
+    cells, shares = spread_evenly(landmarks.points, CELLS_FOR_VOIDS), weights / weights.sum()
 
     def nodes_of_starts(curves: Curves) -> np.ndarray:
         return squared_distances(starts, curves.nodes).argmin(1)
 
+    def rough_costs(curves: Curves) -> np.ndarray:
+        """How badly the curves fit the landmarks, and the same with the price of their detours."""
+        feet = curves.feet(centres)
+        misfit = shares @ np.square(feet.distance / unit) + PRICE_OF_LENGTH * curves.lengths.sum() / longest
+        detour = shares @ curves.at(feet, curves.along[nodes_of_starts(curves)].min(0)) / longest
+        return misfit + np.array([0, PRICE_OF_DETOUR * detour])
+
     def costs(curves: Curves) -> np.ndarray:
-        """How badly the curves fit, and the same with the price of their detours."""
-        feet, held = curves.feet(centres), np.bincount(curves.feet(cells).edge, minlength=len(curves.edges))
-        length = curves.lengths.sum() / longest
-        misfit = np.average(np.square(feet.distance / unit), weights=weights) + PRICE_OF_LENGTH * length
-        detour = np.average(curves.at(feet, curves.along[nodes_of_starts(curves)].min(0)), weights=weights) / longest
-        return misfit + PRICE_OF_VOID * np.exp(-held).sum() + np.array([0, PRICE_OF_DETOUR * detour])
+        held = np.bincount(curves.feet(cells).edge, minlength=len(curves.edges))
+        return rough_costs(curves) + PRICE_OF_VOID * np.exp(-held).sum()
 
     for _ in range(ROUNDS if len(starts) else 0):
         before = best
         for tip in best.nodes[np.setdiff1d(np.flatnonzero(best.degree == 1), nodes_of_starts(best))]:
-            staying, moved = costs(fitted(best)), map(fitted, _other_forks(best, tip, spacing))
+            options = sorted(_other_forks(best, tip, spacing), key=lambda each: rough_costs(each).sum())
+            staying, moved = costs(fitted(best)), map(fitted, options[:MOST_FORKS_FITTED])
             better = [(own[1], each) for each in moved if ((own := costs(each)) < staying).all()]
             best = min(better, key=lambda pair: pair[0], default=(0, best))[1]
         if best is before:

@@ -16,6 +16,7 @@ OUTLIER_TIMES_MEDIAN, OUTLIER_OF_LENGTH = 4.0, 0.25
 CELL_COUNT_POWER = 1 / 3
 NEAR = 0.05  # Of the longest way.
 PIECES_ALONG = 7  # Our own clusters, to the longest way.
+SAME_CELLS = 0.95
 
 
 @dataclass(frozen=True)
@@ -114,3 +115,7 @@ class Group:
 
 def feet_in_chunks(curves: Curves, points: np.ndarray) -> Feet:
     return Feet(*map(np.concatenate, zip(*(curves.feet(points[some]) for some in chunks(len(points))), strict=True)))
+
+
+def are_much_the_same(cells: np.ndarray, others: np.ndarray) -> bool:
+    return bool(np.isin(cells, others).sum() > SAME_CELLS * max(len(cells), len(others)))

@@ -40,14 +40,20 @@ class Naming:
         return dict(sorted(nodes.items(), key=lambda home: (self.directed.depth[home[1]], depths[home[0]])))
 
     def name_of(self, nodes: list[int], part: str = "all") -> str:
-        """The commonest label on a run of nodes, or on its "first" or "last" cells."""
+        """The commonest label on a run of nodes, or on its "first" or "last" cells.
+
+        Each counts by the share of its cells that the run holds, so that another fate's strays at a tip name nothing.
+        """
         own, progress = self.directed.group.progress_along(nodes)
         chosen = {"all": progress >= 0, "first": progress < LAST_SHARE, "last": progress > 1 - LAST_SHARE}[part]
         codes = self.labels.codes[self.directed.group.cells[own]]
-        codes = codes[chosen] if chosen.any() else codes
+        on_run, codes = self._counts(codes), codes[chosen] if chosen.any() else codes
         if (codes >= 0).sum() <= LEAST_LABELLED * len(codes) * (self.labels.codes >= 0).mean():
             return "unlabelled"
-        return self.labels.categories[np.bincount(codes[codes >= 0]).argmax()]
+        return self.labels.categories[(self._counts(codes) * on_run / self.tally.sum(0).clip(1)).argmax()]
+
+    def _counts(self, codes: np.ndarray) -> np.ndarray:
+        return np.bincount(codes[codes >= 0], minlength=len(self.labels.categories))
 
     def name_near(self, node: int) -> str:
         """The commonest label among the cells nearest to a node."""

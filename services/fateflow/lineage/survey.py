@@ -1,7 +1,7 @@
 """From the cells' places to their groups and skeletons."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +9,10 @@ import pandas as pd
 
 from fateflow.core.neighbours import nearest_among
 from fateflow.core.ranks import share_later
-from fateflow.lineage.curves import Curves, Links, squared_distances
+from fateflow.lineage.curves import Curves, Links, most_typical, squared_distances
 from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.grafting import regrafted
-from fateflow.lineage.group import Group
+from fateflow.lineage.group import Group, are_much_the_same
 from fateflow.lineage.growth import Growth
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.landmarks import Landmarks
@@ -35,14 +35,17 @@ class Draft:
     curves: Curves
     points: np.ndarray  # Of all cells.
     cells: np.ndarray
+    others: tuple["Draft", ...] = ()  # Of the same cells and with the same tips, from other draws of the landmarks.
 
     @cached_property
     def as_grown(self) -> Group:
         return Group.on(self.curves, self.points, self.cells)
 
     def finished(self, starts: np.ndarray) -> Group:
-        curves = regrafted(self.curves, self.growth.landmarks, self.growth.spacing, starts)
-        return Group.on(curves, self.points, self.cells)
+        """Moving twigs finds only a local optimum, so it is done on each draw, and the odd ones are passed over."""
+        spacing, draws = self.growth.spacing, (self, *self.others)
+        moved = [regrafted(each.curves, each.growth.landmarks, spacing, starts) for each in draws]
+        return Group.on(most_typical(moved, self.growth.landmarks.centres), self.points, self.cells)
 
 
 def without_doublets(geometry: Geometry) -> Geometry:
@@ -71,7 +74,12 @@ def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] 
         differences = np.array([[_unmatched(own, other) for other in tips] for own in tips])
         if (differences[-1] == 0).sum() == AGREEING_DRAWS:
             break
-    return surveys[differences.sum(1).argmin()]
+    usual = differences.sum(1).argmin()
+    alike = [draft for at in np.flatnonzero(differences[usual] == 0) if at != usual for draft in surveys[at]]
+    return [
+        replace(draft, others=tuple(other for other in alike if are_much_the_same(draft.cells, other.cells)))
+        for draft in surveys[usual]
+    ]
 
 
 def _unmatched(tips: np.ndarray, others: np.ndarray) -> int:

@@ -8,13 +8,12 @@ import numpy as np
 from fateflow.core.counts import Counts
 from fateflow.lineage.cycle import Cycle
 from fateflow.lineage.geometry import Geometry
-from fateflow.lineage.group import Group
+from fateflow.lineage.group import Group, are_much_the_same
 from fateflow.lineage.lag import Lag, Shares
 from fateflow.lineage.orientation import Evidence
 from fateflow.lineage.survey import Draft
 from fateflow.lineage.tips import LEAST_CELLS
 
-SAME_CELLS = 0.95
 LAG_KEPT = 0.85  # Of its z, which a skeleton must keep when its twigs are moved.
 
 
@@ -33,7 +32,7 @@ class Scales:
     def shares_of(self, group: Group) -> Shares:
         """They are the slow part, and serve any skeleton of much the same cells."""
         for cells, shares in self.known_shares:
-            if np.isin(group.cells, cells).sum() > SAME_CELLS * max(len(cells), len(group.cells)):
+            if are_much_the_same(group.cells, cells):
                 return shares.among(group.cells)
         shares = Shares.of(group.cells, group.feet.edge, self.counts, self.geometry.capture)
         self.known_shares.append((group.cells, shares))
