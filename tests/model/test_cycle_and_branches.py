@@ -147,8 +147,9 @@ def test_the_pancreas_cycles_among_ductal_cells_and_their_time_does_not_follow(d
     assert -0.15 < ductal.layers["velocity"].sum() / ductal.layers["Ms"].sum() < 0.05
 
 
-def test_a_cell_between_two_branches_is_not_given_to_one_with_certainty():
-    cells = simulate_counts(1000, 200, seed=2, fates=[1, 1])
+@pytest.mark.parametrize("seed", [2, 11])
+def test_a_cell_between_two_branches_is_not_given_to_one_with_certainty(seed):
+    cells = simulate_counts(1000, 200, seed=seed, fates=[1, 1])
     late = [
         np.flatnonzero((cells.obs["true_time"] > 18) & (cells.obs["true_fate"] == fate))[:20]
         for fate in np.unique(cells.obs["true_fate"])

@@ -22,6 +22,8 @@ LEAST_UNIT = 3.0  # In noise sd, so that no fork is moved to fit noise.
 PRICE_OF_LENGTH = 0.3  # Of the longest way. Two branches side by side lie nearer to any cells than one.
 PRICE_OF_DETOUR = 15.0  # Of that length, on the mean way from the start. A fate should not grow out of its sister.
 PRICE_OF_VOID = 0.5  # Of an edge that no cell lies on.
+HOOK_SLOPE = 0.5  # Of its length, by which each edge of a hook comes nearer to the rest of the skeleton.
+HOOK_SHARE = 0.15  # Of its twig's cells, at most.
 
 
 def regrafted(grown: Curves, landmarks: Landmarks, spacing: float, starts: np.ndarray) -> Curves:
@@ -63,7 +65,7 @@ def regrafted(grown: Curves, landmarks: Landmarks, spacing: float, starts: np.nd
             break
     while (pruned := _without_a_stub(best, TO_STAY * LEAST_DISTANCE * longest)) is not None:
         best = fitted(pruned)
-    return best
+    return best if (unhooked := _without_hooks(best, cells)) is None else unhooked.evenly_spaced(spacing)
 
 
 def _without_a_stub(curves: Curves, least: float) -> Curves | None:
@@ -71,6 +73,17 @@ def _without_a_stub(curves: Curves, least: float) -> Curves | None:
     options = [(Curves(curves.nodes, np.array(rest)), twig) for twig, rest in twigs(curves.edges.tolist())]
     reaches = [rest.feet(curves.nodes[twig]).distance.max() for rest, twig in options]
     return options[np.argmin(reaches)][0] if min(reaches, default=least) < least else None
+
+
+def _without_hooks(curves: Curves, cells: np.ndarray) -> Curves | None:
+    """A few mixtures of two fates, such as doublets, can draw a tip on towards its sister."""
+    held, hooks = np.bincount(curves.nearest_nodes(curves.feet(cells)), minlength=len(curves.nodes)), []
+    for twig, rest in twigs(curves.edges.tolist()):
+        distances = Curves(curves.nodes, np.array(rest)).feet(curves.nodes[twig]).distance
+        heads_back = -np.diff(distances) > HOOK_SLOPE * curves.along[twig[:-1], twig[1:]]
+        hook = twig[len(twig) - int(heads_back[::-1].argmin()) :]
+        hooks += hook if held[hook].sum() < HOOK_SHARE * held[twig].sum() else []
+    return Curves(curves.nodes, curves.edges[~np.isin(curves.edges, hooks).any(1)]) if hooks else None
 
 
 def _other_forks(curves: Curves, tip: np.ndarray, spacing: float) -> Iterator[Curves]:
