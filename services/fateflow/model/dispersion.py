@@ -44,7 +44,7 @@ def cell_terms(reference: Reference, odds: Tensor, counts: Tensor, placed: Place
         *(part.split(at_once) for part in (counts, best, detection, state)), strict=True
     ):
         work = odds.new_empty((6, *seen.shape))
-        own = torch.index_select(table, 0, place, out=work[5]).mul_(factor.repeat(1, len(odds) // 2))
+        own = torch.index_select(table, 0, place, out=work[5]).mul_(torch.mm(factor, reference.layers, out=work[0]))
         if reference.swing is not None:
             own *= torch.index_select(reference.swing, 0, phase, out=work[0])
         total = torch.add(own, 1, out=work[0])

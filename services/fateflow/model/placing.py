@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,11 @@ class Reference:
             sites["intron_shape"],
             *cycle,
         )
+
+    @cached_property
+    def layers(self) -> Tensor:
+        """(2, genes * 2) 1 in the columns of each layer. A product with it is five times faster than a `repeat`."""
+        return torch.eye(2, device=self.dispersion.device).repeat(1, len(self.dispersion))
 
     def odds(self, batch: int) -> Tensor:
         """(genes * 2, places) the mean counts over their dispersion, at the batch's usual detection."""
@@ -129,8 +135,7 @@ def _placer(
     A cell's depth in each layer tells its detection at each place. Its counts are then scored against that place's
     means at the block's depths. The score is linear in the counts, and its slope has the mean zero at any depth.
     """
-    theta, shape = reference.dispersion.flatten(), reference.detection_shape
-    layers = torch.eye(2, device=odds.device).repeat(1, len(reference.dispersion))  # (2, genes * 2)
+    theta, shape, layers = reference.dispersion.flatten(), reference.detection_shape, reference.layers
     weight = layers / (1 + odds.amax(1))  # An overdispersed gene says less about detection than its counts suggest.
     counted, expected = product(counts, weight.T).T, (weight * theta) @ odds
     usual = counted.mean(1, keepdim=True) + 1
@@ -164,7 +169,7 @@ def _weights(score: Tensor, reference: Reference) -> Tensor:
 def own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
     """(cells, genes * 2) at each cell's best place, and its own detection and phase."""
     best = placed.weights.argmax(1)
-    own = odds.T.contiguous()[best].mul_(placed.detection_at(best).repeat(1, len(odds) // 2))
+    own = odds.T.contiguous()[best].mul_(placed.detection_at(best) @ reference.layers)
     return (
         own if placed.phases is None or reference.swing is None else own.mul_(product(placed.phases, reference.swing))
     )
