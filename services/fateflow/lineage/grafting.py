@@ -55,12 +55,13 @@ def regrafted(grown: Curves, landmarks: Landmarks, spacing: float, starts: np.nd
         return rough_costs(curves) + PRICE_OF_VOID * np.exp(-held).sum()
 
     for _ in range(ROUNDS if len(starts) else 0):
-        before = best
+        before, staying = best, costs(fitted(best))
         for tip in best.nodes[np.setdiff1d(np.flatnonzero(best.degree == 1), nodes_of_starts(best))]:
             options = sorted(_other_forks(best, tip, spacing), key=lambda each: rough_costs(each).sum())
-            staying, moved = costs(fitted(best)), map(fitted, options[:MOST_FORKS_FITTED])
-            better = [(own[1], each) for each in moved if ((own := costs(each)) < staying).all()]
-            best = min(better, key=lambda pair: pair[0], default=(0, best))[1]
+            moved = map(fitted, options[:MOST_FORKS_FITTED])
+            if better := [(own[1], each) for each in moved if ((own := costs(each)) < staying).all()]:
+                best = min(better, key=lambda pair: pair[0])[1]
+                staying = costs(fitted(best))
         if best is before:
             break
     while (pruned := _without_a_stub(best, TO_STAY * LEAST_DISTANCE * longest)) is not None:
