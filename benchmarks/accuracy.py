@@ -4,6 +4,7 @@ usage: python -m benchmarks.accuracy [PART...]
 
 - peers: one scorer takes each method's `velocity` and `Ms` through scVelo's graph at 30 neighbours. The pancreas has
   five published transitions, scored in its own UMAP. Simulations are scored in ten principal components.
+- orders: the same score with the cells shuffled, which draws other landmarks and so another skeleton.
 - genes: a gene is off if, in the cluster where it is highest, either layer differs from the fit by 1.5 times and by
   4 Poisson sd.
 - samples: the pancreas is dealt at random to two samples, in which each gene's capture differs (lognormal, sd 0.5).
@@ -17,6 +18,8 @@ usage: python -m benchmarks.accuracy [PART...]
 
 import functools
 import itertools
+from collections.abc import Iterator
+from pathlib import Path
 
 import anndata
 import numpy as np
@@ -52,11 +55,26 @@ def time_spearman(first: Fitted, second: Fitted) -> float:
     return first.cells.obs["time"].corr(second.cells.obs["time"], "spearman")
 
 
+def scored_sets() -> Iterator[tuple[Path, anndata.AnnData, list]]:
+    """Each with its known transitions."""
+    yield real_data("velocity/pancreas.h5ad"), pancreas(), scoring.PANCREAS_PUBLISHED
+    for path in sorted(real_data("velocity").glob("sim_*.h5ad")):
+        yield path, (data := anndata.read_h5ad(path)), scoring.true_transitions(data)
+
+
+def orders() -> str:
+    rows = []
+    for path, data, known in scored_sets():
+        shuffled = (data[np.random.default_rng(seed).permutation(data.n_obs)].copy() for seed in range(100, 112))
+        own = [own_cbdir(each, fit_here(each), known) for each in shuffled]
+        rows.append([path.stem, f"{np.mean(own):.3f}", f"{min(own):.2f} to {max(own):.2f}"])
+    return markdown_table(["Data", "CBDir, mean of 12 orders", "Range"], rows)
+
+
 def peers() -> str:
     rows = []
-    for path in [real_data("velocity/pancreas.h5ad"), *sorted(real_data("velocity").glob("sim_*.h5ad"))]:
-        data, real = anndata.read_h5ad(path), path.stem == "pancreas"
-        known = scoring.PANCREAS_PUBLISHED if real else scoring.true_transitions(data)
+    for path, data, known in scored_sets():
+        real = path.stem == "pancreas"
         fits = [pancreas_fit(seed) for seed in SEEDS] if real else [fit_here(data)]
         own = [own_cbdir(data, fitted, known) for fitted in fits]
         others = [np.nanmean(scoring.cbdir(data, *peer_layers(method, path), known)) for method in PEERS]
@@ -250,7 +268,7 @@ def sensitivity() -> str:
 
 PARTS = {
     part.__name__: part
-    for part in (peers, seeds, verdicts, genes, samples, cycles, branches, recovery, coverage, sensitivity)
+    for part in (peers, orders, seeds, verdicts, genes, samples, cycles, branches, recovery, coverage, sensitivity)
 }
 
 if __name__ == "__main__":
