@@ -183,6 +183,8 @@ def test_a_plot_draws_on_the_given_axes_and_changes_no_setting(cells, color):
     assert ff.pl.streamlines(cells, color=color, density=0.5, ax=given) is given
     assert given.collections[-1].get_segments()
     assert dict(matplotlib.rcParams) == before
+    with pytest.raises(InputError, match="`color` takes one name"):
+        ff.pl.streamlines(cells, color=[color, "time"])
 
 
 @pytest.mark.parametrize(

@@ -235,6 +235,8 @@ def commitment(adata: AnnData, *, basis: str = "umap", key: str = "velocity", ax
 
 def _backdrop(view: FitView, cells: CellMap, name: str | None, alpha: float) -> Callable[[Axes], None]:
     """Draws the cells in the colours of a column or a gene. A wrong `name` is refused before any figure is made."""
+    if not isinstance(name, str | None):
+        raise InputError("`color` takes one name. For several, give each call its own `ax`.")
     title = shortened(name or "")
     if name is None or name == view.record.get("cluster_key"):
         return partial(cells.labels, labels=view.states, title=title, alpha=alpha, colours=view.colours)

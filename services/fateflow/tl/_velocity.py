@@ -105,7 +105,7 @@ def velocity(
     True
     """
     options = {name: value for name, value in locals().items() if name in FitSettings.model_fields}
-    options["prior"] = [f"{name}={number}" for name, number in (prior or {}).items()]
+    options["prior"] = [f"{name}={prior[name]}" for name in prior] if isinstance(prior, Mapping) else prior or ()
     with notebook_call(threads, progress) as listener:
         adata = target(adata, copy)
         earlier = json.loads(adata.uns.get(prefixed(HINTS, key_added), "{}"))
