@@ -41,6 +41,10 @@ def test_an_end_is_not_named_after_its_sisters_strays_at_its_tip(direction):
     assert sorted(direction(cells)["ends"]) == ["cd", "ef"]
 
 
+def test_a_small_stage_beside_a_crowded_start_keeps_its_step_onwards(direction, pancreas):
+    assert {("Ductal", "Ngn3 low EP"), ("Ngn3 low EP", "Ngn3 high EP")} <= steps_of(direction(pancreas))
+
+
 @pytest.mark.parametrize(("shape", "seed"), [("two forks", 14), ("four fates", 7), ("three fates", 13)])
 def test_a_fate_that_barely_stands_out_of_the_noise_is_found(direction, shape, seed):
     paths = trees.SHAPES[shape]

@@ -75,20 +75,23 @@ class Naming:
         return bool(self.directed.runs_from(start)[self.directed.group.curves.between(start, end)].all())
 
     def _parents(self, child: str) -> list[str]:
-        """Upstream, the first earlier cluster that has its middle at a node, or that fills it and is no end."""
-        names, steps = list(self.homes), self.directed.steps
+        """Upstream, the first earlier cluster that has its middle at a node, or that fills it and is no end.
+
+        A node takes in its neighbours' cells, so a crowded cluster must not hide the middle of a small one just ahead.
+        """
+        names, steps, curves = list(self.homes), self.directed.steps, self.directed.group.curves
         earlier, waiting, found = names[: names.index(child)], [self.homes[child]], []
         while waiting:
             node = waiting.pop()
-            near = (
-                self.directed.group.curves.along[node] < NEIGHBOURING * self.directed.group.curves.lengths.mean()
-            ) @ self.tally
-            filling = self.labels.categories[near.argmax()]
-            here = [name for name in earlier if self.homes[name] == node]
-            if here or (near.max() > FILLS * near.sum() and filling in earlier and self._may_lead(filling, child)):
-                found.append(here[-1] if here else filling)
+            near = (curves.along[node] < NEIGHBOURING * curves.lengths.mean()) @ self.tally
+            filling, before = self.labels.categories[near.argmax()], steps[steps[:, 1] == node, 0].tolist()
+            fills = near.max() > FILLS * near.sum() and filling in earlier and self._may_lead(filling, child)
+            if here := [name for name in earlier if self.homes[name] == node]:
+                found.append(here[-1])
+            elif fills and not any(self.homes[name] in before for name in earlier[earlier.index(filling) :]):
+                found.append(filling)
             else:
-                waiting += steps[steps[:, 1] == node, 0].tolist()
+                waiting += before
         return list(dict.fromkeys(found))
 
     def _may_lead(self, parent: str, child: str) -> bool:
