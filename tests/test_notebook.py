@@ -119,7 +119,7 @@ def test_messages_name_keywords_and_not_flags(counts):
     with pytest.raises(InputError, match="`root`: the AnnData has no cluster 'x'"):
         ff.tl.velocity(counts, root="x", copy=True)
     for prior in ({"speed": 2}, "speed=2"):
-        with pytest.raises(InputError, match="`prior`.*no prior 'speed'"):
+        with pytest.raises(InputError, match=r"`prior`.*no prior 'speed'"):
             ff.tl.velocity(counts, prior=prior, copy=True)
     with pytest.raises(InputError, match="Read the file first"):
         ff.tl.velocity("counts.h5ad")
