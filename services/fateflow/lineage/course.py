@@ -83,7 +83,7 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
         scales, division[0] = replace(scales, geometry=geometry, cycle=cycle), cycle.is_cycling * division[1]
     if not (cycle and cycle.is_bare):
         steady = steady_survey(geometry, hints, None if cycle else drafts)
-        found = [scales.finished(draft, len(steady)) for draft in steady]
+        found = [scales.finished(draft, others, len(steady)) for draft, others in steady]
         if cycle and not (
             cycle.has_exit or _asks_for_a_lineage(hints, cycle) or any(each.evidence.has_lag for each in found)
         ):

@@ -69,18 +69,24 @@ def regrafted(grown: Curves, landmarks: Landmarks, spacing: float, starts: np.nd
     return best if (unhooked := _without_hooks(best, cells)) is None else unhooked.evenly_spaced(spacing)
 
 
+def _twigs_and_rests(curves: Curves) -> Iterator[tuple[list[int], Curves, np.ndarray]]:
+    """Each twig, the curves without it, and the distance of each of its nodes from those."""
+    for twig, links in twigs(curves.edges.tolist()):
+        rest = Curves(curves.nodes, np.array(links))
+        yield twig, rest, rest.feet(curves.nodes[twig]).distance
+
+
 def _without_a_stub(curves: Curves, least: float) -> Curves | None:
     """Where growth took a sharp corner for a tip, the way onwards has since been moved up to it, and left a stub."""
-    options = [(Curves(curves.nodes, np.array(rest)), twig) for twig, rest in twigs(curves.edges.tolist())]
-    reaches = [rest.feet(curves.nodes[twig]).distance.max() for rest, twig in options]
-    return options[np.argmin(reaches)][0] if min(reaches, default=least) < least else None
+    options = [(distances.max(), rest) for _, rest, distances in _twigs_and_rests(curves)]
+    reach, rest = min(options, key=lambda pair: pair[0], default=(least, None))
+    return rest if reach < least else None
 
 
 def _without_hooks(curves: Curves, cells: np.ndarray) -> Curves | None:
     """A few mixtures of two fates, such as doublets, can draw a tip on towards its sister."""
     held, hooks = np.bincount(curves.nearest_nodes(curves.feet(cells)), minlength=len(curves.nodes)), []
-    for twig, rest in twigs(curves.edges.tolist()):
-        distances = Curves(curves.nodes, np.array(rest)).feet(curves.nodes[twig]).distance
+    for twig, _, distances in _twigs_and_rests(curves):
         heads_back = -np.diff(distances) > HOOK_SLOPE * curves.along[twig[:-1], twig[1:]]
         hook = twig[len(twig) - int(heads_back[::-1].argmin()) :]
         hooks += hook if held[hook].sum() < HOOK_SHARE * held[twig].sum() else []

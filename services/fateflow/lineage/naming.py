@@ -85,10 +85,11 @@ class Naming:
             node = waiting.pop()
             near = (curves.along[node] < NEIGHBOURING * curves.lengths.mean()) @ self.tally
             filling, before = self.labels.categories[near.argmax()], steps[steps[:, 1] == node, 0].tolist()
-            fills = near.max() > FILLS * near.sum() and filling in earlier and self._may_lead(filling, child)
+            fills = near.max() > FILLS * near.sum() and filling in earlier
+            hides = fills and any(self.homes[name] in before for name in earlier[earlier.index(filling) :])
             if here := [name for name in earlier if self.homes[name] == node]:
                 found.append(here[-1])
-            elif fills and not any(self.homes[name] in before for name in earlier[earlier.index(filling) :]):
+            elif fills and not hides and self._may_lead(filling, child):
                 found.append(filling)
             else:
                 waiting += before

@@ -1,7 +1,7 @@
 """From the cells' places to their groups and skeletons."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -35,15 +35,14 @@ class Draft:
     curves: Curves
     points: np.ndarray  # Of all cells.
     cells: np.ndarray
-    others: tuple["Draft", ...] = ()  # Of the same cells and with the same tips, from other draws of the landmarks.
 
     @cached_property
     def as_grown(self) -> Group:
         return Group.on(self.curves, self.points, self.cells)
 
-    def finished(self, starts: np.ndarray) -> Group:
+    def finished(self, others: list["Draft"], starts: np.ndarray) -> Group:
         """Moving twigs finds only a local optimum, so it is done on each draw, and the odd ones are passed over."""
-        spacing, draws = self.growth.spacing, (self, *self.others)
+        spacing, draws = self.growth.spacing, (self, *others)
         moved = [regrafted(each.curves, each.growth.landmarks, spacing, starts) for each in draws]
         return Group.on(most_typical(moved, self.growth.landmarks.centres), self.points, self.cells)
 
@@ -65,8 +64,13 @@ def _lineages(landmarks: Landmarks) -> int:
     return int((np.bincount(landmarks.groups(lambda near, far: False), landmarks.sizes) >= LEAST_CELLS).sum())
 
 
-def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] | None = None) -> list[Draft]:
-    """Of several draws of the landmarks, the earliest that has the usual tips. `first` is that of seed 0."""
+def steady_survey(
+    geometry: Geometry, hints: DirectionHints, first: list[Draft] | None = None
+) -> list[tuple[Draft, list[Draft]]]:
+    """Of several draws of the landmarks, the earliest that has the usual tips. `first` is that of seed 0.
+
+    Each of its drafts comes with those of the same cells from the other draws with these tips.
+    """
     surveys, tips = [], []
     for seed in range(MOST_DRAWS):
         surveys.append(first if first and not seed else survey(geometry, hints, seed=seed))
@@ -77,8 +81,7 @@ def steady_survey(geometry: Geometry, hints: DirectionHints, first: list[Draft] 
     usual = differences.sum(1).argmin()
     alike = [draft for at in np.flatnonzero(differences[usual] == 0) if at != usual for draft in surveys[at]]
     return [
-        replace(draft, others=tuple(other for other in alike if are_much_the_same(draft.cells, other.cells)))
-        for draft in surveys[usual]
+        (draft, [other for other in alike if are_much_the_same(draft.cells, other.cells)]) for draft in surveys[usual]
     ]
 
 

@@ -52,12 +52,12 @@ class Scales:
         lag = Lag.along(group.curves, group.curves.feet(points[shares.cells]), shares)
         return Weighed(group, Evidence(group.curves, lag, tests))
 
-    def finished(self, draft: Draft, tests: int) -> Weighed:
+    def finished(self, draft: Draft, others: list[Draft], tests: int) -> Weighed:
         """Twigs move only where the lag shows the start, and not at the lag's cost. The user's hints have no say."""
         grown = self.weighed(draft.as_grown, tests)
         before = grown.evidence
         starts = before.curves.nodes[list(before.free.sources) if before.has_lag else []]
-        moved = self.weighed(draft.finished(starts), tests)
+        moved = self.weighed(draft.finished(others, starts), tests)
         is_worse = before.has_lag and moved.evidence.z <= max(LAG_KEPT * before.z, moved.evidence.threshold)
         return grown if is_worse else moved
 
