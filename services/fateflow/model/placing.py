@@ -20,7 +20,7 @@ from fateflow.model.scatter import scatter_of
 from fateflow.model.sites import Sites, dispersion_of
 
 LEAST_LOG_WEIGHT = -30.0  # Keeps weights out of the subnormal floats.
-# In modules. A cell far off the tree need not switch where the tree does. More than this would blur its expression.
+# In modules. A cell far off the tree need not switch where the tree does, so its time is less sure than its state.
 OFF_TREE_SD = 0.25
 
 
@@ -187,14 +187,13 @@ def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: P
     position, spread = places.position.double(), places.width.square() / 12  # A cell is anywhere within its place.
     weights, log_size = placed.weights.double().T, placed.size.double().log().T
     chance, first, second = (on_lineage * power @ weights for power in (1, position, position.square() + spread))
-    along = second / chance - (first / chance).square() + OFF_TREE_SD**2 * (1 - 1 / scatter)
-    branches = torch.stack([chance, first / chance, along.sqrt()]).float()
+    branches = torch.stack([chance, first / chance, (second / chance - (first / chance).square()).sqrt()]).float()
     lineage, mean = chance.argmax(0), (log_size * weights).sum(0)
     loc, scale = branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
     variance = ((log_size.square() * weights).sum(0) - mean.square()).clamp_min(0) + 1 / placed.depth
     loc, scale = (
         torch.stack([loc, placed.depth.digamma() - mean.float()]),
-        torch.stack([scale, variance.sqrt().float()]),
+        torch.stack([scale.square() + OFF_TREE_SD**2 * (1 - 1 / scatter), variance.float()]).sqrt(),
     )
     phase = torch.full_like(loc, torch.nan) if placed.phases is None else phase_posterior(placed.phases)
     introns = (placed.weights * placed.introns).sum(1)

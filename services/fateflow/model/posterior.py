@@ -62,7 +62,7 @@ class Posterior:
     cell_scale: Tensor
     batch: Tensor  # (cells,)
     lineage: Tensor  # (cells,) the most likely one, of those in `tree`
-    branches: Tensor  # (3, lineages, cells) the chance of each lineage, and the loc and scale of the place along it
+    branches: Tensor  # (3, lineages, cells) the chance of each lineage, and the loc and scale of the state along it
     phase: Tensor  # (2, cells) radians and their sd. NaN for a cell that does not cycle.
     introns: Tensor  # (cells,) the factor on all unspliced counts
     tree: ModuleTree
@@ -76,6 +76,12 @@ class Posterior:
     def switch_sd(self) -> Tensor:
         """(modules,) Speed jumps at a switch and fades before the next, which is true only if the switch is."""
         return (SWITCH_SD_PER_VARIANCE * self.scale["switch_gap"].square()).clamp_max(MOST_SWITCH_SD)
+
+    @property
+    def off_tree_sd(self) -> Tensor:
+        """(cells,) the doubt of a cell's time that its state has not: what `cell_scale` has beyond `branches`."""
+        of_state = self.branches[2].gather(0, self.lineage[None])[0]
+        return (self.cell_scale[0].square() - of_state.square()).clamp_min(0).sqrt()
 
     def centre(self) -> Draw:
         """The sites at the coordinates' means."""
@@ -96,6 +102,7 @@ class Posterior:
 
         shared, gene, response = (self.factors[name] for name in ("shared", "gene", "response"))
         cells, bounds = len(self.batch), self.branches[0].cumsum(0)[:-1]
+        timed = torch.stack([self.branches[1], self.branches[2].hypot(self.off_tree_sd)])
         commons = torch.stack([noise("shared", shared.shape[1]) for _ in range(count)])
         for common, followed in zip(commons, (response @ commons.T).movedim(-1, 0).contiguous(), strict=True):
             shifts = SharedVector(self.tree.modules).unpack(shared @ common)
@@ -104,7 +111,7 @@ class Posterior:
                 shifts[name] = shifts.get(name, 0) + scale * noise(name, *scale.shape)
             place, detection, choice = noise("cells", 3, cells)
             lineage = (torch.special.ndtr(choice) > bounds).sum(0)
-            loc, scale = self.branches[1:].gather(1, lineage.expand(2, 1, -1))[:, 0]
+            loc, scale = timed.gather(1, lineage.expand(2, 1, -1))[:, 0]
             own = torch.stack([loc + scale * place, self.cell_loc[1] + self.cell_scale[1] * detection])
             yield self._at({name: loc + shifts.get(name, 0) for name, loc in self.loc.items()}, own, lineage)
 

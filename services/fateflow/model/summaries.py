@@ -44,6 +44,8 @@ class Rows:
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, tree = posterior, posterior.tree
         chance, loc, scale = posterior.branches
+        self.off_tree_sd = posterior.off_tree_sd
+        scale = scale.hypot(self.off_tree_sd)
         ends = torch.where(chance > LEAST_CHANCE, loc + 3 * scale, 0).amax(1).maximum(tree.paths.sum(1) + MARGIN)
         ends = (ROWS_PER_MODULE * torch.minimum(ends, tree.paths.sum(1) + FURTHEST)).ceil().long()
         start = (loc - 3 * scale)[chance > LEAST_CHANCE].min().clamp(-FURTHEST, -MARGIN)
@@ -59,13 +61,14 @@ class Rows:
     def weights(self, cells: slice, from_switches: bool = False) -> Tensor:
         """(cells, rows) the mean, under each cell's posterior, of the weights that interpolate between the rows.
 
-        A place that is measured `from_switches` has their doubt too.
+        A place that is measured `from_switches` has their doubt too, and that of where the cell itself switches.
         """
         branches = self.posterior.branches[:, :, cells]
         lineage, cell = (branches[0] > LEAST_CHANCE).nonzero().T
         chance, loc, scale = branches[:, lineage, cell].double()
         if from_switches:
-            scale = scale.hypot(self.posterior.switch_sd[self.posterior.tree.module_at(loc, lineage)].double())
+            of_tree = self.posterior.switch_sd[self.posterior.tree.module_at(loc, lineage)]
+            scale = scale.hypot(of_tree.hypot(self.off_tree_sd[cells][cell]).double())
         loc = ROWS_PER_MODULE * loc - self.steps[0]
         scale = ((ROWS_PER_MODULE * scale).square() - 1 / 6).clamp_min(1e-6).sqrt()  # Interpolation adds that variance.
         reach = ((2 * REACH * scale).ceil().long() + 3).clamp_max(len(self.steps))
