@@ -174,6 +174,22 @@ def test_pancreas_is_supported_accurate_and_steady(data):
     assert fits[0].cells.obs["time"].corr(fits[1].cells.obs["time"], "spearman") >= 0.95
 
 
+@pytest.mark.parametrize("order", [3, 9])
+def test_the_hormones_reach_their_best_fit_in_other_orders_of_the_cells(data, order):
+    """In these, Ghrl has far to go when the loss of all genes has settled."""
+    counts = anndata.read_h5ad(data / "velocity" / "pancreas.h5ad")
+    cells = fit_here(counts[np.random.default_rng(order).permutation(counts.n_obs)].copy()).cells
+    assert not model_scores.missed_genes(cells)[model_scores.PANCREAS_MARKERS].any()
+
+
+def test_the_doubt_of_a_cells_time_does_not_blur_its_expression(data):
+    """The forebrain's first module lies before all its cells, and holds ten times their TK1."""
+    cells = fit_here(anndata.read_h5ad(data / "lineage" / "forebrain.h5ad")).cells
+    assert model_scores.missed_genes(cells).mean() <= 0.01
+    counts = model_scores.seen_and_expected(cells, "unspliced").loc[["TK1", "ETV5", "ABHD3", "EVA1C", "MOXD1"]]
+    assert (counts["seen"] / counts["expected"]).mean() > 0.75
+
+
 def test_the_arrows_of_a_smooth_course_do_not_stall_before_each_switch(data):
     """Arrows drawn from the true times score 0.41, and those of a fit with sharp, sure switches 0.23."""
     counts = anndata.read_h5ad(data / "velocity" / "sim_velosim_3_fates.h5ad")

@@ -124,7 +124,8 @@ def test_rounding_never_leaves_the_timing_less_certain_than_its_prior(settled):
     """Deep counts round so far below zero that a gap's log got an sd of 7, and the cells an age of 10^7 hours."""
     trainer, _ = settled
     around, given = trainer.look(), (trainer.places, trainer.hierarchy)
-    found = information(trainer.estimate, around.census, *given, threads=1, with_timing=True)
+    past = trainer.places.past(trainer.estimate.sites(trainer.tree), slopes=True)
+    found = information(trainer.estimate, around.census, past, *given, threads=1)
     for error in np.geomspace(1e-2, 1e3, 30):
         rounded = found._replace(shared=found.shared - error * torch.eye(*found.shared.shape))
         sd = shared_system(trainer.estimate, around.census, rounded, around.genes, *given).factor.norm(dim=1)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink, one_hot
@@ -34,13 +33,10 @@ class Leash(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout, places: Places) -> "Leash":
-        progress = places.progress.view(-1, places.per_module).cpu().numpy()[layout.module]
-        place = layout.module * places.per_module + np.abs(progress - layout.progress[:, None]).argmin(1)
         beyond = ((places.distances() - LEASH) / LEASH_SOFTNESS).clamp_min(0)
         state = None if layout.phase is None else phase_states(torch.tensor(layout.phase, device=beyond.device))
-        return cls(
-            torch.tensor(place, device=beyond.device).long(), -(beyond.square() / 2).clamp_max(LEASH_STRENGTH), state
-        )
+        place = places.nearest(*(torch.tensor(part, device=beyond.device) for part in (layout.module, layout.progress)))
+        return cls(place, -(beyond.square() / 2).clamp_max(LEASH_STRENGTH), state)
 
 
 class Census(NamedTuple):

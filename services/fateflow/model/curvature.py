@@ -16,9 +16,9 @@ from fateflow.model.coordinates import GENE_RATES
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
 from fateflow.model.hierarchy import Hierarchy
 from fateflow.model.kernels import product
-from fateflow.model.kinetics.lags import lag_edges, past_activity, without_dust
-from fateflow.model.places import Places, captured_memory
-from fateflow.model.sites import Sites, dispersion_of, kinetics_of, knot_times, switch_times
+from fateflow.model.kinetics.lags import without_dust
+from fateflow.model.places import Past, Places, captured_memory
+from fateflow.model.sites import Sites, dispersion_of, knot_times, switch_times
 
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # Of the Jacobian, which is made a run of genes at a time.
 NUDGE = 1e-6  # Of a float64 coordinate, for a finite difference.
@@ -51,31 +51,27 @@ def runs_of_genes(census: Census, columns: int = 0) -> list[slice]:
 
 
 def odds_of(estimate: Estimate, expression: Tensor, census: Census, genes: slice) -> tuple[Tensor, Tensor]:
-    """(genes, 2, batches, places) a cell's mean count over its dispersion, and the captured RNA that is behind it."""
-    by_batch, theta = estimate.by_batch[genes].exp(), dispersion_of(estimate.count_cv[genes].exp())
-    present = expression[:, :, None] + by_batch[..., AMBIENT, None]
+    """(..., genes, 2, batches, places) a cell's mean count over its dispersion, and the captured RNA behind it."""
+    by_batch, theta = estimate.by_batch[..., genes, :, :, :].exp(), dispersion_of(estimate.count_cv[genes].exp())
+    present = expression[..., None, :] + by_batch[..., AMBIENT, None]
     gain = by_batch[..., EFFECT] * estimate.batch_detection.exp() / theta[:, :, None]
     detection = census.detection if census.swing is None else census.detection * census.swing[genes]
     return (present * detection).mul_(gain[..., None]), present
 
 
 def information(
-    estimate: Estimate, census: Census, places: Places, hierarchy: Hierarchy, threads: int, with_timing: bool
+    estimate: Estimate, census: Census, past: Past, places: Places, hierarchy: Hierarchy, threads: int
 ) -> Information:
-    """Without the timing, which is most of the cost, its columns are left out."""
-    sites, modules, own = estimate.sites(places.tree), places.tree.modules, estimate.genes.shape[1]
-    hours = places.hours(sites)
-    edges = lag_edges(hours)
-    activity = past_activity(kinetics_of(sites, places.tree), hours, places.paths, edges, slopes=True)
+    """The timing is most of the cost. It has columns only if the `past` has its slopes."""
+    (edges, activity), modules, own = past, places.tree.modules, estimate.genes.shape[1]
+    signature, with_timing = estimate.genes.T[:modules].exp(), activity.dim() == 4
     kept, offsets = _memory_and_slopes(estimate.genes[:, modules:], edges), hierarchy.batch_offsets(estimate)
     theta, likeness = dispersion_of(estimate.count_cv.exp()), estimate.batch_likeness.exp()[:, None]
     columns = own + with_timing * (6 * modules + 2) + 1
 
     def of_run(genes: slice) -> tuple[Tensor, ...]:
         jacobian = kept.new_empty((columns, genes.stop - genes.start, 2, len(places)))  # of the expression
-        expression = _fill(
-            jacobian, sites["signature"][:, genes], kept[:, genes], activity if with_timing else activity[:1]
-        )
+        expression = _fill(jacobian, signature[:, genes], kept[:, genes], activity if with_timing else activity[None])
         odds, present = odds_of(estimate, expression, census, genes)
         expected = odds * census.cells * theta[genes, :, None, None]
         damping = odds.add_(1).reciprocal_()

@@ -3,8 +3,10 @@
 A learned prior maximises the evidence, by MacKay's (1992) fixed point: each value counts by how far the counts fix it.
 """
 
+import copy
 import math
 from dataclasses import replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -39,6 +41,8 @@ class Hierarchy:
         """The arrays are (batches, 2, genes). Without empty droplets, ambient RNA is taken to be like the mean cell."""
         self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree.modules)
         self.lead_prior = lead_prior(tree.modules)
+        self.signature_shape = priors.modules_per_gene / tree.modules
+        self.total_shape = priors.modules_per_gene + priors.gene_level_shape
         self.batches, new = len(empty_droplet), empty_droplet.new_tensor
         self.usual_detection = priors.batch_detection_alpha / (
             priors.batch_detection_alpha + priors.batch_detection_beta
@@ -62,6 +66,11 @@ class Hierarchy:
         )
         self.speed_likeness = (priors.switch_speed / priors.switch_speed_sd) ** 2, priors.switch_speed_sd_shape / 4
         self.rows = self.vector.unpack(torch.eye(self.vector.size, dtype=torch.float64, device=empty_droplet.device))
+
+    def of_genes(self, genes: Tensor) -> Self:
+        own = copy.copy(self)
+        own.ambient_profile = self.ambient_profile[:, :, genes]
+        return own
 
     def ambient_level(self, batch_detection: Tensor) -> tuple[Tensor, Tensor]:
         """(batches, 2) the centre and the shape of its prior. Where empty droplets were counted, they give it."""
@@ -96,7 +105,7 @@ class Hierarchy:
 
     def rate_offsets(self, estimate: Estimate) -> Tensor:
         """(genes, 3) from the centres of their priors."""
-        return estimate.genes[:, self.modules :] - self.vector.unpack(estimate.shared)["typical_rates"].float()
+        return estimate.genes[..., self.modules :] - self.vector.unpack(estimate.shared)["typical_rates"].float()
 
     def batch_offsets(self, estimate: Estimate) -> Tensor:
         """(genes, 2, batches, 2) the same for what belongs to a batch."""
@@ -104,24 +113,30 @@ class Hierarchy:
         offsets[..., AMBIENT] -= self.ambient_profile.log().permute(2, 1, 0)
         return offsets
 
-    def gene_prior(self, estimate: Estimate) -> tuple[Tensor, Tensor, Tensor]:
-        """The log density of each gene, and its gradient and curvature along each coordinate of the gene's vector.
+    def gene_log_prior(self, estimate: Estimate) -> Tensor:
+        """(..., genes) with the gene's level, which has an inverse gamma prior, integrated out."""
+        log_signature, likeness = estimate.genes[..., : self.modules], estimate.rate_likeness.exp()
+        value = self.signature_shape * log_signature.sum(-1) - self.total_shape * self._total(log_signature.exp()).log()
+        rates = likeness * self.rate_offsets(estimate).square() + self._too_fast(estimate).square()
+        by_batch = self.batch_offsets(estimate).square() * estimate.batch_likeness.exp()[:, None]
+        return value - (rates.sum(-1) + by_batch.sum((-3, -2, -1))) / 2
 
-        The gene's level, which has an inverse gamma prior, is integrated out of the prior of its signature.
-        """
-        priors, modules, likeness = self.priors, self.modules, estimate.rate_likeness.exp()
-        shape, total_shape = priors.modules_per_gene / modules, priors.modules_per_gene + priors.gene_level_shape
-        log_signature, offsets = estimate.genes[:, :modules], self.rate_offsets(estimate)
-        signature = log_signature.exp()
-        total = signature.sum(1, keepdim=True) + priors.gene_level_shape * priors.gene_level
-        excess = (estimate.genes[:, modules:] - math.log(priors.fastest_rate)).clamp_min(0) / CEILING_SOFTNESS
-        excess[:, GENE_RATES.index("intron_capture")] = 0
-        by_batch = (self.batch_offsets(estimate).square() * estimate.batch_likeness.exp()[:, None]).sum((1, 2, 3))
-        value = shape * log_signature.sum(1) - total_shape * total[:, 0].log()
-        value -= ((likeness * offsets.square() + excess.square()).sum(1) + by_batch) / 2
-        gradient = [shape - total_shape * signature / total, -likeness * offsets - excess / CEILING_SOFTNESS]
-        curvature = [torch.full_like(signature, shape), likeness + (excess > 0) / CEILING_SOFTNESS**2]
-        return value, torch.cat(gradient, dim=1), torch.cat(curvature, dim=1)
+    def gene_prior_slopes(self, estimate: Estimate) -> tuple[Tensor, Tensor]:
+        """Its gradient and its curvature along each coordinate of the gene's vector."""
+        signature, likeness = estimate.genes[:, : self.modules].exp(), estimate.rate_likeness.exp()
+        excess, shares = self._too_fast(estimate), signature / self._total(signature)[:, None]
+        of_rates = -likeness * self.rate_offsets(estimate) - excess / CEILING_SOFTNESS
+        curvature = torch.full_like(signature, self.signature_shape), likeness + (excess > 0) / CEILING_SOFTNESS**2
+        return torch.cat([self.signature_shape - self.total_shape * shares, of_rates], 1), torch.cat(curvature, 1)
+
+    def _total(self, signature: Tensor) -> Tensor:
+        return signature.sum(-1) + self.priors.gene_level_shape * self.priors.gene_level
+
+    def _too_fast(self, estimate: Estimate) -> Tensor:
+        """(..., genes, 3) in sd."""
+        excess = (estimate.genes[..., self.modules :] - math.log(self.priors.fastest_rate)).clamp_min(0)
+        excess[..., GENE_RATES.index("intron_capture")] = 0
+        return excess / CEILING_SOFTNESS
 
     def in_best_unit(self, estimate: Estimate) -> Estimate:
         """Longer times with slower rates give the same counts, so the priors alone set the length of an hour."""

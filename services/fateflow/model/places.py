@@ -1,5 +1,7 @@
 """Places on the module tree, and what the genes express there."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -9,6 +11,17 @@ from fateflow.model.sites import Sites, kinetics_of, knot_times
 from fateflow.settings.priors import Priors
 
 TAIL = 1.5  # Gaps by which the places of a last module reach past its own, ever further apart, for the oldest cells.
+
+
+class Past(NamedTuple):
+    """What the modules did before each place. All genes share it."""
+
+    edges: Tensor
+    activity: Tensor  # as `past_activity` gives it
+
+    def expression(self, sites: Sites) -> Tensor:
+        remembered = captured_memory(sites["splicing"], sites["degradation"], sites["intron_capture"], self.edges)
+        return levels(sites["signature"].T, without_dust(remembered), self.activity)
 
 
 class Places:
@@ -35,6 +48,11 @@ class Places:
         even = (place % self.per_module + offset) / self.per_module
         return even + TAIL * self.tree.is_last[self.module[place]] * even**3
 
+    def nearest(self, module: Tensor, progress: Tensor) -> Tensor:
+        """The place that is nearest to each `progress`, within its `module`."""
+        offsets = self.progress.view(-1, self.per_module)[module] - progress[:, None]
+        return module * self.per_module + offsets.abs().argmin(1)
+
     def distances(self) -> Tensor:
         """(places, places) in modules along the tree, with the places evenly spaced. Infinite between two trees."""
         along = (
@@ -57,10 +75,12 @@ class Places:
 
     def expression(self, sites: Sites) -> Tensor:
         """(genes, 2, places) the molecules of each layer, times the gene's capture."""
-        kinetics, hours = kinetics_of(sites, self.tree), self.hours(sites)
+        return self.past(sites).expression(sites)
+
+    def past(self, sites: Sites, slopes: bool = False) -> Past:
+        hours = self.hours(sites)
         edges = lag_edges(hours)
-        remembered = captured_memory(kinetics.splicing, kinetics.degradation, sites["intron_capture"], edges)
-        return levels(kinetics.signature.T, without_dust(remembered), past_activity(kinetics, hours, self.paths, edges))
+        return Past(edges, past_activity(kinetics_of(sites, self.tree), hours, self.paths, edges, slopes))
 
     def expected_shares(self, priors: Priors) -> Tensor:
         """(places,) the centre of the prior on where the cells are: the published normal, over its own priors."""

@@ -34,6 +34,11 @@ class GeneSystems(NamedTuple):
         return (self.factor @ self.white_gradient)[..., 0]
 
     @property
+    def gain(self) -> Tensor:
+        """(genes,) the nats that the step would gain, were the log posterior this quadratic."""
+        return self.white_gradient.square().sum((1, 2)) / 2
+
+    @property
     def variance(self) -> Tensor:
         return self.factor.square().sum(2)
 
@@ -54,7 +59,7 @@ class SharedSystem(NamedTuple):
 
 def gene_systems(estimate: Estimate, found: Information, hierarchy: Hierarchy) -> GeneSystems:
     own, modules = estimate.genes.shape[1], hierarchy.modules
-    _, gradient, curvature = hierarchy.gene_prior(estimate)
+    gradient, curvature = hierarchy.gene_prior_slopes(estimate)
     gradient += found.genes[:, :, -1]
     # A signature that the counts push down falls towards the prior's barrier at 0, and must not overshoot it.
     curvature[:, :modules] += (-gradient[:, :modules]).clamp_min(0)

@@ -34,6 +34,7 @@ from fateflow.model.placing import Reference, place_cells
 from fateflow.model.posterior import Posterior
 from fateflow.model.quadratic import GeneSystems, SharedSystem, gene_systems, shared_system
 from fateflow.model.start import cycling_shares, place_shares, starting_estimate
+from fateflow.model.stragglers import caught_up
 from fateflow.settings.priors import Priors
 
 logger = logging.getLogger(__name__)
@@ -139,7 +140,8 @@ class Trainer:
         self.estimate, sd, log_likelihood = dispersed(self.estimate, terms, self.cells.histogram, self.training.priors)
         self.losses.append(-log_likelihood)
         census = self._follow(census, reference)
-        found = information(self.estimate, census, *given, self.threads, with_timing=True)
+        past = self.places.past(self.estimate.sites(self.tree), slopes=True)
+        found = information(self.estimate, census, past, *given, self.threads)
         genes = gene_systems(self.estimate, found, self.hierarchy)
         return Surroundings(census, genes, shared_system(self.estimate, census, found, genes, *given), sd)
 
@@ -152,7 +154,9 @@ class Trainer:
 
         reference = self._reference(self.places)
         census, _ = take_census(reference, self.cells, self.leash, self.threads, exact=False)
-        self._move_genes(self._follow(census, reference))
+        census = self._follow(census, reference)
+        gain = self._move_genes(census).gain
+        self.estimate = caught_up(self.estimate, census, self.newton, gain)
 
     def posterior(self, around: Surroundings) -> Posterior:
         counts = self.training.counts
@@ -198,10 +202,10 @@ class Trainer:
         )
         return census.with_swing(harmonics)
 
-    def _move_genes(self, census: Census) -> None:
-        found = information(self.estimate, census, self.places, self.hierarchy, self.threads, with_timing=False)
-        genes = gene_systems(self.estimate, found, self.hierarchy)
-        self.estimate = self._with_learned_priors(self.newton.step(self.estimate, census, genes, None), genes)
+    def _move_genes(self, census: Census) -> GeneSystems:
+        estimate, genes = self.newton.step_of_genes(self.estimate, census)
+        self.estimate = self._with_learned_priors(estimate, genes)
+        return genes
 
     def _with_learned_priors(self, estimate: Estimate, genes: GeneSystems) -> Estimate:
         estimate = self.hierarchy.with_learned_rates(estimate, genes.variance[:, self.tree.modules :])

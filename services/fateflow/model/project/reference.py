@@ -32,9 +32,8 @@ def reference_of(fit: SavedFit, places_per_module: int) -> Reference:
 
 def training_places(posterior: Posterior) -> np.ndarray:
     """(cells,) the nearest of the places for which a fit holds the shares of its cells."""
-    module, progress = module_and_progress(posterior)
-    centres = Places(posterior.tree, TRAINING_PLACES).progress.view(-1, TRAINING_PLACES).numpy()
-    return module * TRAINING_PLACES + np.abs(centres[module] - progress[:, None]).argmin(1)
+    module, progress = map(torch.from_numpy, module_and_progress(posterior))
+    return Places(posterior.tree, TRAINING_PLACES).nearest(module, progress).numpy()
 
 
 def _shares_of_cells(posterior: Posterior) -> Tensor:
