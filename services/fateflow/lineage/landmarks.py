@@ -41,7 +41,9 @@ class Landmarks:
         while len(seeds) < count and left.any():
             shares = left.cumsum(dtype=float)
             tries = np.searchsorted(shares / shares[-1], rng.random(SEEDING_TRIES), side="right")
-            after = np.minimum(left, (norms + norms[tries, None] - 2 * points[tries] @ columns).clip(0))
+            after = norms + norms[tries, None]
+            after -= 2 * points[tries] @ columns
+            np.minimum(left, np.maximum(after, 0, out=after), out=after)
             seeds.append(tries[best := after.sum(1, dtype=float).argmin()])
             left = after[best]
         centres = points[seeds]

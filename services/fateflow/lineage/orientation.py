@@ -1,7 +1,7 @@
 """Which way one skeleton runs. Every start is scored by the lag, and each is judged against its rivals."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -90,8 +90,8 @@ class Evidence:
     def threshold(self) -> float:
         """What the best of the readings would reach if each gene's lean had a random sign."""
         gene_z = np.array([each.gene_z for each in self.readings], np.float32)
-        flips = np.random.default_rng(0).integers(2, size=(gene_z.shape[1], SIGN_FLIPS), dtype=np.int8) * 2 - 1
-        by_chance = gene_z @ flips.astype(np.float32) / np.sqrt(np.square(gene_z).sum(1, keepdims=True) + 1e-9)
+        flipped = np.hstack([gene_z @ some.astype(np.float32) for some in _sign_flips(gene_z.shape[1])])
+        by_chance = flipped / np.sqrt(np.square(gene_z).sum(1, keepdims=True) + 1e-9)
         return max(float(np.quantile(by_chance.max(0), 1 - FALSE_ALARM_RATE / self.tests)), STEP_Z)
 
     @property
@@ -152,3 +152,10 @@ class Evidence:
         if len(reading.sources) > 1:
             return LONE_MERGE_Z if (self.curves.degree == 1).sum() <= LONE_FORK_TIPS else OTHER_START_Z
         return 0 if self.curves.degree[reading.sources[0]] == 1 else OTHER_START_Z
+
+
+@lru_cache(maxsize=1)
+def _sign_flips(genes: int) -> list[np.ndarray]:
+    """(genes, SIGN_FLIPS) in parts that stay in the cache. Every skeleton of a data set takes the same."""
+    flips = np.random.default_rng(0).integers(2, size=(genes, SIGN_FLIPS), dtype=np.int8) * 2 - 1
+    return np.array_split(flips, SIGN_FLIPS // 250, axis=1)

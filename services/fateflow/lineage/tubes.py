@@ -56,7 +56,7 @@ def tube_of(ring: Ring, points: np.ndarray, cells: np.ndarray) -> Tube:
 def _tube_through(cycling: np.ndarray, angles: np.ndarray, points: np.ndarray) -> Tube:
     """The ellipse that fits these `cycling` points best is its cross-section."""
     centre, axes, buckle = np.split(np.linalg.lstsq(waves(angles), cycling)[0].astype(np.float32), [1, 3])
-    to_plane, radius = np.linalg.pinv(axes), np.linalg.norm(axes) / np.sqrt(2)
+    to_plane, radius = np.linalg.pinv(axes), float(np.linalg.norm(axes) / np.sqrt(2))
     plane = (points - centre) @ to_plane  # Here the ellipse is the unit circle.
     rest = points - centre - waves(np.angle(plane @ [1, 1j]))[:, 3:].astype(np.float32) @ buckle
     along = (rest - rest @ to_plane @ axes) / radius
@@ -76,8 +76,8 @@ def _tube_through(cycling: np.ndarray, angles: np.ndarray, points: np.ndarray) -
     # The lineage has some part in the plane too, so each slice has its own middle. One that rests takes the nearest.
     place, middles = plane @ [1, 1j], np.zeros(len(centres), complex)
     for _ in range(CENTRING_STEPS if cycles.any() else 0):
-        offsets = place[some] - middles[:, None]
-        middles += (slices * offsets * (1 - 1 / np.abs(offsets).clip(1e-6))).sum(1)
+        offsets = place[some].astype(np.complex64) - middles[:, None].astype(np.complex64)
+        middles += np.vecdot(slices.astype(np.float32) * (1 - 1 / np.abs(offsets).clip(1e-6)), offsets)
     middles = middles[(squared_distances(centres, centres) + np.where(cycles, 0, np.inf)).argmin(1)]
     landmark = nearest_among(along, centres, 1)[0][:, 0]
     place -= middles[landmark]

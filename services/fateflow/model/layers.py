@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
 from fateflow.core.progress import Listener
 from fateflow.errors import DivergedError
+from fateflow.model.one_thread import one_torch_thread
 from fateflow.model.summaries import Summaries, Tile
 
 TABLE_ROWS = ("steps", "index", "module")
@@ -32,11 +34,12 @@ def whole_layers(
 ) -> dict[str, np.ndarray]:
     """Each (cells, width), with the fitted genes in the rising `columns`, and NaN in the others."""
     layers: dict[str, np.ndarray] = {}
-    source, missing = np.zeros(width, int), np.full(width, np.nan, np.float32)
-    source[columns], missing[columns] = np.arange(len(columns)), 0
+    index = torch.tensor(columns).long()
     for tile in checked_tiles(summaries, listener, threads):
         for name, values in tile.layers.items():
             if name not in layers:
                 layers[name] = np.empty((len(summaries.posterior.batch), width), np.float32)
-            np.add(values.take(source, axis=1), missing, out=layers[name][tile.cells])
+            with one_torch_thread():
+                rows = torch.from_numpy(layers[name][tile.cells]).fill_(torch.nan)
+                rows.scatter_(1, index.expand(values.shape), torch.from_numpy(values))
     return layers

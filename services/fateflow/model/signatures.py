@@ -12,7 +12,7 @@ own, as an `island`, or a slide would give its RNA to the modules.
 import numpy as np
 import pandas as pd
 
-from fateflow.core.counts import group_sums
+from fateflow.core.counts import chunks, group_sums
 from fateflow.core.dataset import Dataset
 from fateflow.core.genes import with_ids_and_symbols
 from fateflow.core.module_use import spare_modules
@@ -21,6 +21,7 @@ from fateflow.model.summaries import Summaries
 
 POOLS_PER_MODULE = 8
 ITERATIONS = 100
+GENES_AT_ONCE = 512  # These stay in the cache.
 PRIOR_CELLS = 0.1  # Every module also sees this much of the average cell, so that a rare one has no zeros by chance.
 
 
@@ -74,9 +75,16 @@ def poisson_regression(counts: np.ndarray, exposure: np.ndarray, prior: float) -
     Each module is given `prior` more exposure, at the yield of all pools together.
     """
     counts, exposure = counts.astype(np.float32), exposure.astype(np.float32)
-    overall = counts.sum(0) / exposure.sum()
-    yields = np.tile(overall, (exposure.shape[1], 1))
-    for _ in range(ITERATIONS):
-        assigned = yields * (exposure.T @ (counts / (exposure @ yields).clip(1e-20)))
-        yields = (assigned + np.float32(prior) * overall) / (exposure.sum(0)[:, None] + np.float32(prior))
-    return yields
+    totals = exposure.sum(0)[:, None] + np.float32(prior)
+    shares = exposure.T / totals
+
+    def of_run(own: np.ndarray) -> np.ndarray:
+        overall = own.sum(0) / exposure.sum()
+        yields, of_prior = np.tile(overall, (len(totals), 1)), np.float32(prior) * overall / totals
+        for _ in range(ITERATIONS):
+            expected = exposure @ yields
+            yields *= shares @ np.divide(own, np.maximum(expected, 1e-20, out=expected), out=expected)
+            yields += of_prior
+        return yields
+
+    return np.hstack([of_run(counts[:, genes].copy()) for genes in chunks(counts.shape[1], GENES_AT_ONCE)])
