@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fateflow.model.kernels import product
+
 ORDERS = 3
 HARMONIC_SD = (0.5, *(0.7 / order for _ in range(2) for order in range(1, ORDERS + 1)))  # Their normal prior.
 PHASES = 24  # Cells are scored at this many phases, and at one more state: not cycling.
@@ -61,23 +63,17 @@ def phase_states(phase: Tensor) -> Tensor:
     return ((phase * (PHASES / (2 * math.pi))).round() % PHASES).nan_to_num(PHASES).long()
 
 
-def phase_weights(
-    swing: Tensor, odds: Tensor, theta: Tensor, counts: Tensor, cycling: Tensor, before: Tensor | None
-) -> Tensor:
+def phase_weights(swing: Tensor, odds: Tensor, usual: Tensor, theta: Tensor, counts: Tensor, chance: Tensor) -> Tensor:
     """(cells, PHASES + 1) the posterior of each state, whatever the cell's detection.
 
-    `odds` (cells, genes * 2) are those of the cell's place, and `cycling` (cells,) the prior chance that it cycles.
-    The weights from `before` tell how noisy each count is.
+    `odds` (cells or 1, genes * 2) are those of the cell's place. The `usual` ones have its swing so far, and tell how
+    noisy each count is. `chance` (cells or 1, 1) is the prior one that it cycles.
     """
-    weights = torch.nn.functional.one_hot(torch.full_like(cycling, PHASES).long(), PHASES + 1).float()
-    may = cycling > 0
-    odds, chance = odds[may], cycling[may, None]
-    damping = (1 + (odds if before is None else odds * (before[may] @ swing))).reciprocal_()
-    seen = counts[may] * damping
-    score = seen @ swing.log().T - seen.sum(1, keepdim=True) * ((odds * damping) @ (swing * theta).T + 1e-6).log()
+    damping = (usual + 1).reciprocal_()
+    seen, expected = counts * damping, product(odds * damping, (swing * theta).T)
+    score = product(seen, swing.log().T) - seen.sum(1, keepdim=True) * (expected + 1e-6).log()
     score += torch.cat([(chance / PHASES).expand(-1, PHASES), 1 - chance], dim=1).log()
-    weights[may] = torch.nn.functional.hardshrink(score.softmax(1), 1e-9)
-    return weights
+    return torch.nn.functional.hardshrink(score.softmax(1), 1e-9)
 
 
 def phase_posterior(weights: Tensor) -> Tensor:

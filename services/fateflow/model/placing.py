@@ -118,12 +118,15 @@ def place_block(
         return place(None)
     if state is not None:
         return place(torch.nn.functional.one_hot(state, PHASES + 1).float())
-    usual = (odds @ (reference.shares * cycling) / (reference.shares @ cycling)).expand_as(counts)
-    phases = phase_weights(swing, usual, theta, counts, torch.full_like(counts[:, 0], 0.5), None)
+    usual = (odds @ (reference.shares * cycling) / (reference.shares @ cycling))[None]
+    phases = phase_weights(swing, usual, usual, theta, counts, counts.new_full((1, 1), 0.5))
     for _ in range(2):
         placed = place(phases)
-        own = own_odds(reference, odds, placed._replace(phases=None))
-        phases = phase_weights(swing, own, theta, counts, cycling[placed.weights.argmax(1)], phases)
+        may = (chance := cycling[placed.weights.argmax(1)]) > 0
+        own, before = _resting_odds(reference, odds, placed, may), phases[may]
+        phases = torch.zeros_like(phases)
+        phases[:, PHASES] = 1
+        phases[may] = phase_weights(swing, own, own * product(before, swing), theta, counts[may], chance[may, None])
     return placed._replace(phases=phases)
 
 
@@ -168,11 +171,15 @@ def _weights(score: Tensor, reference: Reference) -> Tensor:
 
 def own_odds(reference: Reference, odds: Tensor, placed: Placed) -> Tensor:
     """(cells, genes * 2) at each cell's best place, and its own detection and phase."""
+    own = _resting_odds(reference, odds, placed, slice(None))
+    if placed.phases is None or reference.swing is None:
+        return own
+    return own.mul_(product(placed.phases, reference.swing))
+
+
+def _resting_odds(reference: Reference, odds: Tensor, placed: Placed, cells: Tensor | slice) -> Tensor:
     best = placed.weights.argmax(1)
-    own = odds.T.contiguous()[best].mul_(placed.detection_at(best) @ reference.layers)
-    return (
-        own if placed.phases is None or reference.swing is None else own.mul_(product(placed.phases, reference.swing))
-    )
+    return odds.T.contiguous()[best[cells]].mul_(placed.detection_at(best)[cells] @ reference.layers)
 
 
 def cell_posterior(reference: Reference, odds: Tensor, counts: Tensor, placed: Placed, own: Tensor) -> CellPosterior:
