@@ -41,6 +41,17 @@ def test_an_end_is_not_named_after_its_sisters_strays_at_its_tip(direction):
     assert sorted(direction(cells)["ends"]) == ["cd", "ef"]
 
 
+@pytest.mark.parametrize("paths", [["abcd"], ["abcde", "abfgh"]])
+def test_a_short_last_or_first_stage_names_its_tip(direction, paths):
+    cells = trees.planted(paths)
+    obs, steps = cells.obs, len(paths[0]) - 1
+    obs.loc[(obs["clusters"] == paths[0][-2:]) & (obs["true_time"] > steps - 0.3), "clusters"] = "mature"
+    obs.loc[obs["true_time"] < 0.2, "clusters"] = "stem"
+    found = direction(cells)
+    assert sorted(found["ends"]) == sorted(["mature", *(path[-2:] for path in paths[1:])])
+    assert all(name.startswith("stem to") for name in found["stretches"].query("is_start and not is_end")["name"])
+
+
 def test_a_small_stage_beside_a_crowded_start_keeps_its_step_onwards(direction, pancreas):
     assert {("Ductal", "Ngn3 low EP"), ("Ngn3 low EP", "Ngn3 high EP")} <= steps_of(direction(pancreas))
 

@@ -12,7 +12,8 @@ from fateflow.lineage.directed import Directed
 FILLS, NEIGHBOURING = 0.6, 1.5  # A cluster fills a node with this share of the labelled cells within so many edges.
 FAR_COMMONER = 3
 LEAST_LABELLED = 0.3  # Of the usual share of cells that have a label. Fewer are strays, and name nothing.
-LAST_SHARE = 1 / 3  # An end is named by this much of its stretch.
+LAST_SHARE = 1 / 3  # An end is named by at most this much of its stretch.
+DOUBTED_CELLS = 10  # So many are taken to be of no label, or the last few would decide.
 
 
 @dataclass(frozen=True)
@@ -40,20 +41,21 @@ class Naming:
         return dict(sorted(nodes.items(), key=lambda home: (self.directed.depth[home[1]], depths[home[0]])))
 
     def name_of(self, nodes: list[int], part: str = "all") -> str:
-        """The commonest label on a run of nodes, or on its "first" or "last" cells.
+        """The commonest label on a run of nodes, or the one that best fills its "first" or "last" cells, however few.
 
         Each counts by the share of its cells that the run holds, so that another fate's strays at a tip name nothing.
         """
         own, progress = self.directed.group.progress_along(nodes)
-        chosen = {"all": progress >= 0, "first": progress < LAST_SHARE, "last": progress > 1 - LAST_SHARE}[part]
-        codes = self.labels.codes[self.directed.group.cells[own]]
-        on_run, codes = self._counts(codes), codes[chosen] if chosen.any() else codes
+        from_tip = 1 - progress if part == "last" else progress
+        codes = self.labels.codes[self.directed.group.cells[own]][np.argsort(from_tip, kind="stable")]
+        on_run = np.bincount(codes[codes >= 0], minlength=len(self.labels.categories))
+        held = on_run / self.tally.sum(0).clip(1)
+        if part != "all":
+            codes = codes[: (from_tip < LAST_SHARE).sum() or None]
         if (codes >= 0).sum() <= LEAST_LABELLED * len(codes) * (self.labels.codes >= 0).mean():
             return "unlabelled"
-        return self.labels.categories[(self._counts(codes) * on_run / self.tally.sum(0).clip(1)).argmax()]
-
-    def _counts(self, codes: np.ndarray) -> np.ndarray:
-        return np.bincount(codes[codes >= 0], minlength=len(self.labels.categories))
+        scores = on_run if part == "all" else _fullest_shares(codes[codes >= 0], held)
+        return self.labels.categories[(scores * held).argmax()]
 
     def name_near(self, node: int) -> str:
         """The commonest label among the cells nearest to a node."""
@@ -102,6 +104,13 @@ class Naming:
         before = np.isclose(rise, directed.group.curves.along[[self.homes[parent], self.homes[child]]])
         cells = self.tally[:, self.labels.categories.get_indexer([parent, child])]
         return parent not in self.ends and cells[before[1], 0].sum() > FAR_COMMONER * cells[before.all(0), 1].sum()
+
+
+def _fullest_shares(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each label's largest share of the first so many `codes`. A cell has the weight of its label."""
+    own, shares = pd.Series(weights[codes]), np.zeros(len(weights))
+    np.maximum.at(shares, codes, own.groupby(codes).cumsum() / (own.cumsum() + DOUBTED_CELLS))
+    return shares
 
 
 def show_steps(namings: list[Naming], steps: list[tuple[str, str]]) -> bool:
