@@ -157,13 +157,14 @@ def shapes() -> str:
     """More draws of the planted trees, whose sister fates can lie within the noise of each other."""
     rows, seeds = [], range(2 * FIRST_SEED, 2 * FIRST_SEED + 12)
     for name, paths in trees.SHAPES.items():
-        runs = (ff.tl.lineage(trees.rough(paths, seed), threads=1, copy=True).uns["direction"] for seed in seeds)
-        true_ends = sorted({path[-2:] for path in paths})
+        sets, true_ends = [trees.rough(paths, seed) for seed in seeds], sorted({path[-2:] for path in paths})
+        runs = [ff.tl.lineage(data, threads=1, copy=True).uns["direction"] for data in sets]
         found = [sorted(run["stretches"].query("is_end")["name"]) for run in runs]
-        rows.append(
-            [name, f"{found.count(true_ends)} of {len(found)}", sum(len(own) < len(true_ends) for own in found)]
-        )
-    return markdown_table(["Shape", "Exactly the true ends", "Too few"], rows)
+        steps = [sorted(run["transitions"]["from"] + " -> " + run["transitions"]["to"]) for run in runs]
+        right = found.count(true_ends), steps.count(sets[0].uns["transitions"])
+        too_few = sum(len(own) < len(true_ends) for own in found)
+        rows.append([name, *(f"{count} of {len(runs)}" for count in right), too_few])
+    return markdown_table(["Shape", "Exactly the true ends", "Exactly the true steps", "Too few ends"], rows)
 
 
 def tubes() -> str:

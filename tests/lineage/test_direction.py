@@ -45,11 +45,17 @@ def test_an_end_is_not_named_after_its_sisters_strays_at_its_tip(direction):
 def test_a_short_last_or_first_stage_names_its_tip(direction, paths):
     cells = trees.planted(paths)
     obs, steps = cells.obs, len(paths[0]) - 1
-    obs.loc[(obs["clusters"] == paths[0][-2:]) & (obs["true_time"] > steps - 0.3), "clusters"] = "mature"
+    obs.loc[(obs["clusters"] == paths[0][-2:]) & (obs["true_time"] > steps - 0.2), "clusters"] = "mature"
     obs.loc[obs["true_time"] < 0.2, "clusters"] = "stem"
     found = direction(cells)
     assert sorted(found["ends"]) == sorted(["mature", *(path[-2:] for path in paths[1:])])
     assert all(name.startswith("stem to") for name in found["stretches"].query("is_start and not is_end")["name"])
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_a_cluster_that_lies_mostly_before_the_fork_does_not_lead_to_its_sister(direction, seed):
+    cells = trees.planted(trees.SHAPES["two forks"], seed, cells=100, changing=0.5, dispersion=5, depth=0.5, uneven=0.8)
+    assert steps_of(direction(cells)) == set(scoring.true_transitions(cells))
 
 
 def test_a_small_stage_beside_a_crowded_start_keeps_its_step_onwards(direction, pancreas):

@@ -11,6 +11,8 @@ from fateflow.lineage.directed import Directed
 
 FILLS, NEIGHBOURING = 0.6, 1.5  # A cluster fills a node with this share of the labelled cells within so many edges.
 FAR_COMMONER = 3
+# The second share of a parent's cells, at least, lie before the first share of its child's.
+BEGINNING, HEAD_START = 0.25, 0.4
 LEAST_LABELLED = 0.3  # Of the usual share of cells that have a label. Fewer are strays, and name nothing.
 LAST_SHARE = 1 / 3  # An end is named by at most this much of its stretch.
 DOUBTED_CELLS = 10  # So many are taken to be of no label, or the last few would decide.
@@ -54,8 +56,8 @@ class Naming:
             codes = codes[: (from_tip < LAST_SHARE).sum() or None]
         if (codes >= 0).sum() <= LEAST_LABELLED * len(codes) * (self.labels.codes >= 0).mean():
             return "unlabelled"
-        scores = on_run if part == "all" else _fullest_shares(codes[codes >= 0], held)
-        return self.labels.categories[(scores * held).argmax()]
+        code = (on_run * held).argmax() if part == "all" else _first_to_fill(codes[codes >= 0], held)
+        return self.labels.categories[code]
 
     def name_near(self, node: int) -> str:
         """The commonest label among the cells nearest to a node."""
@@ -67,7 +69,18 @@ class Naming:
 
     @cached_property
     def transitions(self) -> list[tuple[str, str]]:
-        return [(parent, child) for child in self.homes for parent in self._parents(child)]
+        """Sisters part some way after they begin, so one may seem to lie upstream. The other then takes its parents."""
+        parents: dict[str, list[str]] = {}
+        for child in self.homes:
+            found: list[str] = []
+            for other in self._upstream(child):
+                found += parents[other] if parents[other] and self._begin_together(other, child) else [other]
+            parents[child] = list(dict.fromkeys(found))
+        return [(parent, child) for child, own in parents.items() for parent in own]
+
+    def _begin_together(self, earlier: str, later: str) -> bool:
+        labels, depth = self.labels[self.directed.group.cells], self.directed.cell_depth
+        return bool((depth[labels == earlier] < np.quantile(depth[labels == later], BEGINNING)).mean() < HEAD_START)
 
     def leads_to(self, earlier: str, later: str) -> bool:
         """Whether both are in this group, and all of the way between them runs downstream."""
@@ -76,8 +89,8 @@ class Naming:
         start, end = self.homes[earlier], self.homes[later]
         return bool(self.directed.runs_from(start)[self.directed.group.curves.between(start, end)].all())
 
-    def _parents(self, child: str) -> list[str]:
-        """Upstream, the first earlier cluster that has its middle at a node, or that fills it and is no end.
+    def _upstream(self, child: str) -> list[str]:
+        """The first earlier cluster that has its middle at a node, or that fills it and is no end.
 
         A node takes in its neighbours' cells, so a crowded cluster must not hide the middle of a small one just ahead.
         """
@@ -106,11 +119,11 @@ class Naming:
         return parent not in self.ends and cells[before[1], 0].sum() > FAR_COMMONER * cells[before.all(0), 1].sum()
 
 
-def _fullest_shares(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each label's largest share of the first so many `codes`. A cell has the weight of its label."""
-    own, shares = pd.Series(weights[codes]), np.zeros(len(weights))
-    np.maximum.at(shares, codes, own.groupby(codes).cumsum() / (own.cumsum() + DOUBTED_CELLS))
-    return shares
+def _first_to_fill(codes: np.ndarray, weights: np.ndarray) -> int:
+    """The label that first fills the `codes` so far, or else comes nearest to it. A cell has its label's weight."""
+    own = pd.Series(weights[codes])
+    shares = own * own.groupby(codes).cumsum() / (own.cumsum() + DOUBTED_CELLS)
+    return codes[shares.clip(upper=FILLS).argmax()]
 
 
 def show_steps(namings: list[Naming], steps: list[tuple[str, str]]) -> bool:
