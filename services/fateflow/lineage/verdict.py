@@ -11,7 +11,7 @@ from fateflow.core.ranks import share_later
 from fateflow.lineage.course import Course
 from fateflow.lineage.given import GIVEN, StepCheck, against_hints
 from fateflow.lineage.naming import Naming
-from fateflow.lineage.orientation import STEP_Z
+from fateflow.lineage.orientation import CONFLICT_Z, STEP_Z
 from fateflow.lineage.rings import LEAST_Z
 from fateflow.lineage.weighing import only_cycles
 
@@ -157,9 +157,9 @@ def _turned_by_the_fit(course: Course, stretches: list[dict[str, Any]], time: np
     stretch, progress = course.places
     ranks = pd.DataFrame({"way": progress, "time": time}).groupby(stretch).rank()
     agreement = ranks.groupby(stretch).corr().xs("way", level=1)["time"]
-    return [
-        row for row in stretches if row["verdict"] == "supported" and agreement.get(row["stretch"], 0) < FIT_RUNS_BACK
-    ]
+    by_chance = -CONFLICT_Z / np.sqrt(ranks.groupby(stretch).size())
+    turned = agreement.index[agreement < by_chance.clip(upper=FIT_RUNS_BACK)]
+    return [row for row in stretches if row["verdict"] == "supported" and row["stretch"] in turned]
 
 
 def _transition(naming: Naming, a: str, b: str, time: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
