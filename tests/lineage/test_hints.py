@@ -6,7 +6,12 @@ import pytest
 import fateflow as ff
 from benchmarks import trees
 from benchmarks.controls import without_lag
+from fateflow.core.dataset import checked_dataset
 from fateflow.core.labels import find_steps
+from fateflow.core.progress import Quiet
+from fateflow.lineage.problem import FitProblem
+from fateflow.lineage.verdict import judge
+from fateflow.settings.fit import FitSettings
 
 
 def steps_of(direction):
@@ -70,6 +75,33 @@ def test_true_steps_that_skip_clusters_change_nothing(found, shape, lineage):
 def test_a_root_beside_a_start_in_the_middle_is_no_conflict(direction):
     found = direction(trees.planted(trees.SHAPES["start in the middle"], 3), root="ab")
     assert (found["verdict"], sorted(found["ends"])) == ("supported", ["bc", "de"])
+
+
+@pytest.mark.parametrize(
+    ("paths", "roots", "verdict"),
+    [
+        (["abcde"], ["bc", "ab"], "supported"),
+        (["abcde", "abcfg"], ["ab", "bc"], "supported"),
+        (["abc", "ade"], ["ab", "ad"], "supported"),
+        (["abcde"], ["ab", "cd"], "conflict"),
+    ],
+)
+def test_roots_that_touch_are_one_start(direction, paths, roots, verdict):
+    found = direction(trees.planted(paths), root=roots)
+    assert found["verdict"] == verdict
+    assert (sorted(found["ends"]) == [path[-2:] for path in paths]) == (verdict == "supported")
+
+
+@pytest.mark.parametrize(("turned", "verdict"), [(0, "supported"), (3, "supported"), (400, "conflict")])
+def test_fitted_times_that_run_backwards_are_a_conflict_only_beyond_chance(line, turned, verdict):
+    """The first so many cells are made the whole of the one stretch, and given times that fall."""
+    settings, quiet = FitSettings(), Quiet()
+    course = FitProblem.checked(checked_dataset(line, "The line", None, quiet), settings, quiet).course()
+    stretch, progress = course.places
+    if turned:
+        stretch[turned:] = -1
+    time = -progress if turned else progress
+    assert judge(course, line.var_names.to_numpy(str), time)["verdict"] == verdict
 
 
 def test_one_of_two_starts_as_the_root_keeps_the_other(direction):

@@ -145,16 +145,23 @@ class Directed:
 def _start_nodes(group: Group, evidence: Evidence, labels: pd.Categorical, roots: list[str]) -> list[list[int]]:
     """For each root in this group: the tips where it is the commonest label, or else its middle.
 
-    Then the lag's own starts, if the root is common there.
+    Then the lag's own starts, if the root is common there. A root with no tip joins an earlier one that it touches.
     """
-    curves, tally, starts = group.curves, group.tally(labels), []
-    nearby = group.around(tally)
-    for root in labels.categories.get_indexer(roots):
-        if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum():
-            tips = np.flatnonzero((curves.degree == 1) & (nearby.argmax(1) == root))
-            middle = int((curves.along @ tally[:, root]).argmin())
-            own = tips[np.argsort(-nearby[tips, root])].tolist() or [middle]
-            starts.append(own + [at for at in evidence.free.sources if nearby[at, root] > COMMON * nearby[at].max()])
+    curves, tally, codes = group.curves, group.tally(labels), labels.categories.get_indexer(roots)
+    nearby, depth = group.around(tally), curves.depths(evidence.free.signs)
+    is_common, middles = nearby > COMMON * nearby.max(1, keepdims=True), (curves.along @ tally).argmin(0)
+    here = [root for root in codes if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum()]
+    tips = {root: np.flatnonzero((curves.degree == 1) & (nearby.argmax(1) == root)) for root in here}
+    starts: list[list[int]] = []
+    for root in sorted(tips, key=lambda root: -np.inf if len(tips[root]) else depth[middles[root]]):
+        own = tips[root][np.argsort(-nearby[tips[root], root])].tolist()
+        of_lag = [at for at in evidence.free.sources if is_common[at, root]]
+        ways = (curves.edges[curves.between(each[0], middles[root])] for each in starts)
+        touched = [each for each, way in zip(starts, ways, strict=True) if is_common[:, codes].any(1)[way].all()]
+        if touched and not own:
+            touched[0] += of_lag
+        else:
+            starts.append((own or [int(middles[root])]) + of_lag)
     return starts
 
 
