@@ -104,6 +104,15 @@ def test_fitted_times_that_run_backwards_are_a_conflict_only_beyond_chance(line,
     assert judge(course, line.var_names.to_numpy(str), time)["verdict"] == verdict
 
 
+@pytest.mark.parametrize("shape", ["three fates", "four fates", "start in the middle"])
+def test_capture_times_that_fall_along_every_branch_are_a_conflict(direction, shape):
+    cells = trees.planted(trees.SHAPES[shape])
+    cells.obs["day"] = -cells.obs["true_time"].round()
+    found = direction(cells, time_key="day")
+    assert found["verdict"] == "conflict"
+    assert "against the capture times" in found["message"]
+
+
 def test_one_of_two_starts_as_the_root_keeps_the_other(direction):
     cells = trees.planted(trees.SHAPES["two starts"], 2)
     for roots in ("ab", ["ab", "fg"]):

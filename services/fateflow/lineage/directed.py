@@ -36,7 +36,7 @@ class Directed:
     reading: Reading
     oriented_by: tuple[str, ...]  # What the user gave that was used.
     guessed_from: str | None  # What chose the start, if neither the user nor the lag did.
-    overruled_times: Reading | None = None  # That of the capture times alone, if the root or the steps rule it out.
+    overruled_times: Reading | None = None  # That of the capture times alone, if it could not be followed.
     imposed: np.ndarray | None = None  # (edges,) those that carry a given step from one sister branch into another
 
     @classmethod
@@ -63,6 +63,10 @@ class Directed:
         if capture_time is not None:
             if timed := _agreeing_with_times(group, allowed, capture_time[group.cells]):
                 allowed, used = timed, [*used, "time_key"]
+            elif _agreeing_with_times(group, [free := evidence.free], -capture_time[group.cells]):
+                overruled_times = Reading(
+                    free.sources, -free.signs, -free.gene_z
+                )  # No one start gives that, on a tree.
             elif used:
                 alone = cls.of(group, evidence, labels, [], [], capture_time, division, at_ring)
                 overruled_times = alone.reading if alone.oriented_by else None
