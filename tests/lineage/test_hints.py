@@ -113,6 +113,16 @@ def test_capture_times_that_fall_along_every_branch_are_a_conflict(direction, sh
     assert "against the capture times" in found["message"]
 
 
+@pytest.mark.parametrize("shape", ["line", "fork"])
+def test_a_late_second_capture_does_not_move_the_start(direction, shape):
+    cells = trees.planted(trees.SHAPES[shape])
+    time = cells.obs["true_time"]
+    cells = cells[(time < 0.15) | (time > 1) | (np.arange(len(time)) % 4 == 0)].copy()
+    cells.obs["day"] = (cells.obs["true_time"] > 2.5).astype(int)
+    found = direction(cells, time_key="day")
+    assert (found["verdict"], found["roots"], found["oriented_by"]) == ("supported", ["ab"], ["time_key"])
+
+
 def test_one_of_two_starts_as_the_root_keeps_the_other(direction):
     cells = trees.planted(trees.SHAPES["two starts"], 2)
     for roots in ("ab", ["ab", "fg"]):

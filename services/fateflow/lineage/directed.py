@@ -61,9 +61,12 @@ class Directed:
         if following := _following_steps(group, evidence, labels, steps, allowed):
             allowed, used = following, [*used, "lineage"]
         if capture_time is not None:
-            if timed := _agreeing_with_times(group, allowed, capture_time[group.cells]):
+            times, free = capture_time[group.cells], evidence.free
+            if timed := _agreeing_with_times(group, allowed, times):
+                if evidence.has_lag and _times_allow(group, free, evidence.best_of(timed), times):
+                    timed += [each for each in allowed if each is free]
                 allowed, used = timed, [*used, "time_key"]
-            elif _agreeing_with_times(group, [free := evidence.free], -capture_time[group.cells]):
+            elif _agreeing_with_times(group, [free], -times):
                 overruled_times = Reading(
                     free.sources, -free.signs, -free.gene_z
                 )  # No one start gives that, on a tree.
@@ -194,7 +197,7 @@ def _following_steps(
 
 def _agreeing_with_times(group: Group, readings: list[Reading], times: np.ndarray) -> list[Reading]:
     """Empty if the capture times hardly follow the skeleton at all."""
-    if not np.ptp(times):
+    if len(np.unique(times)) < 2:
         return []
     depths = group.curves.depths(np.array([each.signs for each in readings]))
     ranks, cells = pd.Series(times).rank().to_numpy(), np.bincount(group.node, minlength=depths.shape[1])
@@ -204,6 +207,13 @@ def _agreeing_with_times(group: Group, readings: list[Reading], times: np.ndarra
     if correlations.max() < max(LEAST_TIME_CORRELATION, LEAST_TIME_Z / np.sqrt(len(ranks))):
         return []
     return [readings[at] for at in np.flatnonzero(correlations > correlations.max() - TIME_TOLERANCE)]
+
+
+def _times_allow(group: Group, reading: Reading, best: Reading, times: np.ndarray) -> bool:
+    """A stage that is all of one capture says nothing of its direction, though the `best` correlation may turn it."""
+    turned = (reading.signs != best.signs)[group.feet.edge]
+    fall = _agreeing_with_times(group.only(turned), [reading], -times[turned])
+    return not fall and bool(_agreeing_with_times(group, [reading], times))
 
 
 def _where_cells_divide(group: Group, readings: list[Reading], division: np.ndarray) -> Reading | None:
