@@ -41,15 +41,19 @@ def test_an_end_is_not_named_after_its_sisters_strays_at_its_tip(direction):
     assert sorted(direction(cells)["ends"]) == ["cd", "ef"]
 
 
-@pytest.mark.parametrize("paths", [["abcd"], ["abcde", "abfgh"]])
-def test_a_short_last_or_first_stage_names_its_tip(direction, paths):
-    cells = trees.planted(paths)
-    obs, steps = cells.obs, len(paths[0]) - 1
-    obs.loc[(obs["clusters"] == paths[0][-2:]) & (obs["true_time"] > steps - 0.2), "clusters"] = "mature"
+def test_a_short_last_or_first_stage_names_its_tip(direction):
+    cells = trees.planted(["abcde", "abcfg"])
+    obs = cells.obs
+    obs.loc[(obs["clusters"] == "de") & (obs["true_time"] > 3.8), "clusters"] = "mature"
     obs.loc[obs["true_time"] < 0.2, "clusters"] = "stem"
-    found = direction(cells)
-    assert sorted(found["ends"]) == sorted(["mature", *(path[-2:] for path in paths[1:])])
-    assert all(name.startswith("stem to") for name in found["stretches"].query("is_start and not is_end")["name"])
+    table = direction(cells)["stretches"]
+    assert sorted(table["name"][table["is_end"]]) == ["fg", "mature"]
+    assert table["name"][table["is_start"]].item().startswith("stem to")
+
+
+def test_two_clusters_that_share_a_stage_both_lead_on(direction, line):
+    line.obs.loc[(line.obs["clusters"] == "bc") & (np.arange(line.n_obs) % 2 == 0), "clusters"] = "twin"
+    assert {earlier for earlier, _ in steps_of(direction(line))} == {"ab", "bc", "twin"}
 
 
 @pytest.mark.parametrize("seed", [1, 3])

@@ -84,6 +84,7 @@ def test_a_root_beside_a_start_in_the_middle_is_no_conflict(direction):
         (["abcde", "abcfg"], ["ab", "bc"], "supported"),
         (["abc", "ade"], ["ab", "ad"], "supported"),
         (["abcde"], ["ab", "cd"], "conflict"),
+        (["abc", "ade"], ["ab", "ad", "de"], "conflict"),
     ],
 )
 def test_roots_that_touch_are_one_start(direction, paths, roots, verdict):

@@ -67,9 +67,8 @@ class Directed:
                     timed += [each for each in allowed if each is free]
                 allowed, used = timed, [*used, "time_key"]
             elif _agreeing_with_times(group, [free], -times):
-                overruled_times = Reading(
-                    free.sources, -free.signs, -free.gene_z
-                )  # No one start gives that, on a tree.
+                # On a tree, a reading from one start cannot turn all the branches round.
+                overruled_times = Reading(free.sources, -free.signs, -free.gene_z)
             elif used:
                 alone = cls.of(group, evidence, labels, [], [], capture_time, division, at_ring)
                 overruled_times = alone.reading if alone.oriented_by else None
@@ -159,16 +158,15 @@ def _start_nodes(group: Group, evidence: Evidence, labels: pd.Categorical, roots
     is_common, middles = nearby > COMMON * nearby.max(1, keepdims=True), (curves.along @ tally).argmin(0)
     here = [root for root in codes if tally[:, root].sum() >= LEAST_SHARE_OF_ROOT * (labels.codes == root).sum()]
     tips = {root: np.flatnonzero((curves.degree == 1) & (nearby.argmax(1) == root)) for root in here}
-    starts: list[list[int]] = []
+    holds_roots, starts = is_common[:, codes].any(1), list[list[int]]()
     for root in sorted(tips, key=lambda root: -np.inf if len(tips[root]) else depth[middles[root]]):
         own = tips[root][np.argsort(-nearby[tips[root], root])].tolist()
         of_lag = [at for at in evidence.free.sources if is_common[at, root]]
-        ways = (curves.edges[curves.between(each[0], middles[root])] for each in starts)
-        touched = [each for each, way in zip(starts, ways, strict=True) if is_common[:, codes].any(1)[way].all()]
-        if touched and not own:
-            touched[0] += of_lag
-        else:
+        touched = [each for each in starts if holds_roots[curves.edges[curves.between(each[0], middles[root])]].all()]
+        if own or not touched:
             starts.append((own or [int(middles[root])]) + of_lag)
+        elif curves.degree[touched[0][0]] > 1:  # A root that has a tip starts there, or it could become an end.
+            touched[0] += of_lag
     return starts
 
 

@@ -43,7 +43,7 @@ class Naming:
         return dict(sorted(nodes.items(), key=lambda home: (self.directed.depth[home[1]], depths[home[0]])))
 
     def name_of(self, nodes: list[int], part: str = "all") -> str:
-        """The commonest label on a run of nodes, or the one that best fills its "first" or "last" cells, however few.
+        """The commonest label on a run of nodes, or the one that best fills its "first" or "last" cells.
 
         Each counts by the share of its cells that the run holds, so that another fate's strays at a tip name nothing.
         """
@@ -74,13 +74,24 @@ class Naming:
         for child in self.homes:
             found: list[str] = []
             for other in self._upstream(child):
-                found += parents[other] if parents[other] and self._begin_together(other, child) else [other]
+                found += parents[other] if parents[other] and self._are_sisters(other, child) else [other]
             parents[child] = list(dict.fromkeys(found))
         return [(parent, child) for child, own in parents.items() for parent in own]
 
-    def _begin_together(self, earlier: str, later: str) -> bool:
-        labels, depth = self.labels[self.directed.group.cells], self.directed.cell_depth
-        return bool((depth[labels == earlier] < np.quantile(depth[labels == later], BEGINNING)).mean() < HEAD_START)
+    def _are_sisters(self, earlier: str, later: str) -> bool:
+        """They begin together, and then part, or have no time left to."""
+        group, depth, labels = self.directed.group, self.directed.cell_depth, self.labels[self.directed.group.cells]
+
+        def reach(name: str) -> int:
+            last = (labels == name) & (depth >= np.quantile(depth[labels == name], 1 - BEGINNING))
+            return int((group.curves.along @ np.bincount(group.node[last], minlength=len(self.tally))).argmin())
+
+        a, b = reach(earlier), reach(later)
+        parts = not np.isclose(
+            group.curves.along[a, b], abs(self.directed.depth[a] - self.directed.depth[b]), atol=1e-3
+        )
+        head_start = (depth[labels == earlier] < np.quantile(depth[labels == later], BEGINNING)).mean()
+        return bool(head_start < HEAD_START) and (parts or later in self.ends)
 
     def leads_to(self, earlier: str, later: str) -> bool:
         """Whether both are in this group, and all of the way between them runs downstream."""

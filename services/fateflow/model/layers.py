@@ -32,7 +32,7 @@ def checked_tiles(summaries: Summaries, listener: Listener, threads: int) -> Ite
 def whole_layers(
     summaries: Summaries, columns: np.ndarray, width: int, listener: Listener, threads: int
 ) -> dict[str, np.ndarray]:
-    """Each (cells, width), with the fitted genes in the rising `columns`, and NaN in the others."""
+    """Each (cells, width), with the fitted genes in the `columns`, and NaN in the others."""
     layers: dict[str, np.ndarray] = {}
     index = torch.tensor(columns).long()
     for tile in checked_tiles(summaries, listener, threads):
