@@ -53,7 +53,7 @@ def test_a_short_last_or_first_stage_names_its_tip(direction):
 
 def test_two_clusters_that_share_a_stage_both_lead_on(direction, line):
     line.obs.loc[(line.obs["clusters"] == "bc") & (np.arange(line.n_obs) % 2 == 0), "clusters"] = "twin"
-    assert {earlier for earlier, _ in steps_of(direction(line))} == {"ab", "bc", "twin"}
+    assert steps_of(direction(line)) == {("ab", "bc"), ("ab", "twin"), ("bc", "cd"), ("twin", "cd")}
 
 
 @pytest.mark.parametrize("seed", [1, 3])

@@ -69,29 +69,33 @@ class Naming:
 
     @cached_property
     def transitions(self) -> list[tuple[str, str]]:
-        """Sisters part some way after they begin, so one may seem to lie upstream. The other then takes its parents."""
-        parents: dict[str, list[str]] = {}
+        """Two clusters that begin together have the same parents. Unless they part, both lead on to the next."""
+        parents: dict[str, list[str]] = {name: [] for name in self.homes}
+        beside: dict[str, list[str]] = {name: [] for name in self.homes}
         for child in self.homes:
-            found: list[str] = []
             for other in self._upstream(child):
-                found += parents[other] if parents[other] and self._are_sisters(other, child) else [other]
-            parents[child] = list(dict.fromkeys(found))
-        return [(parent, child) for child, own in parents.items() for parent in own]
+                if not (parents[other] and self._begin_together(other, child)):
+                    parents[child] += [other, *beside[other]]
+                else:
+                    parents[child] += parents[other]
+                    beside[child] += [] if self._part(other, child) else [other, *beside[other]]
+        return [(parent, child) for child, own in parents.items() for parent in dict.fromkeys(own)]
 
-    def _are_sisters(self, earlier: str, later: str) -> bool:
-        """They begin together, and then part, or have no time left to."""
-        group, depth, labels = self.directed.group, self.directed.cell_depth, self.labels[self.directed.group.cells]
+    @cached_property
+    def _cell_labels(self) -> pd.Categorical:
+        return self.labels[self.directed.group.cells]
 
-        def reach(name: str) -> int:
-            last = (labels == name) & (depth >= np.quantile(depth[labels == name], 1 - BEGINNING))
-            return int((group.curves.along @ np.bincount(group.node[last], minlength=len(self.tally))).argmin())
+    def _begin_together(self, earlier: str, later: str) -> bool:
+        first, second = (self.directed.cell_depth[self._cell_labels == name] for name in (earlier, later))
+        return bool((first < np.quantile(second, BEGINNING)).mean() < HEAD_START)
 
-        a, b = reach(earlier), reach(later)
-        parts = not np.isclose(
-            group.curves.along[a, b], abs(self.directed.depth[a] - self.directed.depth[b]), atol=1e-3
-        )
-        head_start = (depth[labels == earlier] < np.quantile(depth[labels == later], BEGINNING)).mean()
-        return bool(head_start < HEAD_START) and (parts or later in self.ends)
+    def _part(self, *pair: str) -> bool:
+        """Whether the last cells of the two lie on different branches."""
+        group, depth, nodes = self.directed.group, self.directed.cell_depth, []
+        for own in (self._cell_labels == name for name in pair):
+            last = group.node[own & (depth >= np.quantile(depth[own], 1 - BEGINNING))]
+            nodes.append((group.curves.along @ np.bincount(last, minlength=len(self.tally))).argmin())
+        return not np.isclose(group.curves.along[*nodes], np.ptp(self.directed.depth[nodes]), atol=1e-3)
 
     def leads_to(self, earlier: str, later: str) -> bool:
         """Whether both are in this group, and all of the way between them runs downstream."""
