@@ -103,6 +103,10 @@ class Curves:
         passed = np.array([outwards * (outwards != self.away_from(node)) for node in range(len(self.nodes))])
         return signs * self.lengths @ passed.T
 
+    def on_sister_branches(self, depth: np.ndarray) -> np.ndarray:
+        """(nodes, nodes) whether neither lies downstream of the other, given their `depths`."""
+        return self.along - np.abs(depth - depth[:, None]) > 1e-3
+
     def evenly_spaced(self, spacing: float) -> Self:
         """The same curves, with edges of about this length, which follow one another along each run."""
         runs = unbranched_runs(self.edges)

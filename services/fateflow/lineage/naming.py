@@ -39,25 +39,23 @@ class Naming:
             if (name := self.name_of(run, "last")) in nodes and nodes[name] not in run[1:]:
                 cells = self.tally[run[1:], self.labels.categories.get_loc(name)]
                 nodes[name] = run[1 + (group.curves.along[np.ix_(run[1:], run[1:])] @ cells).argmin()]
-        depths = pd.Series(self.directed.cell_depth).groupby(self.labels[group.cells], observed=True).mean()
+        depths = pd.Series(self.directed.cell_depth).groupby(self._cell_labels, observed=True).mean()
         return dict(sorted(nodes.items(), key=lambda home: (self.directed.depth[home[1]], depths[home[0]])))
 
-    def name_of(self, nodes: list[int], part: str = "all") -> str:
-        """The commonest label on a run of nodes, or the one that best fills its "first" or "last" cells.
+    def name_of(self, nodes: list[int], part: str) -> str:
+        """The label that best fills the "first" or the "last" cells of a run of nodes.
 
         Each counts by the share of its cells that the run holds, so that another fate's strays at a tip name nothing.
         """
         own, progress = self.directed.group.progress_along(nodes)
         from_tip = 1 - progress if part == "last" else progress
-        codes = self.labels.codes[self.directed.group.cells[own]][np.argsort(from_tip, kind="stable")]
+        codes = self._cell_labels.codes[own][np.argsort(from_tip, kind="stable")]
         on_run = np.bincount(codes[codes >= 0], minlength=len(self.labels.categories))
         held = on_run / self.tally.sum(0).clip(1)
-        if part != "all":
-            codes = codes[: (from_tip < LAST_SHARE).sum() or None]
+        codes = codes[: (from_tip < LAST_SHARE).sum() or None]
         if (codes >= 0).sum() <= LEAST_LABELLED * len(codes) * (self.labels.codes >= 0).mean():
             return "unlabelled"
-        code = (on_run * held).argmax() if part == "all" else _first_to_fill(codes[codes >= 0], held)
-        return self.labels.categories[code]
+        return self.labels.categories[_first_to_fill(codes[codes >= 0], held)]
 
     def name_near(self, node: int) -> str:
         """The commonest label among the cells nearest to a node."""
@@ -95,7 +93,7 @@ class Naming:
         for own in (self._cell_labels == name for name in pair):
             last = group.node[own & (depth >= np.quantile(depth[own], 1 - BEGINNING))]
             nodes.append((group.curves.along @ np.bincount(last, minlength=len(self.tally))).argmin())
-        return not np.isclose(group.curves.along[*nodes], np.ptp(self.directed.depth[nodes]), atol=1e-3)
+        return bool(group.curves.on_sister_branches(self.directed.depth)[*nodes])
 
     def leads_to(self, earlier: str, later: str) -> bool:
         """Whether both are in this group, and all of the way between them runs downstream."""

@@ -136,8 +136,8 @@ class Evidence:
 
     def _clear_of_sisters(self, reading: Reading) -> np.ndarray:
         """(edges,) Just past a fork, many of an edge's cells belong to another branch, and have its lag."""
-        curves, depth = self.curves, self.curves.depths(reading.signs)
-        is_sister = curves.along - np.abs(depth - depth[:, None]) > 1e-3
+        curves = self.curves
+        is_sister = curves.on_sister_branches(curves.depths(reading.signs))
         is_clear = ~(is_sister & (squared_distances(curves.nodes, curves.nodes) < CLEAR_OF_SISTER**2)).any(1)
         return is_clear[curves.edges].all(1)
 

@@ -75,9 +75,10 @@ def _tube_through(cycling: np.ndarray, angles: np.ndarray, points: np.ndarray) -
 
     # The lineage has some part in the plane too, so each slice has its own middle. One that rests takes the nearest.
     place, middles = plane @ [1, 1j], np.zeros(len(centres), complex)
+    sampled, weights = place[some].astype(np.complex64), slices.astype(np.float32)
     for _ in range(CENTRING_STEPS if cycles.any() else 0):
-        offsets = place[some].astype(np.complex64) - middles[:, None].astype(np.complex64)
-        middles += np.vecdot(slices.astype(np.float32) * (1 - 1 / np.abs(offsets).clip(1e-6)), offsets)
+        offsets = sampled - middles[:, None].astype(np.complex64)
+        middles += np.vecdot(weights * (1 - 1 / np.abs(offsets).clip(1e-6)), offsets)
     middles = middles[(squared_distances(centres, centres) + np.where(cycles, 0, np.inf)).argmin(1)]
     landmark = nearest_among(along, centres, 1)[0][:, 0]
     place -= middles[landmark]
