@@ -40,6 +40,7 @@ class Geometry:
     shallowness: np.ndarray  # (sketch,) the median depth over each cell's
     doublet: np.ndarray  # (sketch,) the chance that each holds two unlike cells
     capture: np.ndarray  # (batches, genes) each sample's relative capture of each gene
+    is_given: bool = False  # The `points` are the user's, and may leave out differences that `logged` has.
 
     @classmethod
     def of(cls, counts: Counts) -> Self:
@@ -85,7 +86,7 @@ class Geometry:
         """With the user's own embedding, at the size of ours, so that lengths keep their meaning."""
         centred = embedding - embedding[self.sketch].mean(0)
         size = np.sqrt(self.points[self.sketch].var(0).sum() / centred[self.sketch].var(0).sum())
-        return replace(self, points=(centred * size).astype(np.float32))
+        return replace(self, points=(centred * size).astype(np.float32), is_given=True)
 
 
 class _Scaling:
@@ -128,10 +129,10 @@ def _depth_bias(shares: np.ndarray, usual: float) -> np.ndarray:
     return (expected - np.log1p(means[..., 0] / DEPTH_KNOTS[:, None])).astype(np.float32)
 
 
-def principal_axes(logged: np.ndarray) -> tuple[Projection, np.ndarray]:
+def principal_axes(logged: np.ndarray, most: int = COMPONENTS) -> tuple[Projection, np.ndarray]:
     """And their variances, by subspace iteration (Halko et al. 2011). It centres `logged` in place."""
     logged -= (centre := logged.mean(0))
-    count = min(COMPONENTS, min(logged.shape) // 2)
+    count = min(most, min(logged.shape) // 2)
     width = min(count + SPARE_COMPONENTS, *logged.shape)
     basis = np.random.default_rng(0).standard_normal((logged.shape[1], width), np.float32)
     for _ in range(POWER_STEPS):

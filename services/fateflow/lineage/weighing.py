@@ -11,6 +11,7 @@ from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.group import Group, are_much_the_same
 from fateflow.lineage.lag import Lag, Shares
 from fateflow.lineage.orientation import Evidence
+from fateflow.lineage.sisters import with_faint_sisters
 from fateflow.lineage.survey import Draft
 from fateflow.lineage.tips import LEAST_CELLS
 
@@ -53,13 +54,23 @@ class Scales:
         return Weighed(group, Evidence(group.curves, lag, tests))
 
     def finished(self, draft: Draft, others: list[Draft], tests: int) -> Weighed:
-        """Twigs move only where the lag shows the start, and not at the lag's cost. The user's hints have no say."""
-        grown = self.weighed(draft.as_grown, tests)
-        before = grown.evidence
-        starts = before.curves.nodes[list(before.free.sources) if before.has_lag else []]
-        moved = self.weighed(draft.finished(others, starts), tests)
-        is_worse = before.has_lag and moved.evidence.z <= max(LAG_KEPT * before.z, moved.evidence.threshold)
-        return grown if is_worse else moved
+        """Twigs move and split only where the lag shows the start, and not at the lag's cost. The user's hints have no say."""
+        best = self.weighed(draft.as_grown, tests)
+        starts = best.group.curves.nodes[list(best.evidence.free.sources) if best.evidence.has_lag else []]
+        best = _unless_worse(self.weighed(draft.finished(others, starts), tests), best)
+        if not best.evidence.has_lag or self.geometry.is_given:
+            return best
+        resting = np.ones(self.counts.cells, bool) if self.cycle is None else ~self.cycle.is_cycling
+        sources, spacing = best.evidence.free.sources, draft.growth.spacing
+        parted = with_faint_sisters(best.group, sources, self.geometry, self.counts.batch, resting, spacing)
+        if parted is None:
+            return best
+        return _unless_worse(self.weighed(Group.on(parted, draft.points, draft.cells), tests), best)
+
+
+def _unless_worse(changed: Weighed, before: Weighed) -> Weighed:
+    least = max(LAG_KEPT * before.evidence.z, changed.evidence.threshold)
+    return before if before.evidence.has_lag and changed.evidence.z <= least else changed
 
 
 def only_cycles(group: Group, cycle: Cycle | None) -> bool:
