@@ -169,6 +169,14 @@ def test_samples_make_no_lineages_of_their_own_and_time_points_keep_their_order(
     assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.97
 
 
+@pytest.mark.parametrize(("shape", "seed"), [("line", 18), ("fork", 3), ("fork", 12)])
+def test_samples_of_one_shape_are_laid_over_one_another_however_far_apart(direction, shape, seed):
+    cells = trees.rough(trees.SHAPES[shape], 9000 + seed)
+    cells = cuts.in_samples(cells, np.random.default_rng(seed).integers(2, size=cells.n_obs), 1, seed)
+    ends = direction(cells)["stretches"].query("is_end")["name"]
+    assert sorted(ends) == [path[-2:] for path in trees.SHAPES[shape]]
+
+
 def test_samples_that_share_no_cells_are_not_laid_over_one_another(direction):
     apart = trees.planted(trees.SHAPES["two lineages"])
     apart.obs["sample"] = apart.obs["clusters"] < "e"

@@ -18,6 +18,7 @@ ROUNDS = 3
 # Samples overlap if their matched cells spread along some axis, with an sd of this share of the shift between them and
 # of the sample's own. Others only touch, or lie apart, and part of what differs between them may be biology.
 OVERLAP_OF_SHIFT, OVERLAP_OF_SAMPLE = 0.33, 0.7
+SAME_SHAPE = 0.6  # Samples that are so alike may lie any distance apart. Two types of cell have under 0.4.
 MINGLING = 0.45  # Once shifted, this share of the cells of one must also have the other close by.
 TOUCHING_CELLS = 2
 CAPTURE_SD = 0.5  # Of a gene's log capture between samples, before any counts are seen.
@@ -87,13 +88,14 @@ def _common_part(ratio: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 def _pairs(own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
     shift, narrower = np.zeros_like(own[0]), min(_widest_sd(own), _widest_sd(others))
+    of_shift = 0 if _likeness(own, others) > SAME_SHAPE else OVERLAP_OF_SHIFT
     for _ in range(ROUNDS):
         distances = squared_distances(own + shift, others)
         k = max(min(PARTNERS, *distances.shape) - 1, 0)
         limits = np.minimum(np.partition(distances, k, 0)[k], np.partition(distances, k, 1)[:, k, None])
         a, b = np.nonzero(distances <= limits)
         shift = others[b].mean(0) - own[a].mean(0)
-        if _widest_sd(own[a]) <= max(OVERLAP_OF_SHIFT * np.linalg.norm(shift), OVERLAP_OF_SAMPLE * narrower):
+        if _widest_sd(own[a]) <= max(of_shift * np.linalg.norm(shift), OVERLAP_OF_SAMPLE * narrower):
             return a, b, False  # Another round would slide one time point along the other.
     return a, b, max(_mingling(own + shift, others), _mingling(others, own + shift)) > MINGLING
 
@@ -108,3 +110,13 @@ def _mingling(own: np.ndarray, others: np.ndarray) -> float:
 
 def _widest_sd(points: np.ndarray) -> float:
     return float(np.linalg.norm(points - points.mean(0), 2) / np.sqrt(len(points)))
+
+
+def _likeness(own: np.ndarray, others: np.ndarray) -> float:
+    """The RV coefficient (Robert and Escoufier 1976) of the covariances, each less its floor of noise."""
+    shapes = []
+    for points in (own, others):
+        variances, axes = np.linalg.eigh(np.cov(points, rowvar=False, bias=True))
+        shape = axes * (variances - np.median(variances)).clip(0) @ axes.T
+        shapes.append(shape / (np.linalg.norm(shape) + 1e-9))
+    return float(np.vdot(*shapes))
