@@ -217,7 +217,8 @@ class FitView:
         links, made = self.adata.obsp.get("distances"), self.adata.uns.get("neighbors", {}).get("params", {})
         is_ours = made.get("method") == "knn" and made.get("use_rep") == self.record.get("use_rep", "X_pca")
         if not (is_ours and sparse.issparse(links) and links.nnz) or np.ptp(np.diff(links.tocsr().indptr)):
-            return self.nearest(NEIGHBOURS)
+            indices, distances = self.nearest(NEIGHBOURS)
+            return indices, distances.astype(np.float32)  # As the fit stores them. A UMAP turns on the last digit.
         links = links.tocsr()
         indices, distances = (part.reshape(self.adata.n_obs, -1) for part in (links.indices, links.data))
         order = np.argsort(distances, axis=1, kind="stable")
