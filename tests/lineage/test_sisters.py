@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,7 @@ def test_a_star_finds_the_fork_and_each_arms_cells(seed):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("corners", [(-X, 0 * X, Y, Y + Z), (-X, 0 * X, Y, Z), (-X, 0 * X, X, 2 * X), (X, X, X, X)])
 def test_a_bend_a_hook_a_line_and_a_ball_are_no_star(corners, seed):
-    assert best_star(along(zip(corners, corners[1:], strict=False), seed)).z < LEAST_Z
+    assert best_star(along(pairwise(corners), seed)).z < LEAST_Z
 
 
 def test_a_second_way_in_turns_back():

@@ -54,7 +54,7 @@ class Scales:
         return Weighed(group, Evidence(group.curves, lag, tests))
 
     def finished(self, draft: Draft, others: list[Draft], tests: int) -> Weighed:
-        """Twigs move and split only where the lag shows the start, and not at the lag's cost. The user's hints have no say."""
+        """Twigs move and split only where the lag shows the start, and not at its cost. Hints have no say."""
         best = self.weighed(draft.as_grown, tests)
         starts = best.group.curves.nodes[list(best.evidence.free.sources) if best.evidence.has_lag else []]
         best = _unless_worse(self.weighed(draft.finished(others, starts), tests), best)
