@@ -9,7 +9,7 @@ import pytest
 from anndata import AnnData
 from matplotlib import pyplot
 from matplotlib.colors import to_rgba
-from scipy import sparse, stats
+from scipy import sparse, special
 
 import fateflow as ff
 from fateflow.core.fit_view import FitView
@@ -28,8 +28,8 @@ APART = [*FORK, ("other start", 1, 4, 5), ("other end", 1, 5, 6)]
 MERGE = [("one", 0, 0, 2), ("two", 0, 1, 2), ("both", 0, 2, 3)]
 
 
-def planted_cells(stretches, length=40, outliers=0, strays=0.0, unsupported=()):
-    """Rows of cells along which a walk drifts forwards. At a fork it takes the first branch 7 times in 10.
+def planted_cells(stretches, length=40, outliers=0, strays=0.0, unsupported=(), first=0.7):
+    """Rows of cells along which a walk drifts forwards. At a fork it takes the `first` branch so often.
 
     `strays` is the weight of a link from each cell to a random one of another group, or to an outlier.
     """
@@ -46,7 +46,7 @@ def planted_cells(stretches, length=40, outliers=0, strays=0.0, unsupported=()):
     for cell in range(len(table) * length):
         walk[cell, cell - (place[cell] > 0)] += 0.3
         following = table.index[table.from_node == table.to_node[stretch[cell]]] if place[cell] == length - 1 else ()
-        for branch, share in zip(following, [0.7, 0.3] if len(following) > 1 else [1], strict=False):
+        for branch, share in zip(following, [first, 1 - first] if len(following) > 1 else [1], strict=False):
             walk[cell, branch * length] = 0.7 * share
         if not len(following):
             walk[cell, cell + (place[cell] < length - 1)] += 0.7
@@ -72,19 +72,23 @@ def chances(cells):
     return pd.DataFrame(cells.obsm["fate_probabilities"], cells.obs["clusters"], cells.uns["terminal_states"])
 
 
+def of_the_walk(cells):
+    skeleton, obs = Skeleton.of(FitView(cells)), cells.obs
+    walk, terminal = cells.obsp["velocity_transitions"], obs["terminal_state"].array
+    return fates.walks_chances(walk, terminal, skeleton, obs["time"].to_numpy(), cells.obsm["X_pca"])
+
+
 @pytest.mark.parametrize(("length", "pools"), [(12, 2000), (300, 100)])
 @pytest.mark.parametrize("ends", [(), [LEFT, "right"]])
-def test_the_branches_end_and_the_trunk_splits_as_the_walk_does(length, pools, ends, monkeypatch):
+def test_a_walk_splits_at_the_fork_and_ends_in_the_branches(length, pools, ends, monkeypatch):
     monkeypatch.setattr(fates, "MOST_POOLS", pools)
     ff.tl.fates(cells := planted_cells(FORK, length), end_states=ends)
     assert cells.uns["terminal_states"] == [LEFT, "right"]
-    np.testing.assert_allclose(
-        chances(cells).loc[["stem", LEFT, "right"], LEFT], np.repeat([0.7, 1, 0], length), atol=0.01
-    )
+    np.testing.assert_allclose(of_the_walk(cells)[:, 0], np.repeat([0.7, 1, 0], length), atol=0.01)
     assert (np.arange(3 * length)[cells.obs["terminal_state"].notna()] % length >= 0.75 * length).all()
 
 
-def test_the_chances_are_cellranks_on_a_tangled_walk():
+def test_the_chances_are_cellranks_on_a_tangled_walk_but_for_a_weight():
     cells = planted_cells([("stem", 0, 0, 1), ("a", 0, 1, 2), ("b", 0, 1, 3)])
     walk = cells.obsp["velocity_transitions"] + 0.1 * sparse.random(120, 120, 0.05, random_state=0)
     cells.obsp["velocity_transitions"] = walk = sparse.csr_matrix(walk / walk.sum(1))
@@ -94,7 +98,33 @@ def test_the_chances_are_cellranks_on_a_tangled_walk():
     estimator.compute_fate_probabilities(solver="direct", use_petsc=False, show_progress_bar=False)
     ours = cellrank.Lineage.from_adata(cells, backward=False)
     assert np.ptp(ours["a"].X[:40]) > 0.05
-    np.testing.assert_allclose(ours[["a", "b"]].X, estimator.fate_probabilities[["a", "b"]].X, atol=1e-3)
+    theirs, free = estimator.fate_probabilities[["a", "b"]].X, cells.obs["terminal_state"].isna().to_numpy()
+    np.testing.assert_allclose(of_the_walk(cells), theirs, atol=1e-3)
+    assert np.ptp(special.logit(ours["a"].X[free, 0]) - special.logit(theirs[free, 0])) < 0.01
+
+
+@pytest.mark.parametrize("first", [0.7, 1e-4, 0])
+def test_the_trunk_splits_as_the_cells_past_the_fork_do_however_thin_the_way_there(first):
+    cells = planted_cells(FORK, first=first)[:100].copy()
+    ff.tl.fates(cells)
+    np.testing.assert_allclose(chances(cells)[LEFT][:80], np.repeat([2 / 3, 1], 40), atol=0.05)
+    assert chances(cells)["right"][85:].min() > 0.98
+
+
+def test_each_of_two_forks_splits_as_its_own_fates_do():
+    cells = planted_cells([*FORK, ("near", 0, 3, 4), ("far", 0, 3, 5)], first=0.9)
+    ff.tl.fates(cells)
+    np.testing.assert_allclose(chances(cells).loc["stem"].mean(), 1 / 3, atol=0.03)
+    np.testing.assert_allclose(chances(cells).loc["right"].mean(), [0, 0.5, 0.5], atol=0.03)
+
+
+def test_a_fate_with_no_fork_before_it_keeps_its_cells():
+    cells = planted_cells([*FORK, ("other way", 0, 0, 9)])
+    walk = cells.obsp["velocity_transitions"].tolil()
+    walk[0, 120] = walk[120, 0] = 0.01
+    cells.obsp["velocity_transitions"] = walk.tocsr()
+    ff.tl.fates(cells)
+    assert chances(cells).loc["other way", "other way"].min() > 0.95
 
 
 def test_stray_links_give_no_fate_in_another_lineage_and_outliers_get_none():
@@ -102,7 +132,7 @@ def test_stray_links_give_no_fate_in_another_lineage_and_outliers_get_none():
         ff.tl.fates(cells := planted_cells(APART, outliers=5, strays=0.5))
     found = chances(cells)
     assert list(found) == [LEFT, "right", "other end"]
-    np.testing.assert_allclose(found.loc["stem"], np.tile([0.7, 0.3, 0], (40, 1)), atol=1e-3)
+    np.testing.assert_allclose(found.loc["stem"], np.tile([0.5, 0.5, 0], (40, 1)), atol=0.01)
     np.testing.assert_allclose(found.loc[["other start", "other end"]], np.tile([0, 0, 1], (80, 1)), atol=1e-6)
     assert not found[-5:].any(axis=None)
     assert cells.obs["terminal_state"][-5:].isna().all()
@@ -187,8 +217,7 @@ def test_a_fate_has_the_name_that_the_verdict_gives_its_end():
 
 def test_commitment_counts_only_the_fates_of_a_cells_own_lineage():
     ff.tl.fates(cells := planted_cells(APART, outliers=2, strays=0.1))
-    undecided = 1 - stats.entropy([0.7, 0.3], base=2)
-    expected = np.r_[np.repeat([undecided, 1, 1, 1, 1], 40), np.nan, np.nan]
+    expected = np.r_[np.repeat([0, 1, 1, 1, 1], 40), np.nan, np.nan]
     np.testing.assert_allclose(cells.obs["commitment"], expected, atol=2e-3)
 
 

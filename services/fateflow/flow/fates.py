@@ -1,6 +1,7 @@
 """Terminal states at the ends of the skeleton, and the chance that a walk along the arrows ends in each.
 
-The chances are the absorption probabilities of Lange et al. 2022 (CellRank), Nature Methods 19:159.
+The chances are the absorption probabilities of Lange et al. 2022 (CellRank), Nature Methods 19:159, with a weight
+for each fate.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse, special
 
+from fateflow.core.counts import spread_evenly
 from fateflow.core.fit_view import commonest, numbered_repeats
 from fateflow.core.neighbours import nearest_among
 from fateflow.errors import InputError
@@ -20,6 +22,8 @@ MANY_LAST_CELLS, LAST_SHARE_OF_MANY = 30, 0.05  # A long end runs through severa
 STRAY_SHARE = 0.2  # A stretch with less of a named cluster than this, beside its main one, holds only strays.
 MOST_POOLS = 2000  # The walk is solved between this many pools of like cells, or between the cells if they are fewer.
 LEAK = 1e-6  # A step's chance to follow the skeleton instead, which carries a walk over a gap in the graph.
+LEAST_CHANCE = 1e-3  # Of a fate that lies ahead. Less is the leak's, and says nothing of how a cell leans.
+CELLS_FOR_WEIGHTS, WEIGHING_ROUNDS = 10_000, 100
 
 
 def terminal_states(
@@ -43,7 +47,7 @@ def terminal_states(
     return pd.Categorical.from_codes(state, numbered_repeats(names))
 
 
-def fate_probabilities(
+def walks_chances(
     transitions: sparse.csr_matrix, terminal: pd.Categorical, skeleton: Skeleton, time: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
     """(cells, states). A row sums to 1, or is 0 if the skeleton leads from that cell to none of the states.
@@ -53,7 +57,7 @@ def fate_probabilities(
     state = terminal.codes.astype(int)
     ahead = _states_ahead(state, len(terminal.categories), skeleton, time)
     walking = np.flatnonzero(ahead.any(1))
-    by_skeleton = ahead[walking] / ahead[walking].sum(1, keepdims=True)
+    by_skeleton = _normalised(ahead[walking])
     pool = _pools(state[walking], skeleton.stretch[walking], time[walking], points[walking])
     first = walking[np.unique(pool, return_index=True)[1]]
     members = sparse.csr_matrix((np.ones(len(pool), np.float32), (walking, pool)), (len(state), len(first)))
@@ -75,6 +79,28 @@ def fate_probabilities(
     chances = np.zeros(ahead.shape, np.float32)
     chances[walking] = np.where(free[pool, None], steps @ absorbed + leaked, absorbed[pool]).clip(0, 1)
     return chances
+
+
+def in_proportion(chances: np.ndarray, terminal: pd.Categorical, skeleton: Skeleton, time: np.ndarray) -> np.ndarray:
+    """The walk's `chances`, weighted so that the undecided cells share out as those past the forks do.
+
+    The walk tells which cells lean which way. But how many take each way turns on the few links at the fork, and
+    behind a thin stretch a large fate would get next to none.
+    """
+    ahead = _states_ahead(terminal.codes.astype(int), len(terminal.categories), skeleton, time)
+    held, undecided = ahead[ahead.sum(1) == 1].sum(0), np.flatnonzero(ahead.sum(1) > 1)
+    if not held.all():  # The user named a state on the way to another.
+        return chances
+    undecided, chances = spread_evenly(undecided, CELLS_FOR_WEIGHTS), chances + np.float32(LEAST_CHANCE) * ahead
+    shares, onwards = _normalised(ahead[undecided] * held).sum(0), chances[undecided] * ahead[undecided]
+    weights = np.ones(len(held))
+    for _ in range(WEIGHING_ROUNDS):
+        weights *= (shares + 1e-9) / (_normalised(onwards * weights).sum(0) + 1e-9)
+    return _normalised(chances * weights).astype(np.float32)
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(1, keepdims=True).clip(1e-300)
 
 
 def commitment(chances: np.ndarray, group: np.ndarray) -> np.ndarray:

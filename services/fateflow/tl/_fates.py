@@ -12,7 +12,7 @@ from fateflow.core.messages import listing
 from fateflow.core.notebook import notebook_call, prefixed
 from fateflow.core.palette import category_colours
 from fateflow.errors import InputError
-from fateflow.flow.fates import commitment, describe_states, fate_probabilities, terminal_states
+from fateflow.flow.fates import commitment, describe_states, in_proportion, terminal_states, walks_chances
 from fateflow.flow.skeleton import Skeleton
 from fateflow.settings.spelling import option
 from fateflow.tl._analysis import Analysis, begin
@@ -73,7 +73,8 @@ def add_fates(analysis: Analysis, terminal: pd.Categorical) -> None:
             f"The cells of {lost} were taken out after the fit, so the lineage no longer ends there."
         )
     walk = view.result("obsp", view.analyses.get("fate_walk", "velocity_transitions"), "velocity_graph").tocsr()
-    chances = fate_probabilities(walk, terminal, skeleton, view.time, view.components)
+    chances = walks_chances(walk, terminal, skeleton, view.time, view.components)
+    chances = in_proportion(chances, terminal, skeleton, view.time)
     if (stranded := ~chances.any(1) & (skeleton.stretch >= 0)).any():
         labels = view.states[stranded].value_counts().sort_values(ascending=False).loc[lambda cells: cells > 0]
         where = f" They are in {listing(labels.index, 8)}." * (len(labels) > 0)
