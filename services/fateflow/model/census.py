@@ -27,16 +27,23 @@ class Leash(NamedTuple):
 
     place: Tensor  # (cells,)
     log_prior: Tensor  # (places, places)
-    state: (
-        Tensor | None
-    )  # (cells,) in the cycle, if there is one. It stays as it is, since the phases would drift round.
+    # (cells,) in the cycle, if there is one. It stays as it is, since the phases would drift round.
+    state: Tensor | None
+    by_state: Tensor | None  # (PHASES + 1, genes * 2) the sums of the counts
 
     @classmethod
-    def of(cls, layout: Layout, places: Places) -> "Leash":
+    def of(cls, layout: Layout, places: Places, cells: Minibatches) -> "Leash":
         beyond = ((places.distances() - LEASH) / LEASH_SOFTNESS).clamp_min(0)
-        state = None if layout.phase is None else phase_states(torch.tensor(layout.phase, device=beyond.device))
         place = places.nearest(*(torch.tensor(part, device=beyond.device) for part in (layout.module, layout.progress)))
-        return cls(place, -(beyond.square() / 2).clamp_max(LEASH_STRENGTH), state)
+        log_prior = -(beyond.square() / 2).clamp_max(LEASH_STRENGTH)
+        if layout.phase is None:
+            return cls(place, log_prior, None, None)
+        state = phase_states(torch.tensor(layout.phase, device=beyond.device))
+        by_state = log_prior.new_zeros((PHASES + 1, cells.blocks[0].counts[0].numel()))
+        for block in cells.blocks:
+            members = one_hot(state[block.cells], PHASES + 1).float()
+            by_state += product(members.T, block.counts.to(beyond.device).flatten(1).float())
+        return cls(place, log_prior, state, by_state)
 
 
 class Census(NamedTuple):
@@ -98,13 +105,13 @@ def _summed(
 ) -> tuple[Census, CellTerms]:
     genes, places, zeros = cells.blocks[0].counts.shape[1], len(leash.log_prior), leash.log_prior.new_zeros
     counts, totals = zeros((batches, places, 2 * genes)), zeros((3, batches, places)) + TRACE
-    by_phase, members_by_phase = zeros((PHASES + 1, 2 * genes)), zeros((batches, PHASES + 1, places))
+    members_by_phase = zeros((batches, PHASES + 1, places))
     sums_of_terms = CellTerms(*(zeros(shape).double() for shape in ((5, 2 * genes), (), (3,))))
 
-    def count(block: CellBlock) -> tuple[Tensor, Tensor, CycleSums | None, CellTerms | None]:
+    def count(block: CellBlock) -> tuple[Tensor, Tensor, Tensor | None, CellTerms | None]:
         values = block.counts.to(counts.device).flatten(1).float()
         weights, detection, phases, terms = place(block, values)
-        cycle = None if phases is None else CycleSums(product(phases.T, values), phases.T @ weights)
+        cycle = None if phases is None else phases.T @ weights
         return product(weights.T, values), torch.cat([weights.sum(0)[None], detection]), cycle, terms
 
     for first in range(0, len(cells.blocks), BLOCKS_AT_ONCE):
@@ -112,11 +119,10 @@ def _summed(
         for block, (sums, members, cycle, terms) in zip(blocks, map_in_threads(count, blocks, threads), strict=True):
             counts[block.batch] += sums
             totals[:, block.batch] += members
-            if cycle:
-                by_phase += cycle.counts
-                members_by_phase[block.batch] += cycle.cells
+            if cycle is not None:
+                members_by_phase[block.batch] += cycle
             for total, own in zip(sums_of_terms, terms or (), strict=False):
                 total += own
-    cycle = None if leash.state is None else CycleSums(by_phase, hardshrink(members_by_phase, TRACE**2))
+    cycle = None if leash.by_state is None else CycleSums(leash.by_state, hardshrink(members_by_phase, TRACE**2))
     counts = hardshrink(counts, TRACE).permute(2, 0, 1).contiguous().unflatten(0, (genes, 2))
     return Census(counts, totals[0], totals[1:] / totals[0], cycle), sums_of_terms

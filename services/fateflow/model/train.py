@@ -111,7 +111,7 @@ class Trainer:
         self.places = Places(self.tree, TRAINING_PLACES)
         teachers = np.arange(counts.cells) if layout.outlier is None else np.flatnonzero(~layout.outlier)
         self.cells = split_cells(counts, teachers, device, training.threads)
-        self.leash = Leash.of(layout, self.places)
+        self.leash = Leash.of(layout, self.places, self.cells)
         self.laid_out = census_of_layout(self.cells, self.leash, counts.batches)
 
         mean_counts = (self.laid_out.counts.sum(3) + 1) / (self.laid_out.cells.sum(1) + 1)
