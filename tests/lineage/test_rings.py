@@ -68,8 +68,11 @@ def test_two_branches_that_meet_again_are_no_cycle(found):
     assert found(trees.planted(["abcde", "abfde"], dispersion=10)).obs["cycle_phase"].isna().all()
 
 
-def test_an_independent_simulation_of_a_cycle(direction, data):
-    found = direction(anndata.read_h5ad(data / "lineage/sim_dyngen_cycle.h5ad"))
+@pytest.mark.parametrize("order", [None, 4, 17, 19, 22])
+def test_an_independent_simulation_of_a_cycle(direction, data, order):
+    """A part of it is thin, and in these orders of the cells the landmarks lie far apart there."""
+    cells = anndata.read_h5ad(data / "lineage/sim_dyngen_cycle.h5ad")
+    found = direction(cells[np.random.default_rng(order).permutation(cells.n_obs)].copy() if order else cells)
     assert supported_steps(found) == [("s1_s2", "s2_s3"), ("s2_s3", "s3_s1"), ("s3_s1", "s1_s2")]
 
 

@@ -27,7 +27,7 @@ RAYS = np.exp(2j * np.pi * np.arange(16) / 16)[:, None] * np.linspace(0.2, 0.65,
 # The z of the ring's thinnest part over its middle. A few cells leave a hole by chance, so they need more.
 HOLE_CELLS, LEAST_HOLE_Z = (200, 500), (1.5, 1.0)
 LARGEST_VOID = 0.1  # The share of the way round that may hold under a hundredth of the cells.
-LONGEST_HOP = 0.37  # Between landmarks on the way round, as a share of the ring's width.
+LONGEST_HOP = 0.41  # Between landmarks on the way round, as a share of the ring's width.
 FITTING_ROUNDS = 2
 ROUGHNESS = (0, 0.01, 0.01, 0.5, 0.5)  # The ridge penalty of each wave. A typical twelfth of the ring weighs 1.
 # The lag must run round, and better so than from one point both ways, as it would where two branches meet again.
