@@ -7,6 +7,7 @@ phase. The pancreas is cut to fewer cells, fewer counts, parts, samples and time
 """
 
 import functools
+import itertools
 import tempfile
 import time
 from collections.abc import Iterator
@@ -185,6 +186,25 @@ def tubes() -> str:
     return markdown_table(["Shape", "Steps that divide", "Cycling genes", "Time over 0.95", "Phase over 0.8"], rows)
 
 
+def samples() -> str:
+    """Two replicates that each capture each gene at a lognormal rate, and three time points of dividing cells."""
+    rows, seeds = [], range(FIRST_SEED, FIRST_SEED + 10)
+    for sd in (0.5, 0.7, 1):
+        right = []
+        for paths, seed in itertools.product((trees.SHAPES["line"], trees.SHAPES["fork"]), seeds):
+            data = trees.rough(paths, seed)
+            data = cuts.in_samples(data, np.random.default_rng(seed).integers(2, size=data.n_obs), sd, seed)
+            right.append(found_ends(fitted(data)) == [path[-2:] for path in paths])
+        rows.append([f"Replicates, sd {sd}", "Exactly the true ends", f"{sum(right)} of {len(right)}"])
+    for genes in (50, 120, 250):
+        right = []
+        for seed in seeds:
+            obs = (data := trees.dividing_in_time_points(genes, 0.1 * (seed % 4), seed)).obs
+            right.append(fitted(data).obs["time"].corr(obs["true_time"], "spearman") > 0.95)
+        rows.append([f"Time points, {genes} cycling genes", "Time over 0.95", f"{sum(right)} of {len(right)}"])
+    return markdown_table(["Samples", "Score", "Right"], rows)
+
+
 def peers() -> str:
     """Arrows against the known transitions. veloVI is left to benchmarks.accuracy, as it takes hours."""
     rows, methods, scores = [], [method for method in PEERS if method != "velovi"], []
@@ -246,7 +266,7 @@ def speed() -> str:
     return markdown_table(["`ff.tl.lineage`", "CPU time"], rows)
 
 
-PARTS = {part.__name__: part for part in (known, fates, shapes, tubes, peers, at_rest, agreement, speed)}
+PARTS = {part.__name__: part for part in (known, fates, shapes, tubes, samples, peers, at_rest, agreement, speed)}
 
 if __name__ == "__main__":
     print_parts(PARTS)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from benchmarks.cuts import in_samples
+
 # A path is a string of states, and the cells between two states form the cluster named after both.
 SHAPES = {
     "line": ["abcd"],
@@ -94,6 +96,13 @@ def dividing(cells: anndata.AnnData, divides: np.ndarray, genes: int, seed: int 
     joined = anndata.concat([cells, added], axis=1, merge="first", uns_merge="first")
     joined.obs["true_phase"] = np.where(divides, 2 * np.pi * turn, np.nan)
     return joined
+
+
+def dividing_in_time_points(genes: int, blur: float, seed: int) -> anndata.AnnData:
+    """A line whose cells all divide, with a sample for each step. `blur` is the sd of a cell's age, in steps."""
+    cells = planted(["abcd"], seed, cells=200, changing=0.5, dispersion=10)
+    age = cells.obs["true_time"] + np.random.default_rng(seed).normal(0, blur, cells.n_obs)
+    return in_samples(dividing(cells, np.ones(cells.n_obs, bool), genes, seed), np.digitize(age, [1, 2]), 0.2, seed)
 
 
 def rough(paths: list[str], seed: int) -> anndata.AnnData:

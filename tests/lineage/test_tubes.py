@@ -92,10 +92,7 @@ def test_a_wide_ring_does_not_swallow_the_lineage_beside_it(found, seed):
 
 @pytest.mark.parametrize(("blur", "seed"), [(0, 0), (0.15, 1), (0.3, 0)])
 def test_time_points_of_dividing_cells_are_not_laid_over_one_another(blur, seed):
-    cells = trees.planted(["abcd"], seed, cells=200, changing=0.5, dispersion=10)
-    cells = trees.dividing(cells, np.ones(cells.n_obs, bool), 120, seed)
-    day = np.digitize(cells.obs["true_time"] + np.random.default_rng(seed).normal(0, blur, cells.n_obs), [1, 2])
     with pytest.warns(UserWarning, match="confounded"):
-        obs = ff.tl.velocity(cuts.in_samples(cells, day, 0.2, seed), threads=1, copy=True).obs
+        obs = ff.tl.velocity(trees.dividing_in_time_points(120, blur, seed), threads=1, copy=True).obs
     assert obs["time"].corr(obs["true_time"], "spearman") > 0.95
     assert phase_agreement(obs) > 0.8
