@@ -98,17 +98,36 @@ def test_the_chances_are_cellranks_on_a_tangled_walk_but_for_a_weight():
     estimator.compute_fate_probabilities(solver="direct", use_petsc=False, show_progress_bar=False)
     ours = cellrank.Lineage.from_adata(cells, backward=False)
     assert np.ptp(ours["a"].X[:40]) > 0.05
-    theirs, free = estimator.fate_probabilities[["a", "b"]].X, cells.obs["terminal_state"].isna().to_numpy()
+    theirs = estimator.fate_probabilities[["a", "b"]].X
     np.testing.assert_allclose(of_the_walk(cells), theirs, atol=1e-3)
-    assert np.ptp(special.logit(ours["a"].X[free, 0]) - special.logit(theirs[free, 0])) < 0.01
+    assert np.ptp(special.logit(ours["a"].X[:40, 0]) - special.logit(theirs[:40, 0])) < 0.01
+    np.testing.assert_allclose(ours[["a", "b"]].X[40:], theirs[40:], atol=1e-3)
 
 
 @pytest.mark.parametrize("first", [0.7, 1e-4, 0])
-def test_the_trunk_splits_as_the_cells_past_the_fork_do_however_thin_the_way_there(first):
+def test_the_trunk_splits_as_the_cells_on_the_ends_do_however_thin_the_way_there(first):
     cells = planted_cells(FORK, first=first)[:100].copy()
     ff.tl.fates(cells)
     np.testing.assert_allclose(chances(cells)[LEFT][:80], np.repeat([2 / 3, 1], 40), atol=0.05)
     assert chances(cells)["right"][85:].min() > 0.98
+
+
+def test_the_weight_of_a_thin_way_draws_no_cells_from_its_sister():
+    cells = planted_cells(FORK, first=1e-3)
+    walk = cells.obsp["velocity_transitions"].tolil()
+    walk[100, 60] = 0.02
+    cells.obsp["velocity_transitions"] = walk.tocsr()
+    ff.tl.fates(cells)
+    assert chances(cells).loc["stem", LEFT].mean() == pytest.approx(0.5, abs=0.01)
+    assert 0.01 < chances(cells).loc["right", LEFT].max() < 0.1
+
+
+def test_a_state_on_the_way_to_another_leaves_other_forks_weighted():
+    cells = planted_cells(APART)
+    cells.obs["clusters"] = np.repeat(["stem", LEFT, "right", "first", "middle", "last"], [40, 40, 40, 40, 20, 20])
+    ff.tl.fates(cells, end_states=[LEFT, "right", "middle", "last"])
+    np.testing.assert_allclose(chances(cells).loc["stem"].mean(), [0.5, 0.5, 0, 0], atol=0.01)
+    np.testing.assert_allclose(chances(cells).loc["first", "middle"], 1, atol=0.01)
 
 
 def test_each_of_two_forks_splits_as_its_own_fates_do():

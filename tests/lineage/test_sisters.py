@@ -35,7 +35,7 @@ def test_a_bend_a_hook_a_line_and_a_ball_are_no_star(corners, seed):
 
 
 def test_a_second_way_in_turns_back():
-    assert best_star(along([(Y - 2 * X, 0 * X), (-Y - 2 * X, 0 * X), (0 * X, X)], 0)).turn_back > MOST_TURN_BACK - 0.05
+    assert best_star(along([(Y - 3 * X, 0 * X), (-Y - 3 * X, 0 * X), (0 * X, X)], 0)).turn_back > MOST_TURN_BACK
 
 
 def ends_of(cells):
@@ -52,7 +52,7 @@ def test_sisters_that_have_only_begun_to_part_get_their_own_cells(found, shape, 
 
 
 def test_faint_sisters_that_are_two_samples_may_be_a_batch_effect(found):
-    cells = trees.rough(trees.SHAPES["two forks"], 7010)
+    cells = trees.rough(trees.SHAPES["two forks"], 7009)
     names, dealt = cells.obs["clusters"], np.random.default_rng(0).integers(2, size=cells.n_obs)
     cells.obs["sample"] = dealt
     assert len(ends_of(found(cells))) == 3

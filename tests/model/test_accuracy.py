@@ -187,9 +187,8 @@ def test_the_doubt_of_a_cells_time_does_not_blur_its_expression(data):
     cells = fit_here(anndata.read_h5ad(data / "lineage" / "forebrain.h5ad")).cells
     assert model_scores.missed_genes(cells).mean() <= 0.01
     counts = model_scores.seen_and_expected(cells, "unspliced").loc[["TK1", "ETV5", "ABHD3", "EVA1C", "MOXD1"]]
-    assert (
-        counts["seen"] / counts["expected"]
-    ).mean() > 0.67  # Blurred, it is 0.61. Orders of the cells give 0.71 to 0.83.
+    # Blurred, it is 0.61. Orders of the cells give 0.71 to 0.83.
+    assert (counts["seen"] / counts["expected"]).mean() > 0.67
 
 
 def test_the_arrows_of_a_smooth_course_do_not_stall_before_each_switch(data):

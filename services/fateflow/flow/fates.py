@@ -82,21 +82,21 @@ def walks_chances(
 
 
 def in_proportion(chances: np.ndarray, terminal: pd.Categorical, skeleton: Skeleton, time: np.ndarray) -> np.ndarray:
-    """The walk's `chances`, weighted so that the undecided cells share out as those past the forks do.
+    """The walk's `chances`, weighted so that the cells before a fork share out as those on the ends do.
 
     The walk tells which cells lean which way. But how many take each way turns on the few links at the fork, and
-    behind a thin stretch a large fate would get next to none.
+    behind a thin stretch a large fate would get next to none. A cell keeps its chances for the fates not ahead of it.
     """
     ahead = _states_ahead(terminal.codes.astype(int), len(terminal.categories), skeleton, time)
-    held, undecided = ahead[ahead.sum(1) == 1].sum(0), np.flatnonzero(ahead.sum(1) > 1)
-    if not held.all():  # The user named a state on the way to another.
-        return chances
-    undecided, chances = spread_evenly(undecided, CELLS_FOR_WEIGHTS), chances + np.float32(LEAST_CHANCE) * ahead
-    shares, onwards = _normalised(ahead[undecided] * held).sum(0), chances[undecided] * ahead[undecided]
-    weights = np.ones(len(held))
+    held = ahead[ahead.sum(1) == 1].sum(0)  # None, for a state that the user named on the way to another.
+    undecided = np.flatnonzero((ahead.sum(1) > 1) & ~ahead[:, held == 0].any(1))
+    own, ahead, chances = chances[undecided], ahead[undecided], chances.copy()
+    onwards, some = (own + LEAST_CHANCE) * ahead, spread_evenly(np.arange(len(own)), CELLS_FOR_WEIGHTS)
+    shares, weights = _normalised(ahead[some] * held).sum(0), np.ones(len(held))
     for _ in range(WEIGHING_ROUNDS):
-        weights *= (shares + 1e-9) / (_normalised(onwards * weights).sum(0) + 1e-9)
-    return _normalised(chances * weights).astype(np.float32)
+        weights *= (shares + 1e-9) / (_normalised(onwards[some] * weights).sum(0) + 1e-9)
+    chances[undecided] = np.where(ahead, _normalised(onwards * weights) * (own * ahead).sum(1, keepdims=True), own)
+    return chances
 
 
 def _normalised(rows: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ ROUNDS = 3
 # Samples overlap if their matched cells spread along some axis, with an sd of this share of the shift between them and
 # of the sample's own. Others only touch, or lie apart, and part of what differs between them may be biology.
 OVERLAP_OF_SHIFT, OVERLAP_OF_SAMPLE = 0.33, 0.7
-SAME_SHAPE = 0.6  # Samples that are so alike may lie any distance apart. Two types of cell have under 0.4.
+SAME_SHAPE = 0.6  # Samples that are so alike may lie any distance apart. Two resting types have under 0.4.
 MINGLING = 0.45  # Once shifted, this share of the cells of one must also have the other close by.
 TOUCHING_CELLS = 2
 BY_CHANCE = 0.25  # The cosine that a batch effect may have with the ways in which the cells of one sample differ.

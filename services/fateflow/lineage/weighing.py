@@ -15,7 +15,7 @@ from fateflow.lineage.sisters import with_faint_sisters
 from fateflow.lineage.survey import Draft
 from fateflow.lineage.tips import LEAST_CELLS
 
-LAG_KEPT = 0.85  # Of its z, which a skeleton must keep when its twigs are moved.
+LAG_KEPT = 0.85  # Of its z, which a skeleton must keep each time that its twigs are moved or split.
 
 
 class Weighed(NamedTuple):

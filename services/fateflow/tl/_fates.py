@@ -30,7 +30,8 @@ def fates(
     """Find the terminal states, and each cell's chance to end in each.
 
     The states are the last cells of the lineage's ends. A cell has no chance for a state in a lineage that it is not
-    joined to. An end whose cells you have since taken out is no state. Reads what `ff.tl.velocity` wrote, and
+    joined to. An end whose cells you have since taken out is no state. Before a fork, the fates are weighted by
+    the cells on their ends, so one that you sorted for reads as likelier. Reads what `ff.tl.velocity` wrote, and
     `obsp["velocity_transitions"]` of `ff.tl.velocity_graph`.
 
     Parameters
