@@ -151,7 +151,8 @@ def test_stray_links_give_no_fate_in_another_lineage_and_outliers_get_none():
         ff.tl.fates(cells := planted_cells(APART, outliers=5, strays=0.5))
     found = chances(cells)
     assert list(found) == [LEFT, "right", "other end"]
-    np.testing.assert_allclose(found.loc["stem"], np.tile([0.5, 0.5, 0], (40, 1)), atol=0.01)
+    np.testing.assert_allclose(of_the_walk(cells)[:40], np.tile([0.7, 0.3, 0], (40, 1)), atol=1e-3)
+    np.testing.assert_allclose(found.loc["stem"], np.tile([0.5, 0.5, 0], (40, 1)), atol=1e-3)
     np.testing.assert_allclose(found.loc[["other start", "other end"]], np.tile([0, 0, 1], (80, 1)), atol=1e-6)
     assert not found[-5:].any(axis=None)
     assert cells.obs["terminal_state"][-5:].isna().all()
