@@ -39,8 +39,8 @@ def in_samples(data: anndata.AnnData, sample: np.ndarray, sd: float, seed: int) 
     return data
 
 
-def two_samples(data: anndata.AnnData, seed: int) -> anndata.AnnData:
-    return in_samples(data, np.random.default_rng(seed).integers(2, size=data.n_obs), 0.5, seed)
+def two_samples(data: anndata.AnnData, seed: int, sd: float = 0.5) -> anndata.AnnData:
+    return in_samples(data, np.random.default_rng(seed).integers(2, size=data.n_obs), sd, seed)
 
 
 def time_course(data: anndata.AnnData, seed: int) -> anndata.AnnData:

@@ -192,8 +192,7 @@ def samples() -> str:
     for sd in (0.5, 0.7, 1):
         right = []
         for paths, seed in itertools.product((trees.SHAPES["line"], trees.SHAPES["fork"]), seeds):
-            data = trees.rough(paths, seed)
-            data = cuts.in_samples(data, np.random.default_rng(seed).integers(2, size=data.n_obs), sd, seed)
+            data = cuts.two_samples(trees.rough(paths, seed), seed, sd)
             right.append(found_ends(fitted(data)) == [path[-2:] for path in paths])
         rows.append([f"Replicates, sd {sd}", "Exactly the true ends", f"{sum(right)} of {len(right)}"])
     for genes in (50, 120, 250):

@@ -171,8 +171,7 @@ def test_samples_make_no_lineages_of_their_own_and_time_points_keep_their_order(
 
 @pytest.mark.parametrize(("shape", "seed"), [("line", 18), ("fork", 3), ("fork", 12)])
 def test_samples_of_one_shape_are_laid_over_one_another_however_far_apart(direction, shape, seed):
-    cells = trees.rough(trees.SHAPES[shape], 9000 + seed)
-    cells = cuts.in_samples(cells, np.random.default_rng(seed).integers(2, size=cells.n_obs), 1, seed)
+    cells = cuts.two_samples(trees.rough(trees.SHAPES[shape], 9000 + seed), seed, sd=1)
     ends = direction(cells)["stretches"].query("is_end")["name"]
     assert sorted(ends) == [path[-2:] for path in trees.SHAPES[shape]]
 

@@ -92,9 +92,9 @@ def in_proportion(chances: np.ndarray, terminal: pd.Categorical, skeleton: Skele
     undecided = np.flatnonzero((ahead.sum(1) > 1) & ~ahead[:, held == 0].any(1))
     own, ahead, chances = chances[undecided], ahead[undecided], chances.copy()
     onwards, some = (own + LEAST_CHANCE) * ahead, spread_evenly(np.arange(len(own)), CELLS_FOR_WEIGHTS)
-    shares, weights = _normalised(ahead[some] * held).sum(0), np.ones(len(held))
+    sampled, shares, weights = onwards[some], _normalised(ahead[some] * held).sum(0), np.ones(len(held))
     for _ in range(WEIGHING_ROUNDS):
-        weights *= (shares + 1e-9) / (_normalised(onwards[some] * weights).sum(0) + 1e-9)
+        weights *= (shares + 1e-9) / (_normalised(sampled * weights).sum(0) + 1e-9)
     chances[undecided] = np.where(ahead, _normalised(onwards * weights) * (own * ahead).sum(1, keepdims=True), own)
     return chances
 

@@ -68,7 +68,8 @@ def _fitted(points: np.ndarray, beads: np.ndarray, corners: np.ndarray) -> tuple
     scatter = (spread[:, None, None] + 1e-3) * identity
     for _ in range(STEPS):
         precision = np.linalg.inv(scatter) / DEGREES_OF_FREEDOM
-        squares = np.vecdot(places @ precision, places)[:, :, None] - 2 * places @ precision @ points.T
+        weighted = places @ precision
+        squares = np.vecdot(weighted, places)[:, :, None] - 2 * weighted @ points.T
         closeness = 1 / (squares + (1 + np.vecdot(points @ precision, points))[:, None])
         members = closeness ** ((DEGREES_OF_FREEDOM + dimensions) / 2) * shares[:, :, None] + 1e-30
         likelihoods = members.sum(1)
