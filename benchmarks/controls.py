@@ -32,9 +32,40 @@ def resting_tissue(seed: int, difference: float, cells: int = 900, genes: int = 
     level = rng.lognormal(0, 1.2, genes) * np.exp(difference * (rng.normal(0, 0.5, (3, genes)) + 2 * markers))
     detection, ambient = rng.gamma(10, 0.1, (cells, 1)), 0.1 * level.mean(0)
     means = (level[kind] + 0.2 * ambient) * rng.lognormal(-1.3, 0.7, genes), level[kind] + ambient
-    layers = (sparse.csr_matrix(rng.poisson(rng.gamma(10, detection * mean / 10)).astype(np.int32)) for mean in means)
-    obs = pd.DataFrame({"clusters": pd.Categorical([f"type{k}" for k in kind])}, [f"cell{c}" for c in range(cells)])
-    return _with_layers(anndata.AnnData(obs=obs, var=pd.DataFrame(index=[f"Gene{g}" for g in range(genes)])), *layers)
+    return _drawn(*(rng.gamma(10, detection * mean / 10) for mean in means), [f"type{k}" for k in kind], rng)
+
+
+def resting_gradient(seed: int, cells: int = 2000, genes: int = 1000) -> anndata.AnnData:
+    """One cell type at steady state, whose cells differ in how well their introns are caught.
+
+    Genes with more introns respond more, and about as unevenly as those of the real kidney and pancreas do.
+    """
+    rng = np.random.default_rng(seed)
+    way, level = rng.beta(*rng.uniform(0.6, 3, 2), (cells, 1)), rng.lognormal(-0.5, 1.3, genes)
+    introns = rng.normal(0, 1.1, genes)
+    capture = np.exp(introns - 1.6 + (1.2 * introns + rng.normal(0, 0.6, genes)) * (way - 0.5))
+    level = level * rng.gamma(8, 1 / 8, (cells, genes)) * rng.lognormal(0, 0.3, (cells, 1))
+    return _drawn(level * capture, level, "resting", rng)
+
+
+def beside_resting_types(data: anndata.AnnData, types: int, cells: int, seed: int) -> anndata.AnnData:
+    """With more cell types of `cells` cells each, at steady state. Each differs from the mean cell in its own way."""
+    rng, kind = np.random.default_rng(seed), np.repeat(np.arange(types), cells)
+    factors = rng.lognormal(-0.5, 1, (types, data.n_vars))[kind] * rng.gamma(10, 0.1, (len(kind), 1))
+    means = (np.asarray(data.layers[name].mean(0)) * factors for name in ("unspliced", "spliced"))
+    others = _drawn(*means, [f"type{k}" for k in kind], rng)
+    others.var_names, others.obs_names = data.var_names, "resting" + others.obs_names
+    return anndata.concat([data, others], join="outer", uns_merge="first")
+
+
+def _drawn(
+    unspliced: np.ndarray, spliced: np.ndarray, clusters: str | list, rng: np.random.Generator
+) -> anndata.AnnData:
+    obs = pd.DataFrame({"clusters": clusters}, [f"cell{c}" for c in range(len(spliced))]).astype("category")
+    empty = anndata.AnnData(obs=obs, var=pd.DataFrame(index=[f"Gene{g}" for g in range(spliced.shape[1])]))
+    return _with_layers(
+        empty, *(sparse.csr_matrix(rng.poisson(mean).astype(np.int32)) for mean in (unspliced, spliced))
+    )
 
 
 def _with_layers(data: anndata.AnnData, unspliced: sparse.csr_matrix, spliced: sparse.csr_matrix) -> anndata.AnnData:

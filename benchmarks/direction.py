@@ -227,6 +227,7 @@ def at_rest() -> str:
         "Three resting cell types, 20 tissues": (
             controls.resting_tissue(at, (0.1, 0.15, 0.3, 1)[at % 4]) for at in seeds
         ),
+        "A gradient in the capture of introns, 20 tissues": map(controls.resting_gradient, seeds),
     }
     rows = []
     for name, runs in cases.items():

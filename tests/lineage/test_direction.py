@@ -8,7 +8,7 @@ from scipy import sparse
 
 import fateflow as ff
 from benchmarks import cuts, scoring, trees
-from benchmarks.controls import resting_tissue, with_layers_swapped, without_lag
+from benchmarks.controls import resting_gradient, resting_tissue, with_layers_swapped, without_lag
 from fateflow.core.counts import LAYERS
 from fateflow.simulate.counts import simulate_counts
 
@@ -123,6 +123,21 @@ def test_few_redraws_with_no_lag_seem_to_have_a_direction(direction):
 def test_resting_cell_types_are_no_evidence(direction, difference, groups):
     found = direction(resting_tissue(0, difference))
     assert (found["verdict"], found["stretches"]["group"].nunique()) == ("no_evidence", groups)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gradient_in_the_capture_of_introns_is_no_evidence(direction, seed):
+    assert direction(resting_gradient(seed))["verdict"] == "no_evidence"
+
+
+@pytest.mark.parametrize("seed", [1000, 1005])
+def test_a_hormone_that_takes_over_the_counts_hides_little_of_the_lag(direction, seed):
+    cells = trees.rough(["abcd"], seed)
+    plain, (unspliced, spliced) = direction(cells), (cells.layers[name].toarray() for name in LAYERS)
+    spliced[:, 0] = spliced.sum(1) * 3 / (1 + np.exp(6 * (2 - cells.obs["true_time"])))
+    unspliced[:, 0] = np.random.default_rng(0).poisson(0.003 * spliced[:, 0])
+    cells.layers.update(unspliced=unspliced, spliced=spliced)
+    assert direction(cells)["z"] > 0.8 * plain["z"]
 
 
 @pytest.mark.parametrize("start", ["ab", "cd"])

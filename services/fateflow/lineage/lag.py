@@ -5,6 +5,7 @@ skeleton is scored from one pass over the counts.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,9 @@ VALUES_AT_ONCE = 2**16  # These stay in the cache.
 EXTRA_VARIANCE = 0.05  # Of a gene's log odds on an edge, beyond counting noise. It keeps deep genes from ruling.
 SMOOTHING = 1.25  # The sd of the window for a gene's level, in edges.
 PSEUDO_LEVEL = 0.1  # Of a gene's mean, added so that silent stretches have no slope.
+# A gene's split also drifts for other reasons, such as a cell's share of cytoplasm. The pattern that takes a drift out
+# fits it only roughly, so about this much of it is left, and may lean the same way in every gene.
+DRIFT_LEFT = 0.1
 GENE_Z_LIMIT = 10.0
 LEADING_SHARE, LEAST_LEADING = 0.1, 50  # The genes that change most count in full.
 
@@ -52,13 +56,14 @@ class Lag:
     residuals: np.ndarray  # (cells, genes)
     edge: np.ndarray  # (cells,)
     leverage: np.ndarray  # (edges, genes) what one unit of residual adds to its term
+    drift: np.ndarray  # (genes,) the z of the residuals along 1 / level
 
     @classmethod
     def along(cls, curves: Curves, feet: Feet, shares: Shares) -> Self:
         """`feet` are those of the cells of `shares`."""
         residuals, variances = shares.residuals, shares.variances
         by_edge = _summing(feet.edge, len(curves.edges))
-        at_nodes = _levels(curves, feet, shares.totals)[curves.edges.T]
+        at_nodes = _levels(curves, feet, shares)[curves.edges.T]
         level = at_nodes.mean(0) + PSEUDO_LEVEL
         slope = (at_nodes[1] - at_nodes[0]) / curves.lengths[:, None] / level
         trust = 1 / (1 + EXTRA_VARIANCE * (variance := by_edge @ variances))
@@ -69,8 +74,16 @@ class Lag:
         for pattern in (np.ones_like(level), 1 / level):
             pattern = pattern - sum(other * (weight * other * pattern).sum(0) for other in patterns)
             patterns.append(pattern / np.sqrt((weight * pattern**2).sum(0) + 1e-6))
-            pull = pull - weight * patterns[-1] * (pull * patterns[-1]).sum(0)
-        return cls(pull * slope, weight * slope**2, weight * slope * patterns, residuals, feet.edge, trust * slope)
+            drift = (pull * patterns[-1]).sum(0)
+            pull = pull - weight * patterns[-1] * drift
+        overlaps = weight * slope * patterns
+        return cls(pull * slope, weight * slope**2, overlaps, residuals, feet.edge, trust * slope, drift)
+
+    @cached_property
+    def bias(self) -> float:
+        """What the drifts, less their noise, may add to the sum of the genes' z over the whole skeleton."""
+        drifts = np.abs(self.drift) - np.sqrt(2 / np.pi)
+        return DRIFT_LEFT * max(float(self._weights(np.ones(len(self.terms))) @ drifts), 0)
 
     def gene_z(self, signs: np.ndarray) -> np.ndarray:
         """(..., genes) for (..., edges) signs. With no lag, that of a leading gene is about standard normal."""
@@ -154,11 +167,16 @@ def _unexplained(unspliced: np.ndarray, totals: np.ndarray, batch: np.ndarray) -
     return unspliced - mean, variance
 
 
-def _levels(curves: Curves, feet: Feet, totals: np.ndarray) -> np.ndarray:
-    """(nodes, genes) each gene's share of the counts, smoothed along the skeleton, over its mean."""
-    sums = curves.shares(feet).T.astype(np.float32) @ totals
+def _levels(curves: Curves, feet: Feet, shares: Shares) -> np.ndarray:
+    """(nodes, genes) each gene's share of the counts, smoothed along the skeleton, over its mean.
+
+    In the whole, a gene weighs as it does in the cell's odds. Otherwise every gene would seem to fall where a hormone,
+    which has hardly any introns, takes over.
+    """
+    sums = curves.shares(feet).T.astype(np.float32) @ shares.totals
     depth = sums.sum(1) + 1e-6
     # By the root of their depth, so that a crowded node does not drown its neighbours.
     window = np.exp(-np.square(curves.along / (SMOOTHING * curves.lengths.mean())) / 2) * np.sqrt(depth)
-    shares = window @ (sums / depth[:, None]) / window.sum(1, keepdims=True)
-    return shares / (shares.mean(0) + 1e-12)
+    levels = window @ (sums / depth[:, None])
+    levels /= (levels @ (shares.variances.sum(0) / (sums.sum(0) + 1e-6)))[:, None] + 1e-12
+    return levels / (levels.mean(0) + 1e-12)

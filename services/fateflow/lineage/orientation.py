@@ -84,7 +84,7 @@ class Evidence:
 
     @cached_property
     def z(self) -> float:
-        return max(self.z_of(each.gene_z) for each in self.readings)
+        return max(map(self._whole_z, self.readings))
 
     @cached_property
     def threshold(self) -> float:
@@ -109,7 +109,7 @@ class Evidence:
         better = [
             each
             for each in readings
-            if self.lead(each, simple) > self._toll(each) and self.z_of(each.gene_z) > self.threshold
+            if self.lead(each, simple) > self._toll(each) and self._whole_z(each) > self.threshold
         ]
         return max(better, key=lambda each: each.score, default=simple)
 
@@ -133,6 +133,10 @@ class Evidence:
             own = edges & self._clear_of_sisters(reading)
             z = min(z, self.z_of(self.lag.own_gene_z(reading.signs, own if own.any() else edges)))
         return z if self.has_lag else min(z, self.z)
+
+    def _whole_z(self, reading: Reading) -> float:
+        """More cells and genes shrink the noise, but not the bias."""
+        return reading.score / float(np.hypot(np.linalg.norm(reading.gene_z) * self.inflation + 1e-9, self.lag.bias))
 
     def _clear_of_sisters(self, reading: Reading) -> np.ndarray:
         """(edges,) Just past a fork, many of an edge's cells belong to another branch, and have its lag."""
