@@ -8,7 +8,7 @@ from scipy import sparse
 
 import fateflow as ff
 from benchmarks import cuts, scoring, trees
-from benchmarks.controls import resting_gradient, resting_tissue, with_layers_swapped, without_lag
+from benchmarks.controls import beside_resting_types, resting_gradient, resting_tissue, with_layers_swapped, without_lag
 from fateflow.core.counts import LAYERS
 from fateflow.simulate.counts import simulate_counts
 
@@ -164,6 +164,21 @@ def test_islands_and_nearly_empty_cells_are_on_no_lineage_and_are_not_time_zero(
     np.testing.assert_array_equal(off, thinned | (cells.obs["clusters"] == "xy"))
     assert cells.uns["direction"]["roots"] == ["ab"]
     assert cells.obs["time"][off].min() > cells.obs["time"][cells.obs["clusters"] == "ab"].median()
+
+
+@pytest.mark.filterwarnings("ignore:One cell is an outlier")
+@pytest.mark.parametrize("types", [4, 12])
+def test_resting_types_beside_a_lineage_stand_still_and_take_none_of_its_modules(types, monkeypatch):
+    monkeypatch.setattr("fateflow.lineage.layout.MOST_MODULES", 12)  # So that few types are more than it holds.
+    alone = trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5, dispersion=10)
+    cells = beside_resting_types(alone, types, cells=40, seed=0)
+    for each in (alone, cells):
+        ff.tl.velocity(each, threads=1, subset=True)
+    is_resting, speed = cells.obs["true_time"].isna(), np.abs(cells.layers["velocity"]).mean(1)
+    assert np.median(speed[is_resting]) < 0.03 * np.median(speed[~is_resting])
+    assert len(cells.uns["modules"]) - types >= len(alone.uns["modules"]) - 1
+    assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.97
+    assert set(cells.obs["direction"][is_resting].dropna()) == {"no_evidence"}
 
 
 def test_a_void_in_a_line_is_bridged(direction, line):

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from fateflow.lineage.course import Course
 
 NO_PARENT = -1
-MOST_MODULES = 30
+MOST_MODULES = 30  # Besides those of resting islands.
+# In noise sd. An island with no direction and a shorter skeleton is one state. Balls of noise reach about 13.
+LONGEST_AT_REST = 15.0
 # Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
 # the square root of the cells, within this range.
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 16
@@ -51,14 +53,15 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         )
     least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
     needs = np.maximum(along * weights / longest, least)
-    if course.cycle and course.cycle.is_bare:  # Beside a bare ring, more modules would find only noise.
-        needs[
-            np.bincount(stretch, course.cycle.is_cycling, len(needs)) > np.bincount(stretch, None, len(needs)) / 2
-        ] = 1
+    is_still = _mostly(_in_resting_islands(lineages, len(points)), stretch, len(needs)) & branching
+    room = max(MOST_MODULES + int(is_still.sum()), len(parents) * branching)
+    if course.cycle and course.cycle.is_bare:
+        is_still |= _mostly(course.cycle.is_cycling, stretch, len(needs))
+    needs[is_still] = 1  # More modules would find only noise.
     wanted = int(needs.round().sum())
-    if not modules and wanted > MOST_MODULES:
-        listener.warn(f"The data suggest {wanted} modules, and the fit has {MOST_MODULES}. Set {option('modules')}.")
-    modules = modules or min(wanted, MOST_MODULES)
+    if not modules and wanted > room:
+        listener.warn(f"The data suggest {wanted} modules, and the fit has {room}. Set {option('modules')}.")
+    modules = modules or min(wanted, room)
     if branching and modules < len(parents):
         listener.warn(f"{modules} modules are too few for {len(parents)} stretches, so they lie one after another.")
     is_one_state = course.cycle is not None and not course.cycle.travels
@@ -77,6 +80,19 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     first_span = np.where(np.array(parents) == NO_PARENT, root_span, 1)
     place = first[stretch] + _in_modules(progress, counts[stretch], first_span[stretch])
     return Layout(follows, place.astype(int), place % 1, outlier, phase, is_one_state)
+
+
+def _in_resting_islands(lineages: list[Directed], cells: int) -> np.ndarray:
+    lengths, is_resting = [each.group.curves.along.max() for each in lineages], np.zeros(cells, bool)
+    for each, length in zip(lineages, lengths, strict=True):
+        has_direction = each.evidence.has_lag or each.oriented_by
+        is_resting[each.group.cells] = length < min(LONGEST_AT_REST, max(lengths)) and not has_direction
+    return is_resting
+
+
+def _mostly(is_chosen: np.ndarray, stretch: np.ndarray, stretches: int) -> np.ndarray:
+    """(stretches,) whether most of its cells are chosen."""
+    return np.bincount(stretch, is_chosen, stretches) > np.bincount(stretch, None, stretches) / 2
 
 
 def _in_modules(progress: np.ndarray, modules: np.ndarray | int, first_span: np.ndarray | float) -> np.ndarray:

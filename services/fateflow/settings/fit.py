@@ -32,7 +32,7 @@ class FitSettings(ComputeSettings):
     use_rep: str | None = Field(
         None, description="Key of obsm with your own corrected embedding, for the lineage and the neighbours."
     )
-    modules: int | None = Field(None, ge=2, le=60, description="Number of modules. Unset: follows the data.")
+    modules: int | None = Field(None, ge=2, le=100, description="Number of modules. Unset: follows the data.")
     genes: int = Field(3000, ge=10, le=100_000, description="Most genes to fit: the most variable ones.")
     min_shared_counts: int = Field(
         MIN_SHARED_COUNTS,
