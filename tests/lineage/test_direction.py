@@ -10,6 +10,10 @@ import fateflow as ff
 from benchmarks import cuts, scoring, trees
 from benchmarks.controls import beside_resting_types, resting_gradient, resting_tissue, with_layers_swapped, without_lag
 from fateflow.core.counts import LAYERS
+from fateflow.core.dataset import checked_dataset
+from fateflow.core.progress import Quiet
+from fateflow.lineage.problem import FitProblem
+from fateflow.settings.fit import FitSettings
 from fateflow.simulate.counts import simulate_counts
 
 
@@ -179,6 +183,15 @@ def test_resting_types_beside_a_lineage_stand_still_and_take_none_of_its_modules
     assert len(cells.uns["modules"]) - types >= len(alone.uns["modules"]) - 1
     assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.97
     assert set(cells.obs["direction"][is_resting].dropna()) == {"no_evidence"}
+
+
+def test_islands_hardly_raise_the_z_that_a_lineage_needs():
+    def needed(cells):
+        dataset = checked_dataset(cells, "The cells", None, Quiet())
+        return FitProblem.checked(dataset, FitSettings(), Quiet()).course().lineages[0].evidence.threshold
+
+    alone = trees.planted(["abcd"], genes=100, cells=60, depth=2)
+    assert needed(alone) < needed(beside_resting_types(alone, 20, cells=30, seed=0)) < needed(alone) + 0.3
 
 
 def test_a_void_in_a_line_is_bridged(direction, line):

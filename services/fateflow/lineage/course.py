@@ -82,15 +82,14 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
         geometry = replace(geometry, points=cycle.set_aside(geometry.points))
         scales, division[0] = replace(scales, geometry=geometry, cycle=cycle), cycle.is_cycling * division[1]
     if not (cycle and cycle.is_bare):
-        steady = steady_survey(geometry, hints, None if cycle else drafts)
-        found = [scales.finished(draft, others, len(steady)) for draft, others in steady]
+        found = scales.finished(steady_survey(geometry, hints, None if cycle else drafts))
         if cycle and not (
             cycle.has_exit or _asks_for_a_lineage(hints, cycle) or any(each.evidence.has_lag for each in found)
         ):
             # A cell line's cells differ in more than their phase, but nothing shows them to move along that tube.
             scales = replace(scales, cycle=(cycle := replace(cycle, travels=False)))
     if cycle and cycle.is_bare:
-        found = [scales.weighed(draft.as_grown, len(drafts)) for draft in drafts]
+        found = scales.as_grown(drafts)
     clusters = hints.labels
     if clusters is None:
         clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
@@ -105,8 +104,7 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     lineages = directed(found)
     unaided = [Directed.of(*each, clusters, [], [], None, division, at_ring) for each in found if hints.steps]
     if steps and not show_steps([Naming(each, clusters) for each in lineages], steps):
-        drafts = survey(geometry, replace(hints, steps=steps), follow_steps=True)
-        lineages = directed([scales.weighed(draft.as_grown, len(drafts)) for draft in drafts])
+        lineages = directed(scales.as_grown(survey(geometry, replace(hints, steps=steps), follow_steps=True)))
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 

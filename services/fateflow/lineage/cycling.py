@@ -49,7 +49,7 @@ def clearest_cycle(groups: list[Group], scales: Scales) -> Cycle | None:
 
 
 def _is_downstream(ring: Ring, group: Group, scales: Scales) -> bool:
-    evidence = scales.weighed(group, tests=1).evidence
+    evidence = scales.weighed(group, alarms=1).evidence
     depth = group.curves.depths(evidence.free.signs)
     own = group.curves.at(group.only(np.isin(group.cells, ring.cells)).feet, depth - depth.min())
     return evidence.has_lag and bool(np.quantile(own, EARLIEST) > DOWNSTREAM * np.ptp(depth))

@@ -41,7 +41,7 @@ class Reading(NamedTuple):
 class Evidence:
     curves: Curves
     lag: Lag
-    tests: int  # How many skeletons share the rate of false alarms.
+    alarms: float  # This skeleton's share of the rate of false alarms.
 
     def reading(self, sources: tuple[int, ...]) -> Reading:
         """Away from the first source. Each further one flows in as far as the next fork, or else half way."""
@@ -92,7 +92,7 @@ class Evidence:
         gene_z = np.array([each.gene_z for each in self.readings], np.float32)
         flipped = np.hstack([gene_z @ some.astype(np.float32) for some in _sign_flips(gene_z.shape[1])])
         by_chance = flipped / np.sqrt(np.square(gene_z).sum(1, keepdims=True) + 1e-9)
-        return max(float(np.quantile(by_chance.max(0), 1 - FALSE_ALARM_RATE / self.tests)), STEP_Z)
+        return max(float(np.quantile(by_chance.max(0), 1 - FALSE_ALARM_RATE * self.alarms)), STEP_Z)
 
     @property
     def has_lag(self) -> bool:

@@ -39,8 +39,7 @@ class Scales:
         self.known_shares.append((group.cells, shares))
         return shares
 
-    def weighed(self, group: Group, tests: int) -> Weighed:
-        """`tests` is the number of groups, each of which has its chance of a false direction."""
+    def weighed(self, group: Group, alarms: float) -> Weighed:
         points, cycle = self.geometry.points, self.cycle
         if cycle and only_cycles(group, cycle):
             group = group.unbranched(points, cycle.cycling_with(group.cells))
@@ -51,13 +50,21 @@ class Scales:
         if cycle and not cycle.travels and not cycle.is_cycling[shares.cells].all():
             shares = shares.among(np.flatnonzero(~cycle.is_cycling))
         lag = Lag.along(group.curves, group.curves.feet(points[shares.cells]), shares)
-        return Weighed(group, Evidence(group.curves, lag, tests))
+        return Weighed(group, Evidence(group.curves, lag, alarms))
 
-    def finished(self, draft: Draft, others: list[Draft], tests: int) -> Weighed:
+    def as_grown(self, drafts: list[Draft]) -> list[Weighed]:
+        return [self.weighed(each.as_grown, alarms) for each, alarms in zip(drafts, _alarms(drafts), strict=True)]
+
+    def finished(self, steady: list[tuple[Draft, list[Draft]]]) -> list[Weighed]:
+        """From a `steady_survey`."""
+        alarms = _alarms([draft for draft, _ in steady])
+        return [self._finished(draft, others, own) for (draft, others), own in zip(steady, alarms, strict=True)]
+
+    def _finished(self, draft: Draft, others: list[Draft], alarms: float) -> Weighed:
         """Twigs move and split only where the lag shows the start, and not at its cost. Hints have no say."""
-        best = self.weighed(draft.as_grown, tests)
+        best = self.weighed(draft.as_grown, alarms)
         starts = best.group.curves.nodes[list(best.evidence.free.sources) if best.evidence.has_lag else []]
-        best = _unless_worse(self.weighed(draft.finished(others, starts), tests), best)
+        best = _unless_worse(self.weighed(draft.finished(others, starts), alarms), best)
         if not best.evidence.has_lag or self.geometry.is_given:
             return best
         resting = np.ones(self.counts.cells, bool) if self.cycle is None else ~self.cycle.is_cycling
@@ -65,7 +72,13 @@ class Scales:
         parted = with_faint_sisters(best.group, sources, self.geometry, self.counts.batch, resting, spacing)
         if parted is None:
             return best
-        return _unless_worse(self.weighed(Group.on(parted, draft.points, draft.cells), tests), best)
+        return _unless_worse(self.weighed(Group.on(parted, draft.points, draft.cells), alarms), best)
+
+
+def _alarms(drafts: list[Draft]) -> np.ndarray:
+    """The groups share the chance of a false direction by their lengths, so that islands cost a lineage little."""
+    lengths = np.array([draft.curves.lengths.sum() + 1 for draft in drafts])
+    return lengths / lengths.sum()
 
 
 def _unless_worse(changed: Weighed, before: Weighed) -> Weighed:
