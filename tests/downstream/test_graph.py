@@ -44,7 +44,7 @@ def assert_same_cosines(ours, data):
     assert (np.quantile(np.abs((ours - theirs).data), [0.5, 0.99, 1]) < [1e-4, 5e-3, 0.1]).all()
 
 
-def test_a_single_draw_gives_scvelos_graph_and_arrows(fitted, model, space):
+def test_a_single_draw_gives_scvelos_graph(fitted, model, space):
     paths = model.tree.paths[model.lineages[0].long()]
     state = exact.gene_states(model.draws[0].to(torch.float64), model.times[0].double(), paths)
     velocity = (model.draws[0].splicing * state.unspliced - model.draws[0].degradation * state.spliced).numpy()
@@ -59,28 +59,17 @@ def test_a_single_draw_gives_scvelos_graph_and_arrows(fitted, model, space):
     chances = chances.multiply(1 / chances.sum(1)).tocsr()
     assert abs(ours.transitions - chances).sum(1).mean() < 0.005
 
+
+def test_the_graph_and_the_arrows_of_the_mean_velocity_are_scvelos(fitted, space):
+    field = headings_of(fitted.layer_chunks("velocity"), space.basis)
+    data = scvelo_graph(fitted, np.concatenate(list(fitted.layer_chunks("velocity"))))
+    assert_same_cosines(graph_of(space, [field]).cosines, data)
+
     data.obsm["X_umap"] = embedding = fitted.components[:, :2]
-
-    def scvelo_arrows(steps):
-        scvelo.tl.velocity_embedding(data, basis="umap", T=steps, autoscale=False)
-        return data.obsm["velocity_umap"].copy()
-
-    backwards = chances.power(-1.0)
-    backwards = backwards.multiply(1 / backwards.sum(1)).tocsr()
-    arrows, theirs = graph.graph_arrows(ours.transitions, embedding), scvelo_arrows(None)
-    exact_arrows = (scvelo_arrows(chances) - scvelo_arrows(backwards)) / 2
-    assert np.abs(arrows - exact_arrows).mean() < 0.005 * np.abs(exact_arrows).mean()
-    # scVelo's own arrows weigh the steps forwards and backwards together.
-    assert (
-        np.median(np.vecdot(arrows, theirs) / (np.linalg.norm(arrows, axis=1) * np.linalg.norm(theirs, axis=1))) > 0.99
-    )
-    reversed_ = graph_of(space, [headings_along(draw._replace(table=-draw.table), space.basis)])
-    np.testing.assert_allclose(graph.graph_arrows(reversed_.transitions, embedding), -arrows, atol=1e-4)
-
-
-def test_the_graph_of_the_mean_velocity_is_scvelos(fitted, space):
-    ours = graph_of(space, [headings_of(fitted.layer_chunks("velocity"), space.basis)])
-    assert_same_cosines(ours.cosines, scvelo_graph(fitted, np.concatenate(list(fitted.layer_chunks("velocity")))))
+    scvelo.tl.velocity_embedding(data, basis="umap", autoscale=False, self_transitions=False)
+    arrows, theirs = space.arrows(field, embedding), data.obsm["velocity_umap"]
+    assert np.abs(arrows - theirs).mean() < 0.005 * np.abs(theirs).mean()
+    np.testing.assert_allclose(space.arrows(field._replace(table=-field.table), embedding), -arrows, atol=1e-4)
 
 
 def test_probabilities_are_averaged_after_the_softmax_in_any_number_of_passes(fitted, model, space, monkeypatch):
@@ -95,9 +84,9 @@ def test_probabilities_are_averaged_after_the_softmax_in_any_number_of_passes(fi
 
 
 def test_cells_at_rest_have_no_arrow(fitted, space):
-    rest = graph_of(space, [headings_of([np.zeros((len(fitted.time), len(space.basis)), "f4")], space.basis)])
-    assert not rest.cosines.data.any()
-    np.testing.assert_allclose(graph.graph_arrows(rest.transitions, fitted.components[:, :2]), 0, atol=1e-6)
+    rest = headings_of([np.zeros((len(fitted.time), len(space.basis)), "f4")], space.basis)
+    assert not graph_of(space, [rest]).cosines.data.any()
+    assert not space.arrows(rest, fitted.components[:, :2]).any()
 
 
 def test_large_data_keep_every_direct_neighbour_within_the_bound(fitted, space, monkeypatch):

@@ -6,6 +6,7 @@ from PIL import Image
 from scipy import stats
 
 from analysed import Analysed
+from benchmarks import scoring
 from fateflow.pl.canvas import STAMPS
 
 
@@ -51,6 +52,14 @@ def test_the_step_to_pre_endocrine_is_confident_and_its_reverse_is_not(pancreas)
     assert steps["confidence"]["Ngn3 high EP", "Pre-endocrine"] > 0.9
     assert steps["confidence"]["Pre-endocrine", "Ngn3 high EP"] < 0.01
     assert not steps["same_lineage"]["Alpha", "Beta"]
+
+
+@pytest.mark.slow
+def test_the_drawn_arrows_score_as_scvelos_do_from_the_fits_velocity(pancreas):
+    cells, key = pancreas.cells(), ("Ngn3 high EP", "Pre-endocrine")
+    used = cells[:, cells.var["velocity_genes"]]
+    theirs = scoring.cbdir(cells, *(np.array(used.layers[name]) for name in ("velocity", "Ms")), [key])[0]
+    assert pancreas.table("cbdir").set_index(["from", "to"])["cbdir"][key] == pytest.approx(theirs, abs=0.005)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The velocity graph of Bergen et al. 2020, averaged over posterior draws, and its arrows on an embedding."""
+"""The velocity graph of Bergen et al. 2020, averaged over posterior draws, and arrows on an embedding."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -49,9 +49,10 @@ def velocity_graph(
     """`places` is the (cells, directions) expected counts. `advance` hears how many draws are done."""
     cosines, transitions, done = np.zeros(links.nnz, np.float32), np.zeros(links.nnz, np.float32), 0
     for batch in _batches(draws, max(BYTES_PER_PASS, places.nbytes)):
-        for seen, (_, own, cosine, chance) in enumerate(_cell_steps(links, places, batch)):
+        for seen, (_, own, cosine) in enumerate(_cell_steps(links, places, batch)):
+            chance = np.exp(SHARPNESS * cosine)
             cosines[own] += cosine.sum(0)
-            transitions[own] += chance.sum(0)
+            transitions[own] += 1 / chance.sum(1) @ chance
             if seen % CELLS_PER_CHUNK == 0:
                 advance(done + len(batch) * seen / len(places))
         done += len(batch)
@@ -70,24 +71,18 @@ def by_sign(cosines: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_m
     return entries(cosines.data > 0), entries(cosines.data < 0)
 
 
-def graph_arrows(transitions: sparse.csr_matrix, embedding: np.ndarray) -> np.ndarray:
-    """(cells, 2) half the difference between the expected steps on the embedding forwards and backwards in time.
-
-    Where a cell came from says as much as where it goes, and at an end it is all that there is.
-    """
-    spans = map(slice, transitions.indptr, transitions.indptr[1:])
-    return np.array(
-        [_arrow(transitions.data[own], embedding, cell, transitions.indices[own]) for cell, own in enumerate(spans)]
-    )
-
-
-def separate_arrows(
+def graph_arrows(
     links: sparse.csr_matrix, places: np.ndarray, fields: Sequence[Headings], embedding: np.ndarray
 ) -> np.ndarray:
-    """(cells, fields, 2) the arrows of each velocity field's own graph, which is never held whole."""
+    """(cells, fields, 2) the arrows of each velocity field's own graph, which is never held whole.
+
+    A cell heads for the neighbours ahead and away from those behind, which at an end are all that it has.
+    """
     arrows = np.empty((len(places), len(fields), 2), np.float32)
-    for cell, own, _, chance in _cell_steps(links, places, fields):
-        arrows[cell] = _arrow(chance, embedding, cell, links.indices[own])
+    for cell, own, cosine in _cell_steps(links, places, fields):
+        pulls = np.copysign(np.expm1(SHARPNESS * np.abs(cosine)), cosine)
+        pulls = (pulls - pulls.mean(1, keepdims=True)) / np.abs(pulls).sum(1, keepdims=True).clip(1e-30)
+        arrows[cell] = pulls @ _unit(embedding[links.indices[own]] - embedding[cell])
     return arrows
 
 
@@ -104,23 +99,15 @@ def _batches(draws: Iterable[Headings], most_bytes: int) -> Iterator[list[Headin
 
 def _cell_steps(
     links: sparse.csr_matrix, places: np.ndarray, fields: Sequence[Headings]
-) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
-    """Each cell, its span of the links, and the (fields, links) cosines and transition probabilities."""
+) -> Iterator[tuple[int, slice, np.ndarray]]:
+    """Each cell, its span of the links, and the (fields, links) cosines."""
     order = np.argsort(fields[0].row, kind="stable")  # Cells of a like time share neighbours, which stay in the cache.
     for start in range(0, len(order), CELLS_PER_CHUNK):
         cells = order[start : start + CELLS_PER_CHUNK]
         chunk = np.stack([field.of_cells(cells) for field in fields], axis=1)
         for cell, headings in zip(cells.tolist(), chunk, strict=True):
             own = slice(links.indptr[cell], links.indptr[cell + 1])
-            cosine = headings @ _unit(places[links.indices[own]] - places[cell]).T
-            chance = np.exp(SHARPNESS * cosine)
-            yield cell, own, cosine, np.divide(chance, chance.sum(1, keepdims=True), out=chance)
-
-
-def _arrow(chance: np.ndarray, embedding: np.ndarray, cell: int, others: np.ndarray) -> np.ndarray:
-    backwards = 1 / chance  # The softmax of the opposite cosines.
-    backwards /= backwards.sum(-1, keepdims=True)
-    return (chance - backwards) / 2 @ _unit(embedding[others] - embedding[cell])
+            yield cell, own, headings @ _unit(places[links.indices[own]] - places[cell]).T
 
 
 def _unit(steps: np.ndarray) -> np.ndarray:

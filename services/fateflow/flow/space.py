@@ -9,7 +9,7 @@ from fateflow.core.fit_view import FitView
 from fateflow.errors import InputError
 from fateflow.flow.graph import graph_arrows, reachable_cells, within_groups
 from fateflow.flow.skeleton import Skeleton
-from fateflow.flow.subspace import landmark_cells, step_basis
+from fateflow.flow.subspace import Headings, headings_of, landmark_cells, step_basis
 
 
 class Space(NamedTuple):
@@ -24,6 +24,9 @@ class Space(NamedTuple):
         places = np.concatenate([((chunk - centre) @ basis).astype(np.float32) for chunk in view.layer_chunks("Ms")])
         return cls(basis, places, reachable_cells(within_groups(view.neighbours[0], Skeleton.of(view).group)))
 
+    def arrows(self, velocity: Headings, embedding: np.ndarray) -> np.ndarray:
+        return graph_arrows(self.links, self.places, [velocity], embedding)[:, 0]
+
 
 def speeds(view: FitView) -> np.ndarray:
     """(cells,) the root mean square, over the genes, of the change in log(1 + spliced molecules) in an hour."""
@@ -33,9 +36,10 @@ def speeds(view: FitView) -> np.ndarray:
 
 def arrows_on(view: FitView, basis: str) -> np.ndarray:
     """(cells, 2) the stored arrows if they are of the present graph, which lists them. Others may be another tool's."""
-    transitions = view.result("obsp", "velocity_transitions", "velocity_graph")
+    view.result("obsp", "velocity_transitions", "velocity_graph")
     if basis in view.result("uns", "velocity_params", "velocity_graph").get("embeddings", ()):
         return np.asarray(view.result("obsm", f"velocity_{basis}", "velocity_graph"))[:, :2]
     if "sketch_cells" in view.analyses:
         raise InputError(f"There are no arrows on this embedding yet. Run ff.tl.velocity_graph with basis='{basis}'.")
-    return graph_arrows(transitions.tocsr(), view.embedding(basis))
+    embedding, space = view.embedding(basis), Space.of(view)
+    return space.arrows(headings_of(view.layer_chunks("velocity"), space.basis), embedding)

@@ -44,7 +44,7 @@ def velocity_graph(
     adata
         Fitted cells.
     draws
-        Posterior draws that the graph is averaged over.
+        Posterior draws that the graph is averaged over. The arrows are those of their mean, `layers["velocity"]`.
     graph
         "mean" gives scVelo's single graph of the mean velocity instead.
     basis
@@ -136,20 +136,20 @@ def add_graph(analysis: Analysis) -> None:
     basis, sketch, embedding, sampled = analysis.settings.basis, analysis.sketch, analysis.embedding, analysis.sampled
     has_cycle = sampled.view.has_layer("velocity_differentiation")
     cosines, chances = _differentiation_graph(sampled, "velocity_differentiation" if has_cycle else "velocity")
+    space = sampled.space
+    field = headings_of(sampled.view.layer_chunks("velocity"), space.basis)
     if has_cycle:
         analysis.put("obsp", {"differentiation_transitions": sketch.walk(chances.copy())})
         analysis.record["fate_walk"] = "differentiation_transitions"
-        space, cycling = sampled.space, np.isfinite(sampled.view.cycle_phase)
-        field = headings_of(sampled.view.layer_chunks("velocity"), space.basis)
         turning = graphs.velocity_graph(space.links, space.places, [field], lambda _: None)
-        rows = np.repeat(cycling, np.diff(space.links.indptr))
+        rows = np.repeat(np.isfinite(sampled.view.cycle_phase), np.diff(space.links.indptr))
         cosines.data[rows], chances.data[rows] = turning.cosines.data[rows], turning.transitions.data[rows]
     forwards, backwards = map(sketch.links, graphs.by_sign(cosines))
     # scVelo draws the arrows of the embeddings that are listed here, and works out its own for any other.
     params = {"embeddings": [basis]}
     analysis.put("uns", {"velocity_graph": forwards, "velocity_graph_neg": backwards, "velocity_params": params})
     analysis.put("obsp", {"velocity_transitions": sketch.walk(chances)})
-    analysis.put("obsm", {f"velocity_{basis}": sketch.values(graphs.graph_arrows(chances, embedding[sketch.cells]))})
+    analysis.put("obsm", {f"velocity_{basis}": sketch.values(space.arrows(field, embedding[sketch.cells]))})
     analysis.put("obs", {"speed": sketch.values(speeds(sampled.view))})
     if not sketch.is_whole:
         analysis.record["sketch_cells"] = len(sketch.cells)

@@ -11,7 +11,7 @@ from fateflow.core.genes import GeneNames
 from fateflow.core.messages import listing
 from fateflow.core.notebook import notebook_call
 from fateflow.errors import InputError
-from fateflow.flow.graph import separate_arrows
+from fateflow.flow.graph import graph_arrows
 from fateflow.flow.subspace import headings_along
 from fateflow.modules.activity import STATES, Modules, describe_modules
 from fateflow.modules.choices import find_genes, find_lists
@@ -170,4 +170,4 @@ def _own_arrows(analysis: Analysis) -> np.ndarray:
     fields = [headings_along(course.velocity, space.basis) for course in courses]
     speed = np.column_stack([field.speed for field in fields])
     strength = speed / speed.max(0).clip(1e-30)
-    return analysis.sketch.values(separate_arrows(space.links, space.places, fields, embedding) * strength[:, :, None])
+    return analysis.sketch.values(graph_arrows(space.links, space.places, fields, embedding) * strength[:, :, None])
