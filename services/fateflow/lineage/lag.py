@@ -20,9 +20,10 @@ VALUES_AT_ONCE = 2**16  # These stay in the cache.
 EXTRA_VARIANCE = 0.05  # Of a gene's log odds on an edge, beyond counting noise. It keeps deep genes from ruling.
 SMOOTHING = 1.25  # The sd of the window for a gene's level, in edges.
 PSEUDO_LEVEL = 0.1  # Of a gene's mean, added so that silent stretches have no slope.
-# A gene's split also drifts for other reasons, such as a cell's share of cytoplasm. The pattern that takes a drift out
-# fits it only roughly, so about this much of it is left, and may lean the same way in every gene.
-DRIFT_LEFT = 0.1
+# A gene's split also drifts for other reasons, such as how well a cell's introns are caught. One that changes by more
+# than the gene's level does is no lag. The pattern that takes it out fits only roughly, and about this much is left,
+# which may lean the same way in every gene.
+DRIFT_LEFT = 0.3
 GENE_Z_LIMIT = 10.0
 LEADING_SHARE, LEAST_LEADING = 0.1, 50  # The genes that change most count in full.
 
@@ -56,7 +57,7 @@ class Lag:
     residuals: np.ndarray  # (cells, genes)
     edge: np.ndarray  # (cells,)
     leverage: np.ndarray  # (edges, genes) what one unit of residual adds to its term
-    drift: np.ndarray  # (genes,) the z of the residuals along 1 / level
+    drift: np.ndarray  # (genes,) the z of the residuals along 1 / level, beyond noise and that of the log level
 
     @classmethod
     def along(cls, curves: Curves, feet: Feet, shares: Shares) -> Self:
@@ -74,16 +75,16 @@ class Lag:
         for pattern in (np.ones_like(level), 1 / level):
             pattern = pattern - sum(other * (weight * other * pattern).sum(0) for other in patterns)
             patterns.append(pattern / np.sqrt((weight * pattern**2).sum(0) + 1e-6))
-            drift = (pull * patterns[-1]).sum(0)
-            pull = pull - weight * patterns[-1] * drift
+            along = (pull * patterns[-1]).sum(0)
+            pull = pull - weight * patterns[-1] * along
+        drift = (np.abs(along) - np.abs((weight * np.log(level) * patterns[-1]).sum(0)) - 1).clip(0)
         overlaps = weight * slope * patterns
         return cls(pull * slope, weight * slope**2, overlaps, residuals, feet.edge, trust * slope, drift)
 
     @cached_property
     def bias(self) -> float:
-        """What the drifts, less their noise, may add to the sum of the genes' z over the whole skeleton."""
-        drifts = np.abs(self.drift) - np.sqrt(2 / np.pi)
-        return DRIFT_LEFT * max(float(self._weights(np.ones(len(self.terms))) @ drifts), 0)
+        """What the drifts may add to the sum of the genes' z over the whole skeleton."""
+        return DRIFT_LEFT * float(self._weights(np.ones(len(self.terms))) @ self.drift)
 
     def gene_z(self, signs: np.ndarray) -> np.ndarray:
         """(..., genes) for (..., edges) signs. With no lag, that of a leading gene is about standard normal."""
