@@ -185,6 +185,13 @@ def test_resting_types_beside_a_lineage_stand_still_and_take_none_of_its_modules
     assert set(cells.obs["direction"][is_resting].dropna()) == {"no_evidence"}
 
 
+@pytest.mark.parametrize("clusters", [["Ngn3 high EP", "Pre-endocrine"], ["Pre-endocrine", "Alpha", "Beta"]], ids=str)
+def test_a_stage_that_names_a_twig_keeps_its_steps_onwards(direction, pancreas, clusters):
+    found = direction(part := cuts.only(pancreas, clusters))
+    assert (found["verdict"], found["roots"]) == ("supported", clusters[:1])
+    assert steps_of(found) == set(scoring.true_transitions(part))
+
+
 def test_islands_hardly_raise_the_z_that_a_lineage_needs():
     def needed(cells):
         dataset = checked_dataset(cells, "The cells", None, Quiet())

@@ -15,6 +15,7 @@ FAR_COMMONER = 3
 BEGINNING, HEAD_START = 0.25, 0.4
 LEAST_LABELLED = 0.3  # Of the usual share of cells that have a label. Fewer are strays, and name nothing.
 LAST_SHARE = 1 / 3  # An end is named by at most this much of its stretch.
+LEAST_ON_END = 1 / 3  # Of a fate's cells.
 DOUBTED_CELLS = 10  # So many are taken to be of no label, or the last few would decide.
 
 
@@ -33,10 +34,10 @@ class Naming:
 
         A fate's cells often reach back past its fork, so its home is on the stretch that it names.
         """
-        group, stretches = self.directed.group, self.directed.stretches
+        group = self.directed.group
         nodes = group.homes(self.labels)
-        for run in (each.nodes for each in self.directed.ends if len(stretches) > 1):
-            if (name := self.name_of(run, "last")) in nodes and nodes[name] not in run[1:]:
+        for name, run in self._fates if len(self.directed.stretches) > 1 else ():
+            if name in nodes and nodes[name] not in run[1:]:
                 cells = self.tally[run[1:], self.labels.categories.get_loc(name)]
                 nodes[name] = run[1 + (group.curves.along[np.ix_(run[1:], run[1:])] @ cells).argmin()]
         depths = pd.Series(self.directed.cell_depth).groupby(self._cell_labels, observed=True).mean()
@@ -78,6 +79,16 @@ class Naming:
                     parents[child] += parents[other]
                     beside[child] += [] if self._part(other, child) else [other, *beside[other]]
         return [(parent, child) for child, own in parents.items() for parent in dict.fromkeys(own)]
+
+    @cached_property
+    def _fates(self) -> list[tuple[str, list[int]]]:
+        """The names of the ends, with their nodes. A stage on the way to others is no fate for having a twig."""
+        node = self.directed.group.node
+        return [
+            (name, end.nodes)
+            for name, end in zip(self.ends, self.directed.ends, strict=True)
+            if (own := self._cell_labels == name).any() and np.isin(node[own], end.nodes).mean() >= LEAST_ON_END
+        ]
 
     @cached_property
     def _cell_labels(self) -> pd.Categorical:
@@ -129,7 +140,9 @@ class Naming:
         rise = directed.depth[[self.homes[parent], self.homes[child]], None] - directed.depth
         before = np.isclose(rise, directed.group.curves.along[[self.homes[parent], self.homes[child]]])
         cells = self.tally[:, self.labels.categories.get_indexer([parent, child])]
-        return parent not in self.ends and cells[before[1], 0].sum() > FAR_COMMONER * cells[before.all(0), 1].sum()
+        return (
+            parent not in dict(self._fates) and cells[before[1], 0].sum() > FAR_COMMONER * cells[before.all(0), 1].sum()
+        )
 
 
 def _first_to_fill(codes: np.ndarray, weights: np.ndarray) -> int:
