@@ -185,6 +185,16 @@ def test_resting_types_beside_a_lineage_stand_still_and_take_none_of_its_modules
     assert set(cells.obs["direction"][is_resting].dropna()) == {"no_evidence"}
 
 
+@pytest.mark.parametrize("seed", [0, 8])
+def test_brain_cells_among_the_pancreas_are_no_fate_of_it(found, pancreas, data, seed):
+    brain = anndata.read_h5ad(data / "velocity/dentate_gyrus_100.h5ad")
+    own = pancreas[np.random.default_rng(seed).permutation(pancreas.n_obs)]
+    cells = found(anndata.concat([own, brain]))
+    joined = cells.uns["direction"]["stretches"].query("group == 0")["stretch"].astype(str)
+    assert not cells.obs["stretch"][brain.obs_names].isin(joined).any()
+    assert cells.obs["stretch"][own.obs_names].isin(joined).mean() > 0.99
+
+
 @pytest.mark.parametrize("clusters", [["Ngn3 high EP", "Pre-endocrine"], ["Pre-endocrine", "Alpha", "Beta"]], ids=str)
 def test_a_stage_that_names_a_twig_keeps_its_steps_onwards(direction, pancreas, clusters):
     found = direction(part := cuts.only(pancreas, clusters))

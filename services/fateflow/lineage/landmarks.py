@@ -21,7 +21,7 @@ LEAST_VOID = 2.0  # In noise sd.
 # for the other, and over this share of the width of each.
 VOID_OF_SPAN, VOID_OF_WIDTH = 0.55, 0.3
 # Less is enough for a wide void that does not lead from one tip to another.
-ASKEW_VOID_OF_SPAN, WIDE_VOID = 0.4, 0.45
+ASKEW_VOID_OF_SPAN, WIDE_VOID = 0.4, 1 / 3
 FILLED_BY_NOISE = 2.0  # In noise sd, of such a void.
 TIP_REACH = 0.85  # A tip has this share of its side's width behind it.
 
