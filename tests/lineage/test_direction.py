@@ -183,6 +183,16 @@ def test_resting_types_beside_a_lineage_stand_still_and_take_none_of_its_modules
     assert len(cells.uns["modules"]) - types >= len(alone.uns["modules"]) - 1
     assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.97
     assert set(cells.obs["direction"][is_resting].dropna()) == {"no_evidence"}
+    assert cells.obs["time"][is_resting].min() > cells.obs["time"][~is_resting].quantile(0.02)
+
+
+def test_a_resting_type_is_one_cluster_of_ours_and_neither_a_start_nor_an_end(found):
+    cells = beside_resting_types(trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5), 4, cells=40, seed=0)
+    named, obs = found(cells).uns["direction"], found(cells, cluster_key="none").obs
+    assert (named["roots"], sorted(named["ends"])) == (["ab"], ["cd", "ef"])
+    assert sorted(named["stretches"].query("is_resting")["name"]) == [f"type{at}" for at in range(4)]
+    assert "the whole lineage. 4 groups of cells lie apart" in named["message"]
+    assert obs["fit_clusters"][obs["true_time"].isna()].nunique() == 4
 
 
 @pytest.mark.parametrize("seed", [0, 8])

@@ -24,7 +24,7 @@ def steps_table(steps):
 def analysed(data, steps, roots, cycling=(), options=None, **direction):
     if cycling:  # A ring is a stretch that leads back to itself.
         table = pd.DataFrame({"group": 0, "from_node": 0, "to_node": [1, 0] if roots else [0]})
-        direction.setdefault("stretches", table)
+        direction.setdefault("stretches", table.reset_index(names="stretch"))
     data = planted_fit(data, np.ones(data.n_obs), transitions=steps_table(steps), roots=roots, **direction)
     data.obs["cycle_phase"] = np.where(data.obs["stage"].isin(cycling), 1.0, np.nan)
     ff.tl.uncertainty(data, data_type="droplet", progress=False, threads=1, **options or {})
@@ -131,6 +131,6 @@ def test_cells_that_only_cycle_have_no_path_unless_a_root_cuts_the_ring(course):
 
 
 def test_a_ring_with_no_exit_is_not_joined_to_another_lineage(course):
-    stretches = pd.DataFrame({"group": [0, 1], "from_node": [0, 2], "to_node": [1, 2]})
+    stretches = pd.DataFrame({"stretch": [0, 1], "group": [0, 1], "from_node": [0, 2], "to_node": [1, 2]})
     _, summary = analysed(course, "s0-s1 s1-s2 s2-s0 s3-s4", ["s3"], ["s0", "s1", "s2"], stretches=stretches)
     assert (paths_of(summary), len(summary["edges"])) == ({"s4": "s3 s4"}, 4)

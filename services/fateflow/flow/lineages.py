@@ -36,7 +36,10 @@ class Lineages:
         return self.paths[lineage, self.stage]
 
     def largest(self, most: int) -> list[int]:
+        """One of a single module has no course to show, and counts only if there is no other."""
         sizes = np.array([self.members(lineage).sum() for lineage in range(len(self.names))])
+        if (moving := sizes * (self.paths.sum(1) > 1)).any():
+            sizes = moving
         return [int(lineage) for lineage in np.argsort(-sizes, kind="stable")[:most] if sizes[lineage]]
 
     def share_related(self, some: np.ndarray, others: np.ndarray) -> float:

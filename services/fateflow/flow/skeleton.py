@@ -63,6 +63,12 @@ class Skeleton:
         return np.append(self.stretches["verdict"] == "supported", False)[self.stretch]
 
     @property
+    def on_a_course(self) -> np.ndarray:
+        """(cells,) false for an outlier, and in a resting island unless no other cells are left."""
+        moves = np.append(self.stretches.get("is_resting", np.zeros(len(self.reaches))) == 0, False)[self.stretch]
+        return moves if moves.any() else self.stretch >= 0
+
+    @property
     def group(self) -> np.ndarray:
         """(cells,) the connected lineage, or -1 for an outlier."""
         return np.append(pd.factorize(self.stretches["group"])[0], -1)[self.stretch]

@@ -58,6 +58,7 @@ class Experiment:
     fit_edges: list[tuple[str, str]]  # Its transitions, if the clusters are its own.
     motion: Motion | None
     cycling: np.ndarray  # (cells,) whether the fit has them in a cycle
+    islands: np.ndarray  # (cells,) whether it has them apart from every start
 
 
 def checked_experiment(
@@ -120,6 +121,7 @@ def checked_experiment(
         fit_edges=fit_edges,
         motion=fit.motion(pairs.cells[kept.cells], pairs.genes[selection.genes]) if fit and pairs else None,
         cycling=fit.cycling[pairs.cells[kept.cells]] if fit and pairs else np.zeros(len(obs), bool),
+        islands=fit.islands[pairs.cells[kept.cells]] if fit and pairs else np.zeros(len(obs), bool),
     )
 
 

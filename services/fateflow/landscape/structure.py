@@ -173,7 +173,8 @@ def _tree(
         )
     roots, shares = roots if experiment.root else [], np.bincount(labels, experiment.cycling) / np.bincount(labels)
     ring = [int(shares.argmax())] * experiment.fit.has_lone_ring
-    edges = spanning_edges(distances, timeline, given, apart=roots + ring)
+    islands = np.flatnonzero(np.bincount(labels, experiment.islands) > np.bincount(labels) / 2).tolist()
+    edges = spanning_edges(distances, timeline, given, apart=roots + ring + islands)
     tree = ClusterTree.following(edges, roots, distances, steps, np.flatnonzero(shares > 0.5).tolist())
     return tree, "fit" if tree.roots else None
 

@@ -43,6 +43,7 @@ class VelocityFit:
     clusters: pd.Categorical
     outliers: np.ndarray  # (cells,) whether the fit put the cell on no lineage
     cycling: np.ndarray  # (cells,) those on a ring at one place. Cells that cycle along the lineage follow that.
+    islands: np.ndarray  # (cells,) those of a group that has no start and no ring, beside one that has
     has_lone_ring: bool  # Whether its cycle has no exit.
     cluster_key: str
     verdict: str
@@ -58,23 +59,26 @@ class VelocityFit:
         direction, stretch = data.uns[prefixed("direction", key)], prefixed("stretch", key)
         if (cluster_key := data.uns[prefixed("fit", key)]["cluster_key"]) not in data.obs:
             raise InputError(f"{name} has lost the column '{cluster_key}', which held the fit's clusters. Put it back.")
-        stretches = pd.DataFrame(direction.get("stretches"), columns=["group", "from_node", "to_node"])
+        stretches = pd.DataFrame(direction.get("stretches"), columns=["stretch", "group", "from_node", "to_node"])
         is_ring = stretches["from_node"] == stretches["to_node"]
         phase = data.obs.get(prefixed("cycle_phase", key)) if is_ring.any() else None
         layers = [prefixed(layer, key) for layer in VELOCITY_LAYERS if prefixed(layer, key) in data.layers]
         some_values = data.layers[key][:1][0] if key in data.layers else data.var[prefixed("splicing_rate", key)]
         steps = zip(direction["transitions"]["from"], direction["transitions"]["to"], strict=True)
+        clusters, roots = as_labels(data.obs[cluster_key]), list(direction["roots"])
+        on_stretch = as_labels(data.obs[stretch]) if stretch in data.obs else pd.Categorical([None] * len(clusters))
         return cls(
             *(name, data, layers[0] if layers else None),
             fitted=np.flatnonzero(np.isfinite(some_values)),
-            clusters=as_labels(data.obs[cluster_key]),
+            clusters=clusters,
             outliers=data.obs[stretch].isna().to_numpy() if stretch in data.obs else np.zeros(len(data.obs), bool),
             cycling=np.zeros(len(data.obs), bool) if phase is None else phase.notna().to_numpy(),
+            islands=_islands(stretches, is_ring, on_stretch, [clusters == root for root in roots]),
             has_lone_ring=bool((is_ring & ~stretches["group"].duplicated(keep=False)).any()),
             cluster_key=cluster_key,
             verdict=direction["verdict"],
             oriented_by_user=list(direction["oriented_by"]) != ["counts"],
-            roots=list(direction["roots"]),
+            roots=roots,
             transitions=[(a, b) for a, b in steps if a != b],
             embedding=embedding_of(data, embedding),
         )
@@ -99,6 +103,13 @@ class VelocityFit:
         if not np.isfinite(values.max()):
             raise InputError(f"{self.name}: some fitted genes have no '{self.layer}' in some cells. Fit it again.")
         return Motion(np.ones(len(cells), bool), values)
+
+
+def _islands(table: pd.DataFrame, is_ring: pd.Series, stretch: pd.Categorical, roots: list[np.ndarray]) -> np.ndarray:
+    """`table` has the stretches, and each of the `roots` is a mask of its cells."""
+    group = pd.Series(stretch.astype(object)).map(table["group"].set_axis(table["stretch"].astype(str)))
+    moving = [*table["group"][is_ring], *(group[cells].mode().min() for cells in roots)]
+    return (group.notna() & ~group.isin(moving)).to_numpy() & bool(roots)
 
 
 def holds_fit(data: Any, key: str) -> bool:

@@ -14,13 +14,12 @@ from fateflow.lineage.cycle import Cycle
 from fateflow.lineage.cycling import clearest_cycle
 from fateflow.lineage.directed import Directed
 from fateflow.lineage.geometry import Geometry
-from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.layout import cells_on_stretches
 from fateflow.lineage.naming import Naming, show_steps
 from fateflow.lineage.steps import Step
 from fateflow.lineage.survey import steady_survey, survey, without_doublets
-from fateflow.lineage.weighing import Scales, Weighed, only_cycles
+from fateflow.lineage.weighing import Scales, Weighed, are_resting, only_cycles
 from fateflow.settings.spelling import option
 
 PARTS_OF_RING = 5  # Our own clusters, if there is nothing else.
@@ -39,6 +38,12 @@ class Course:
     @cached_property
     def namings(self) -> list[Naming]:
         return [Naming(each, self.clusters) for each in self.lineages]
+
+    @cached_property
+    def resting(self) -> list[bool]:
+        """Whether each of the `lineages` is an island of one state, to which the user gave no direction either."""
+        unaided = are_resting([Weighed(each.group, each.evidence) for each in self.lineages], self.cycle)
+        return [rests and not each.oriented_by for each, rests in zip(self.lineages, unaided, strict=True)]
 
     @cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +97,7 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
         found = scales.as_grown(drafts)
     clusters = hints.labels
     if clusters is None:
-        clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
+        clusters = _own_clusters(found, cycle, counts.cells)
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
     on_ring = set(cycle.stations(clusters) if cycle else ())
     steps = [step for step in hints.steps if not set(step) <= on_ring]  # Those round a ring direct no skeleton.
@@ -113,11 +118,11 @@ def _asks_for_a_lineage(hints: DirectionHints, cycle: Cycle) -> bool:
     return hints.capture_time is not None or not on_ring.issuperset(chain(hints.roots, *hints.steps))
 
 
-def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:
+def _own_clusters(skeletons: list[Weighed], cycle: Cycle | None, cells: int) -> pd.Categorical:
     """Numbered from the largest. An outlier has none."""
     piece = np.full(cells, -1)
-    for group in groups:
-        piece[group.cells] = piece.max() + 1 + group.pieces()
+    for (group, _), rests in zip(skeletons, are_resting(skeletons, cycle), strict=True):
+        piece[group.cells] = piece.max() + 1 + (0 if rests else group.pieces())
     if cycle and not cycle.travels:
         parts = cycle.phase[cycle.is_cycling] * (0 if cycle.has_exit else PARTS_OF_RING) // (2 * np.pi)
         piece[cycle.is_cycling] = piece.max() + 1 + parts

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 NO_PARENT = -1
 MOST_MODULES = 30  # Besides those of resting islands.
-# In noise sd. An island with no direction and a shorter skeleton is one state. Balls of noise reach about 13.
-LONGEST_AT_REST = 15.0
 # Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
 # the square root of the cells, within this range.
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 16
@@ -24,6 +22,7 @@ SHORTEST_LINK = 0.7  # Of a module. A whole one on a shorter link between forks 
 # Of the other modules' spans. A module leads the cells from the state before to its own, but the first has none before.
 # Given a whole span, it would bend the genes' rates to make cells that differ out of one signature.
 ROOT_SPAN = 0.4
+SETTLED = 0.99  # The way through a span, for cells that lie at its end.
 MODULES_IN_A_FATE = 2  # At least. With one, no gene could rise sharply and late, as hormones do.
 
 
@@ -45,19 +44,24 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     if outlier.any():
         stretch[outlier], progress[outlier] = _nearest_stretches(lineages, points[outlier]), 0.5
 
+    is_resting = np.repeat(course.resting, [len(each.stretches) for each in lineages])
+    progress[is_resting[stretch]] = SETTLED  # They have no order, and at time zero they would pass for progenitors.
+
     longest = max(each.group.longest_weight for each in lineages)
     along = np.clip(np.sqrt(len(points) / CELLS_PER_SQUARED_MODULE), *MODULES_ALONG)
     if branching:
-        stretch, progress, parents, weights = _without_short_links(
+        stretch, progress, parents, kept = _without_short_links(
             stretch, progress, parents, weights, SHORTEST_LINK * longest / along
         )
+        weights, is_resting = weights[kept], is_resting[kept]
     least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
     needs = np.maximum(along * weights / longest, least)
-    is_still = _mostly(_in_resting_islands(lineages, len(points)), stretch, len(needs)) & branching
-    room = max(MOST_MODULES + int(is_still.sum()), len(parents) * branching)
-    if course.cycle and course.cycle.is_bare:
-        is_still |= _mostly(course.cycle.is_cycling, stretch, len(needs))
-    needs[is_still] = 1  # More modules would find only noise.
+    needs[is_resting & branching] = 1
+    if course.cycle and course.cycle.is_bare:  # Beside a bare ring, more modules would find only noise.
+        needs[
+            np.bincount(stretch, course.cycle.is_cycling, len(needs)) > np.bincount(stretch, None, len(needs)) / 2
+        ] = 1
+    room = max(MOST_MODULES + int(is_resting.sum()), len(parents)) if branching else MOST_MODULES
     wanted = int(needs.round().sum())
     if not modules and wanted > room:
         listener.warn(f"The data suggest {wanted} modules, and the fit has {room}. Set {option('modules')}.")
@@ -80,19 +84,6 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     first_span = np.where(np.array(parents) == NO_PARENT, root_span, 1)
     place = first[stretch] + _in_modules(progress, counts[stretch], first_span[stretch])
     return Layout(follows, place.astype(int), place % 1, outlier, phase, is_one_state)
-
-
-def _in_resting_islands(lineages: list[Directed], cells: int) -> np.ndarray:
-    lengths, is_resting = [each.group.curves.along.max() for each in lineages], np.zeros(cells, bool)
-    for each, length in zip(lineages, lengths, strict=True):
-        has_direction = each.evidence.has_lag or each.oriented_by
-        is_resting[each.group.cells] = length < min(LONGEST_AT_REST, max(lengths)) and not has_direction
-    return is_resting
-
-
-def _mostly(is_chosen: np.ndarray, stretch: np.ndarray, stretches: int) -> np.ndarray:
-    """(stretches,) whether most of its cells are chosen."""
-    return np.bincount(stretch, is_chosen, stretches) > np.bincount(stretch, None, stretches) / 2
 
 
 def _in_modules(progress: np.ndarray, modules: np.ndarray | int, first_span: np.ndarray | float) -> np.ndarray:
@@ -128,7 +119,10 @@ def _stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.nda
 def _without_short_links(
     stretch: np.ndarray, progress: np.ndarray, parents: list[int], weights: np.ndarray, least: float
 ) -> tuple[np.ndarray, np.ndarray, list[int], np.ndarray]:
-    """Two forks with less than `least` between them become one, and the cells between lie just before it."""
+    """Two forks with less than `least` between them become one, and the cells between lie just before it.
+
+    Last comes a mask of the stretches that stay.
+    """
     short = np.array(
         [weights[at] < least and at in parents and parent != NO_PARENT for at, parent in enumerate(parents)]
     )
@@ -136,7 +130,7 @@ def _without_short_links(
     for at in np.flatnonzero(short):
         home[at] = home[parents[at]]
     kept = [NO_PARENT if parent == NO_PARENT else int(home[parent]) for parent in np.array(parents)[~short]]
-    return home[stretch], np.where(short[stretch], 0.99, progress), kept, weights[~short]
+    return home[stretch], np.where(short[stretch], SETTLED, progress), kept, ~short
 
 
 def _nearest_stretches(lineages: list[Directed], points: np.ndarray) -> np.ndarray:

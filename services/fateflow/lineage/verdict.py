@@ -56,7 +56,8 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
-    namings = [each for each in course.namings if not only_cycles(each.directed.group, cycle)]
+    moving = [each for each, rests in zip(course.namings, course.resting, strict=True) if not rests]
+    namings = [each for each in moving if not only_cycles(each.directed.group, cycle)]
     ring = cycle.ring if cycle and not cycle.travels else None  # That of a tube is no stretch of its own.
     # An island of one cluster is the start of nothing.
     leading = [each for each in namings if len(each.homes) > 1] or namings
@@ -70,7 +71,9 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
     caveats += outlier_caveats(int((stretch < 0).sum()))
     guess = namings[0].directed.guessed_from if namings else None
-    message = _message(course, len(supported), len(stretches), bool(used), guess, unseen)
+    message = _message(
+        course, len(supported), sum(not row["is_resting"] for row in stretches), bool(used), guess, unseen
+    )
     return {
         "verdict": verdict,
         "message": " ".join(conflicts) or message,
@@ -107,7 +110,7 @@ def outlier_caveats(outliers: int) -> list[str]:
 def _stretches(course: Course) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     first = 0
-    for group, naming in enumerate(course.namings):
+    for group, (naming, rests) in enumerate(zip(course.namings, course.resting, strict=True)):
         stretches = naming.directed.stretches
         for nodes, z, verdict in stretches:
             is_end = any(other.nodes == nodes for other in naming.directed.ends)
@@ -120,8 +123,9 @@ def _stretches(course: Course) -> list[dict[str, Any]]:
                     "group": group,
                     "from_node": first + nodes[0],
                     "to_node": first + nodes[-1],
-                    "is_start": is_start,
-                    "is_end": is_end,
+                    "is_start": is_start and not rests,
+                    "is_end": is_end and not rests,
+                    "is_resting": rests,
                     "cells": int((course.places[0] == len(rows)).sum()),
                     "z": z,
                     "verdict": verdict,
@@ -139,7 +143,7 @@ def _with_ring(course: Course, rows: list[dict[str, Any]]) -> list[dict[str, Any
     taken = np.bincount(stretch[stretch >= 0], minlength=len(rows))
     host = rows[taken.argmax()]
     ring = host | {"stretch": len(rows), "name": "cycle", "to_node": host["from_node"], "is_end": False}
-    ring |= {"cells": int(taken.sum()), "z": cycle.ring.z, "verdict": "supported"}
+    ring |= {"cells": int(taken.sum()), "z": cycle.ring.z, "verdict": "supported", "is_resting": False}
     rows = [row | {"cells": row["cells"] - int(cells)} for row, cells in zip(rows, taken, strict=True)]
     return [*(row for row in rows if not only_cycles(course.lineages[row["group"]].group, cycle)), ring]
 
@@ -208,6 +212,9 @@ def _message(course: Course, supported: int, stretches: int, is_given: bool, gue
         guessed += " Cells run round a cycle." if course.cycle.is_bare else " Cells also run round a cycle."
         if len(course.cycle.groups) > 1:
             guessed += f" They do so in {len(course.cycle.groups)} separate groups, which share one clock."
+    if islands := sum(course.resting):
+        subject = "One group of cells lies" if islands == 1 else f"{islands} groups of cells lie"
+        guessed += f" {subject} apart, with no sign of change."
     if supported and unseen:
         return f"The counts support the direction of {supported} of {stretches} stretches, but not {unseen}.{guessed}"
     if supported == stretches:

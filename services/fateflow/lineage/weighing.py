@@ -16,6 +16,7 @@ from fateflow.lineage.survey import Draft
 from fateflow.lineage.tips import LEAST_CELLS
 
 LAG_KEPT = 0.85  # Of its z, which a skeleton must keep each time that its twigs are moved or split.
+LONGEST_AT_REST = 15.0  # In noise sd. The skeletons of balls of noise reach about 13.
 
 
 class Weighed(NamedTuple):
@@ -84,6 +85,17 @@ def _alarms(drafts: list[Draft]) -> np.ndarray:
 def _unless_worse(changed: Weighed, before: Weighed) -> Weighed:
     least = max(LAG_KEPT * before.evidence.z, changed.evidence.threshold)
     return before if before.evidence.has_lag and changed.evidence.z <= least else changed
+
+
+def are_resting(skeletons: list[Weighed], cycle: Cycle | None) -> list[bool]:
+    """Whether each is an island of one state: short, beside a longer one, and with no lag and no cycle."""
+    lengths = [group.curves.along.max() for group, _ in skeletons]
+    return [
+        bool(length < min(LONGEST_AT_REST, max(lengths)))
+        and not evidence.has_lag
+        and not (cycle and cycle.is_cycling[group.cells].mean() > 0.5)
+        for (group, evidence), length in zip(skeletons, lengths, strict=True)
+    ]
 
 
 def only_cycles(group: Group, cycle: Cycle | None) -> bool:

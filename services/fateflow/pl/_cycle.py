@@ -8,7 +8,7 @@ from matplotlib.ticker import FixedLocator
 from fateflow.errors import InputError
 from fateflow.flow.skeleton import Skeleton
 from fateflow.pl.canvas import new_figure, shortened
-from fateflow.pl.colours import BACKDROP, CYCLIC, INK
+from fateflow.pl.colours import CYCLIC, INK
 from fateflow.pl.fit_panels import WIDE, fit_to_draw
 from fateflow.pl.maps import CellMap, label_colours
 
@@ -36,7 +36,6 @@ def cycle(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figu
     with new_figure((WIDE, 4), view.verdict) as figure:
         grid = figure.add_gridspec(1, 2, width_ratios=[1.3, 1])
         on_map, ring = figure.add_subplot(grid[0]), figure.add_subplot(grid[1], projection="polar")
-        cells.dots(on_map, color=BACKDROP)
         cells.values(on_map, phase, "Phase (radians)", CYCLIC, vmin=0, vmax=2 * np.pi)
         edges, below = np.linspace(0, 2 * np.pi, BINS + 1), np.zeros(BINS)
         codes, colours = view.clusters.codes[is_cycling], label_colours(view.states, view.colours)

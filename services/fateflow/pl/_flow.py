@@ -98,15 +98,17 @@ def arrows(
 def time(adata: AnnData, *, basis: str = "umap", key: str = "velocity") -> Figure:
     """Map the time that `ff.tl.velocity` gave each cell, its posterior sd, and their ratio.
 
+    The time of outliers and resting islands means little, and is grey.
+
     Examples
     --------
     >>> figure = ff.pl.time(adata)
     """
     with fit_to_draw(adata, key) as view:
-        cells, spread = CellMap(view.embedding(basis)), view.time_sd
+        cells, spread, has_time = CellMap(view.embedding(basis)), view.time_sd, Skeleton.of(view).on_a_course
     with new_figure((WIDE, 2.7), view.verdict) as figure:
         mean, sd, cv = figure.subplots(1, 3)
-        cells.values(mean, view.time, TIME_LABEL)
+        cells.values(mean, np.where(has_time, view.time, np.nan), TIME_LABEL)
         cells.values(sd, spread, "Its posterior sd", FROM_ZERO, vmin=0, vmax=np.quantile(spread, 0.99))
         cells.values(cv, time_variation(view.time, spread), "Its CV: sd / time", FROM_ZERO, vmin=0, vmax=1)
     return figure

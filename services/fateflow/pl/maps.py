@@ -54,6 +54,8 @@ class CellMap:
         self.dots(axes, title, ~is_ground, c=colours[~is_ground], alpha=alpha)
 
     def values(self, axes: Axes, values: np.ndarray, title: str, cmap: Any = SEQUENTIAL, **limits: float) -> None:
+        if (is_missing := np.isnan(values[self.shown])).any():
+            self.dots(axes, title, is_missing, color=BACKDROP)
         dots = self.dots(axes, title, c=values[self.shown], cmap=cmap, **limits)
         bar = axes.figure.colorbar(dots, ax=axes, shrink=0.55, aspect=18, pad=0.01, fraction=0.08)
         bar.outline.set_visible(False)

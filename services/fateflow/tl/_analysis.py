@@ -98,7 +98,7 @@ class Analysis:
     @cached_property
     def trends(self) -> dict[str, Trends]:
         """Of every gene of the view's `expression`, along each lineage that has cells."""
-        view, joined = self.view, Skeleton.of(self.view).stretch >= 0
+        view, joined = self.view, Skeleton.of(self.view).on_a_course
         members = {
             name: (self.lineages.members(at) & joined)[view.sample] for at, name in enumerate(self.lineages.names)
         }
