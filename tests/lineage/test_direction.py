@@ -205,6 +205,12 @@ def test_brain_cells_among_the_pancreas_are_no_fate_of_it(found, pancreas, data,
     assert cells.obs["stretch"][own.obs_names].isin(joined).mean() > 0.99
 
 
+def test_a_stage_with_no_cells_does_not_part_a_lineage(direction, data):
+    found = direction(anndata.read_h5ad(data / "lineage/sim_dyngen_tree.h5ad"))
+    assert (found["verdict"], found["roots"]) == ("supported", ["sA_sB"])
+    assert found["stretches"]["group"].nunique() == 1
+
+
 @pytest.mark.parametrize("clusters", [["Ngn3 high EP", "Pre-endocrine"], ["Pre-endocrine", "Alpha", "Beta"]], ids=str)
 def test_a_stage_that_names_a_twig_keeps_its_steps_onwards(direction, pancreas, clusters):
     found = direction(part := cuts.only(pancreas, clusters))

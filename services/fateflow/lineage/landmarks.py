@@ -20,8 +20,9 @@ LEAST_VOID = 2.0  # In noise sd.
 # A void parts two lineages if it is over this share of what both sides span in its direction, so that neither heads
 # for the other, and over this share of the width of each.
 VOID_OF_SPAN, VOID_OF_WIDTH = 0.55, 0.3
-# Less is enough for a wide void that does not lead from one tip to another.
-ASKEW_VOID_OF_SPAN, WIDE_VOID = 0.4, 1 / 3
+# Less is enough for a wide void that does not lead from one tip to another. The margin is thin: gaps within
+# simulated lineages reach 0.35 of the width, and brain cells lie from 0.38 off the pancreas.
+ASKEW_VOID_OF_SPAN, WIDE_VOID = 0.4, 0.37
 FILLED_BY_NOISE = 2.0  # In noise sd, of such a void.
 TIP_REACH = 0.85  # A tip has this share of its side's width behind it.
 
