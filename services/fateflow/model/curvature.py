@@ -4,6 +4,7 @@ The cells of one place and batch are taken at their mean detection, so a gene's 
 Each batch's effect and ambient RNA are eliminated here, and so the cost grows only linearly with the batches.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -36,11 +37,11 @@ class Information(NamedTuple):
 
 
 def timing(sites: Sites, places: Places) -> Tensor:
-    """(..., 6 M + 2) all that the counts see of the shared vector."""
-    switch_on, switch_off = switch_times(sites, places.tree)
-    knots = sites["time_scale"][..., None] * knot_times(sites, places.tree)
-    speeds = sites["rise_and_fall"].log().flatten(-2)
-    return torch.cat([switch_on, switch_off - switch_on, speeds, knots, sites["detection_warp"]], dim=-1)
+    """(..., 5 T + M + 2) all that the counts see of the shared vector, for T timed modules."""
+    tree, (switch_on, switch_off) = places.tree, switch_times(sites, places.tree)
+    switches = torch.stack([switch_on, switch_off - switch_on, *sites["rise_and_fall"].log().unbind(-2)], dim=-2)
+    knots = sites["time_scale"][..., None] * knot_times(sites, tree)[..., tree.timed_knots]
+    return torch.cat([switches[..., tree.timed].flatten(-2), knots, sites["detection_warp"]], dim=-1)
 
 
 def runs_of_genes(census: Census, columns: int = 0) -> list[slice]:
@@ -67,11 +68,13 @@ def information(
     signature, with_timing = estimate.genes.T[:modules].exp(), activity.dim() == 4
     kept, offsets = _memory_and_slopes(estimate.genes[:, modules:], edges), hierarchy.batch_offsets(estimate)
     theta, likeness = dispersion_of(estimate.count_cv.exp()), estimate.batch_likeness.exp()[:, None]
-    columns = own + with_timing * (6 * modules + 2) + 1
+    timed, knots = places.tree.timed, places.knot_weights[:, None, None]
+    activity, slopes = (activity[0], activity[1:, timed]) if with_timing else (activity, ())
+    columns = own + with_timing * (5 * len(timed) + modules + 2) + 1
 
     def of_run(genes: slice) -> tuple[Tensor, ...]:
         jacobian = kept.new_empty((columns, genes.stop - genes.start, 2, len(places)))  # of the expression
-        expression = _fill(jacobian, signature[:, genes], kept[:, genes], activity if with_timing else activity[None])
+        expression = _fill(jacobian, signature[:, genes], kept[:, genes], activity, slopes, timed)
         odds, present = odds_of(estimate, expression, census, genes)
         expected = odds * census.cells * theta[genes, :, None, None]
         damping = odds.add_(1).reciprocal_()
@@ -80,11 +83,9 @@ def information(
         total_weight = (per_molecule / present).sum(2)
         torch.div((score / present).sum(2), total_weight, out=jacobian[-1])  # The residual, which gives the gradient.
         if with_timing:
-            knots, (by_time, by_detection) = (
-                places.knot_weights[:, None, None],
-                jacobian[own + 4 * modules : -1].chunk(2),
-            )
-            torch.mul(-knots, jacobian[own : own + modules].sum(0), out=by_time)  # as if all modules started earlier
+            by_time, by_detection = jacobian[own + 4 * len(timed) : -1].split([len(timed) + 1, modules + 1])
+            earlier = jacobian[own : own + len(timed)].sum(0)  # as if all modules started earlier
+            torch.mul(-knots[places.tree.timed_knots], earlier, out=by_time)
             torch.mul(knots, per_molecule.sum(2) / total_weight, out=by_detection)
 
         # The log mean changes by 1 with the batch's effect, and by its share with the ambient RNA.
@@ -115,15 +116,18 @@ def _memory_and_slopes(log_rates: Tensor, edges: Tensor) -> Tensor:
     return without_dust(torch.cat([kept[:1], (kept[1:] - kept[0]) / NUDGE]))
 
 
-def _fill(jacobian: Tensor, signature: Tensor, kept: Tensor, activity: Tensor) -> Tensor:
-    """Write the columns of the genes' vectors, and of each of the activity's slopes. Returns the expression itself."""
+def _fill(
+    jacobian: Tensor, signature: Tensor, kept: Tensor, activity: Tensor, slopes: Iterable[Tensor], timed: Tensor
+) -> Tensor:
+    """Write the columns of the genes' vectors, and of the `timed` modules' slopes. Returns the expression itself."""
     modules, rates = len(signature), len(GENE_RATES)
     weighted = (signature[:, :, None, None] * kept[0]).flatten(1, 2)
-    parts = jacobian[:modules], *jacobian[modules + rates :].split(modules)
-    for part, slopes in zip(parts, activity, strict=False):
-        torch.bmm(weighted, slopes, out=part.flatten(1, 2))
+    torch.bmm(weighted, activity, out=jacobian[:modules].flatten(1, 2))
+    for at, slope in enumerate(slopes):
+        part = jacobian.narrow(0, modules + rates + at * len(timed), len(timed))
+        torch.bmm(weighted if len(timed) == modules else weighted[timed], slope, out=part.flatten(1, 2))
     weighted = (signature.T[:, None, :, None] * kept[1:, :, :, None]).flatten(3).flatten(0, 2)
-    jacobian[modules : modules + 2] = product(weighted, activity[0].flatten(0, 1)).view_as(jacobian[:2])
+    jacobian[modules : modules + 2] = product(weighted, activity.flatten(0, 1)).view_as(jacobian[:2])
     expression, by_capture = jacobian[:modules].sum(0), jacobian[modules + 2]
     by_capture[:, 0], by_capture[:, 1] = expression[:, 0], 0
     return expression

@@ -71,11 +71,12 @@ class Ensemble:
             yield _solve(chosen, self.tree.paths, time, lineages.long(), STEP_OF_DRAWS).velocity
 
     def module_courses(self, genes: np.ndarray | None = None) -> Iterator[Course]:
-        """At the posterior means. Cells of other lineages lie at time zero, before any module has made anything."""
+        """At the posterior means. Cells of other lineages lie on a path with no module."""
         kinetics = self.mean if genes is None else self.mean.of_genes(torch.as_tensor(genes))
         for module, alone in enumerate(torch.eye(self.tree.modules, dtype=torch.bool)):
-            time = torch.where(self.tree.paths[self.lineage, module], self.time, 0)
-            yield _solve(kinetics, alone[None], time, torch.zeros(len(time), dtype=torch.long), GRID_STEP)
+            is_on = self.tree.paths[self.lineage, module]
+            paths = torch.stack([torch.zeros_like(alone), alone])
+            yield _solve(kinetics, paths, self.time * is_on, is_on.long(), GRID_STEP)
 
 
 def _solve(kinetics: Kinetics, paths: Tensor, time: Tensor, lineage: Tensor, step: float) -> Course:

@@ -28,19 +28,10 @@ NO_EFFECT = 1e8  # The likeness of a single batch's effects, which have nothing 
 MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 
 
-def lead_prior(modules: int) -> tuple[float, float]:
-    """Its centre and shape. The first cells are expected to be at rest, and those of a lone module have long been.
-
-    Were their RNA still rising from nothing, every gene would get a steep velocity.
-    """
-    return (30.0, 1e6) if modules == 1 else (LEAD / modules, LEAD_SHAPE)
-
-
 class Hierarchy:
     def __init__(self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor) -> None:
         """The arrays are (batches, 2, genes). Without empty droplets, ambient RNA is taken to be like the mean cell."""
         self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree.modules)
-        self.lead_prior = lead_prior(tree.modules)
         self.signature_shape = priors.modules_per_gene / tree.modules
         self.total_shape = priors.modules_per_gene + priors.gene_level_shape
         self.batches, new = len(empty_droplet), empty_droplet.new_tensor
@@ -86,7 +77,7 @@ class Hierarchy:
         typical = row["typical_rates"]
         terms: list[tuple[Tensor, float, Tensor | float]] = [  # Combinations of coordinates, with centres and shapes.
             (row["time_scale"], priors.time_scale, priors.time_scale_shape),
-            (row["lead"], *self.lead_prior),
+            (row["lead"], LEAD * gap, LEAD_SHAPE),
             (row["switch_gap"], gap, priors.switch_gap_shape),
             (row["gaps_on"], priors.module_duration, priors.module_duration_shape),
             (row["switch_speed"], priors.switch_speed, priors.switch_speed_shape),

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fateflow.model.cycle import cycle_speed
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
+from fateflow.model.kernels import product
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.placing import CellPosterior
 from fateflow.model.posterior import Posterior
@@ -36,7 +37,8 @@ def laplace_posterior(
         loc["cycle_speed"] = cycle_speed(loc["cycle_harmonics"], sds["cycle_harmonics"], loc["degradation"].exp()).log()
     if len(estimate.batch_detection) == 1:
         loc["batch_effect"] = 0 * scale.pop("batch_effect")
-    factors = {"shared": shared.factor, "gene": genes.factor, "response": shared.gene_response @ shared.factor.float()}
+    response = product(shared.gene_response, (shared.to_felt.T @ shared.factor).float())
+    factors = {"shared": shared.factor, "gene": genes.factor, "response": response}
     # The posterior of a signature is close to a gamma, whose log has its mode at the log of its mean.
     variance = genes.variance + factors["response"].square().sum(2)
     loc["signature"] = loc["signature"] - variance.T[: tree.modules] / 2

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.distributions import ExpTransform
 
 from fateflow.model.cycle import HARMONIC_SD, swing_of, waves
-from fateflow.model.hierarchy import BATCH_INTRONS_SHAPE, CEILING_SOFTNESS, lead_prior
+from fateflow.model.hierarchy import BATCH_INTRONS_SHAPE, CEILING_SOFTNESS, LEAD, LEAD_SHAPE
 from fateflow.model.introns import SHAPES
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.places import Places
@@ -83,7 +83,7 @@ class VelocityModel:
         return {
             "rise_and_fall": _log_normal("rise_and_fall", priors.rise_and_fall_shape, speeds, 2, modules),
             "time_scale": _log_normal("time_scale", priors.time_scale_shape, priors.time_scale),
-            "lead": _log_normal("lead", *lead_prior(modules)[::-1]),
+            "lead": _log_normal("lead", LEAD_SHAPE, LEAD / modules),
             "switch_gap": _log_normal("switch_gap", priors.switch_gap_shape, 1 / modules, modules),
             "gaps_on": _log_normal("gaps_on", priors.module_duration_shape, priors.module_duration, modules),
         }

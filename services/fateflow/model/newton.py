@@ -41,7 +41,8 @@ class Newton:
     def step(self, estimate: Estimate, census: Census, genes: GeneSystems, shared: SharedSystem) -> Estimate:
         """The estimate after the step, with its warps."""
         own_steps, shared_step = _gene_steps(estimate, genes), _bounded_step(shared)
-        response, before = shared.gene_response @ shared_step.float(), self._shared_prior(estimate, census)
+        response = shared.gene_response @ (shared_step @ shared.to_felt).float()
+        before = self._shared_prior(estimate, census)
         expression = self.places.expression(estimate.sites(self.places.tree))
         for share in SHARED_STEPS:
             moved = replace(estimate, shared=estimate.shared + share * shared_step)

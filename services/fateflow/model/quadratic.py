@@ -49,7 +49,8 @@ class SharedSystem(NamedTuple):
     axes: Tensor  # (shared, shared) the eigenvectors of its precision
     precisions: Tensor  # (shared,) along them
     gradient: Tensor  # (shared,)
-    gene_response: Tensor  # (genes, M + 3, shared) how the genes' best vectors follow it
+    to_felt: Tensor  # (shared, felt) to the part of it that the genes feel: the `timing` and the typical rates
+    gene_response: Tensor  # (genes, M + 3, felt) how the genes' best vectors follow that
 
     @property
     def factor(self) -> Tensor:
@@ -90,14 +91,15 @@ def shared_system(
 
     # The genes' priors tie them to the typical rates.
     typical, likeness = hierarchy.rows["typical_rates"], estimate.rate_likeness.exp().double()
-    cross = product(found.genes[:, :, estimate.genes.shape[1] : -1], to_timing.T.float())
-    cross[:, hierarchy.modules :] -= (typical * likeness).T
+    cross = torch.nn.functional.pad(found.genes[:, :, estimate.genes.shape[1] : -1], (0, len(likeness)))
+    cross[:, hierarchy.modules :, -len(likeness) :] = -likeness.diag()
+    to_felt = torch.cat([to_timing, typical], dim=1)
     white = genes.factor.mT @ cross
     flat = torch.cat([white, genes.white_gradient], dim=2).flatten(0, 1)
     sums = torch.stack([product(rows.T, rows) for rows in flat.split(ROWS_IN_FLOAT32)]).sum(0, dtype=torch.float64)
-    precision += len(cross) * (typical * likeness) @ typical.T - sums[:-1, :-1]
+    precision += len(cross) * (typical * likeness) @ typical.T - to_felt @ sums[:-1, :-1] @ to_felt.T
     gradient += typical @ (likeness * hierarchy.rate_offsets(estimate).sum(0))
-    gradient -= sums[-1, :-1]
+    gradient -= to_felt @ sums[-1, :-1]
 
     # The cells' prior resists a warp of detection, but only within a batch, whose own detection follows.
     warp, shape = hierarchy.rows["detection_warp"] @ places.knot_weights.double(), hierarchy.priors.cell_detection_shape
@@ -117,7 +119,7 @@ def shared_system(
     # Where deep counts say nothing, their rounding can be negative, and must not cancel the prior.
     of_rest, axes = torch.linalg.eigh(precision)
     precisions, axes = torch.linalg.eigh(prior + axes * of_rest.abs() @ axes.T)
-    return SharedSystem(axes, precisions, gradient, -genes.factor @ white)
+    return SharedSystem(axes, precisions, gradient, to_felt, -genes.factor @ white)
 
 
 def _slopes(values: Tensor) -> Tensor:

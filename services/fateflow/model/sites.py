@@ -16,6 +16,7 @@ from fateflow.model.kinetics.tree import ModuleTree
 LEAST_COUNT_VARIANCE = 1e-6
 LEAST_DISPERSION = 2.0
 LAST_DURATION = 5.0  # In gaps. A module that nothing follows stays on until well after its last cell.
+LONG_AGO = 100.0  # In leads. A lone module went on then, and so every gene has settled.
 
 Sites = Mapping[str, Tensor]
 
@@ -42,10 +43,11 @@ def module_duration(sites: Sites, tree: ModuleTree) -> Tensor:
 
 
 def switch_times(sites: Sites, tree: ModuleTree) -> tuple[Tensor, Tensor]:
-    """When each module goes on and off, in hours. The roots go on at 0, a `lead` before their first cells."""
+    """When each module goes on and off, in hours. Roots go on at 0, a `lead` before their first cells, unless lone."""
     scale, lead = sites["time_scale"][..., None], sites["lead"][..., None]
     switch_on = scale * (tree.switch_on(sites["switch_gap"]) + lead * ~tree.is_root)
-    return switch_on, switch_on + scale * (sites["module_duration"] + lead * tree.is_root)
+    switch_off = switch_on + scale * (sites["module_duration"] + lead * tree.is_root)
+    return switch_on - LONG_AGO * scale * lead * tree.is_lone, switch_off
 
 
 def knot_times(sites: Sites, tree: ModuleTree) -> Tensor:

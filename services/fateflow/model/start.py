@@ -8,7 +8,7 @@ from torch import Tensor
 from fateflow.model.census import Census
 from fateflow.model.cycle import HARMONIC_SD, LEAST_CYCLING_SHARE, PHASES
 from fateflow.model.estimate import AMBIENT, EFFECT, Estimate
-from fateflow.model.hierarchy import NO_EFFECT, Hierarchy
+from fateflow.model.hierarchy import LEAD, NO_EFFECT, Hierarchy
 from fateflow.model.introns import FIRST_SHAPE
 from fateflow.model.places import Places
 
@@ -42,7 +42,7 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
     part = hierarchy.vector.unpack(shared)
     part["time_scale"].fill_(math.log(gap * modules))
     part["typical_rates"].copy_(typical)
-    part["lead"].fill_(math.log(hierarchy.lead_prior[0]))
+    part["lead"].fill_(math.log(LEAD / modules))
     part["switch_gap"].fill_(-math.log(modules))
     for name in ("rise_and_fall", "module_speed", "switch_speed"):
         part[name].fill_(math.log(priors.switch_speed))

@@ -38,6 +38,15 @@ class Tile(NamedTuple):
     layers: dict[str, np.ndarray]
 
 
+class _SeparateTree(NamedTuple):
+    """No other module counts at its rows, so many trees cost no more than their sum."""
+
+    modules: Tensor
+    rows: Tensor
+    activities: Tensor  # (draws, modules * bins, rows)
+    usual: Tensor  # their mean
+
+
 class Rows:
     """Evenly spaced points along the lineages, and on as far as cells reach. Lineages share those before a fork."""
 
@@ -134,11 +143,9 @@ class Summaries:
 
         The means are linear in the genes' signatures times their memory, so that product is averaged first.
         """
-        edges, some = lag_edges(self.row_times), slice(0, DRAWS_FOR_SPREAD)
-        timed = zip(self.kinetics[some], self.row_times[some], strict=True)
-        activities = torch.stack([past_activity(kinetics, hours, self.rows.paths, edges) for kinetics, hours in timed])
-        activities = activities.flatten(1, 2)  # (draws, M * bins, rows)
-        usual, signatures = activities.mean(0), without_dust(self._stacked("signature")).permute(2, 1, 0)
+        edges, root = lag_edges(self.row_times), self.posterior.tree.root
+        trees = [self._separate_tree(root == each, edges) for each in root.unique()]
+        signatures = without_dust(self._stacked("signature")).permute(2, 1, 0)
         splicing, degradation, capture = (
             self._stacked("splicing").T,
             self._stacked("degradation").T,
@@ -146,19 +153,14 @@ class Summaries:
         )
 
         def of_run(genes: slice) -> Tensor:
-            beta, gamma, signature = splicing[genes], degradation[genes], signatures[genes].contiguous()
+            beta, gamma = splicing[genes], degradation[genes]
             made, spliced = memory(beta.flatten(), gamma.flatten(), edges).unflatten(0, beta.shape).unbind(2)
             layers = made * (capture[genes] * gamma / beta)[..., None], spliced, (made - spliced) * gamma[..., None]
             kept = without_dust(torch.stack(layers))  # (3, genes, draws, bins)
-            means = product((signature @ kept).flatten(2), usual) / beta.shape[1]
-            total, squares = torch.zeros_like(means[:2])
-            for draw, activity in enumerate(activities):
-                drawn = signature[:, :, draw, None] * kept[2, :, draw, None]
-                offset = product(drawn.flatten(1), activity).sub_(means[2])
-                total += offset
-                squares.addcmul_(offset, offset)
-            variance = (squares - total.square() / len(activities)) / (len(activities) - 1)
-            return torch.cat([means, (variance + means[2].square())[None]])
+            found = kept.new_empty((4, len(beta), len(self.rows.module)))
+            for tree in trees:
+                found[:, :, tree.rows] = _moments(signatures[genes][:, tree.modules], kept, tree)
+            return found
 
         runs = chunks(len(splicing), GENES_PER_TASK)
         return torch.cat(map_in_threads(of_run, runs, self.threads), dim=1).mT
@@ -212,8 +214,31 @@ class Summaries:
                 made = map_in_threads(tile, tiles[some], threads)
             yield from made
 
+    def _separate_tree(self, has_module: Tensor, edges: Tensor) -> _SeparateTree:
+        modules, rows = has_module.nonzero()[:, 0], has_module[self.rows.module].nonzero()[:, 0]
+        timed = zip(self.kinetics[:DRAWS_FOR_SPREAD], self.row_times[:, rows], strict=False)
+        paths = self.rows.paths[rows][:, modules]
+        activities = torch.stack(
+            [past_activity(each.of_modules(modules), hours, paths, edges) for each, hours in timed]
+        )
+        return _SeparateTree(modules, rows, activities.flatten(1, 2), activities.mean(0).flatten(0, 1))
+
     def _stacked(self, field: str) -> Tensor:
         return torch.stack([getattr(kinetics, field) for kinetics in self.kinetics])
+
+
+def _moments(signature: Tensor, kept: Tensor, tree: _SeparateTree) -> Tensor:
+    """(4, genes, rows) from (genes, M, draws) and the (3, genes, draws, bins) memory of each mean."""
+    signature, draws = signature.contiguous(), len(tree.activities)
+    means = product((signature @ kept).flatten(2), tree.usual) / signature.shape[2]
+    total, squares = torch.zeros_like(means[:2])
+    for draw, activity in enumerate(tree.activities):
+        drawn = signature[:, :, draw, None] * kept[2, :, draw, None]
+        offset = product(drawn.flatten(1), activity).sub_(means[2])
+        total += offset
+        squares.addcmul_(offset, offset)
+    variance = (squares - total.square() / draws) / (draws - 1)
+    return torch.cat([means, (variance + means[2].square())[None]])
 
 
 def _describe(name: str, draws: Tensor) -> dict[str, np.ndarray]:

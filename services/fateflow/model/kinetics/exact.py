@@ -36,6 +36,10 @@ class Kinetics:
             self, signature=self.signature[:, genes], splicing=self.splicing[genes], degradation=self.degradation[genes]
         )
 
+    def of_modules(self, modules: Tensor) -> Self:
+        own = ("signature", "switch_on", "switch_off", "rise", "fall")
+        return replace(self, **{name: getattr(self, name)[modules] for name in own})
+
     def to(self, target: torch.dtype | torch.device | str) -> Self:
         return type(self)(*(getattr(self, field.name).to(target) for field in fields(self)))
 

@@ -18,19 +18,24 @@ NEGLIGIBLE = 1e-9
 
 
 def lag_edges(hours: Tensor) -> Tensor:
-    """(bins + 1,) from 0 to beyond the latest of `hours`. A later time only adds bins."""
+    """(bins + 1,) from 0 to a whole bin beyond the latest of `hours`. A later time only adds bins."""
     reach = max(float(hours.max()), FIRST_BIN) * (BIN_GROWTH - 1) / FIRST_BIN
-    steps = torch.arange(math.ceil(math.log1p(reach) / math.log(BIN_GROWTH)) + 1, device=hours.device)
+    steps = torch.arange(math.ceil(math.log1p(reach) / math.log(BIN_GROWTH)) + 2, device=hours.device)
     return FIRST_BIN * (BIN_GROWTH ** steps.double() - 1) / (BIN_GROWTH - 1)
 
 
 def memory(splicing: Tensor, degradation: Tensor, edges: Tensor) -> Tensor:
-    """(genes, 2, bins) in float64: the share of each layer's steady state that was transcribed within each bin."""
+    """(genes, 2, bins) in float64: the share of each layer's steady state that was transcribed within each bin.
+
+    The last bin stands for all that is older, when only the lone modules were on.
+    """
     beta, gamma = splicing.double()[:, None], degradation.double()[:, None]
     unspliced, slow = decayed(beta * edges), torch.minimum(beta, gamma)
     apart = (beta - gamma).abs().clamp_min(1e-6)
     spliced = decayed(slow * edges) * (1 + slow * (1 - decayed(apart * edges)) / apart)
-    return -torch.stack([unspliced, spliced], dim=1).diff()
+    left = torch.stack([unspliced, spliced], dim=1)
+    left[..., -1] = 0
+    return -left.diff()
 
 
 def past_activity(kinetics: Kinetics, hours: Tensor, paths: Tensor, edges: Tensor, slopes: bool = False) -> Tensor:

@@ -72,11 +72,11 @@ def lineage_activity(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
 
 
 def filter_weights(kinetics: Kinetics, grid: Grid) -> Tensor:
-    """(2, 3, G) for each layer, the weights of y[k] = keep y[k-1] + now x[k] + before x[k-1]."""
+    """(2, 4, G) for each layer, the weights of y[k] = keep y[k-1] + now x[k] + before x[k-1], and y[0] = gain x[0]."""
     beta, gamma = kinetics.splicing, kinetics.degradation
     rate = torch.stack([beta, gamma]).double()  # The differences below cancel at slow rates.
     z = rate * grid.step
     keep, mean_kept = torch.exp(-z), -torch.expm1(-z) / z
     gain = torch.stack([torch.ones_like(beta), beta]) / rate
-    weights = torch.stack([keep, gain * (1 - mean_kept), gain * (mean_kept - keep)], dim=1)
+    weights = torch.stack([keep, gain * (1 - mean_kept), gain * (mean_kept - keep), gain], dim=1)
     return weights.to(beta.dtype)

@@ -32,6 +32,10 @@ class ModuleTree:
         self.first_knot = torch.tensor(self.parents, device=device) + 1  # (M,)
         self.first_lineage = self.paths.int().argmax(0)  # (M,) the first that passes through
         self.common_modules = passed.float() @ passed.float().T  # (M, M) on the ways to both
+        self.root = passed.int().argmax(1)  # (M,)
+        self.is_lone = self.is_root & self.is_last  # (M,) Such a module is a state at rest.
+        self.timed = (~self.is_lone).nonzero()[:, 0]  # The modules whose timing the counts can show.
+        self.timed_knots = torch.cat([self.timed.new_zeros(1), self.timed + 1])
         self._before = passed & ~torch.eye(self.modules, dtype=torch.bool, device=device)
         longest = max(map(len, routes))
         self._steps = torch.tensor([routes[m] + [m] * (longest - len(routes[m])) for m in last], device=device)
