@@ -179,7 +179,7 @@ def test_resting_types_beside_a_lineage_stand_still_and_take_none_of_its_modules
     for each in (alone, cells):
         ff.tl.velocity(each, threads=1, subset=True)
     is_resting, speed = cells.obs["true_time"].isna(), np.abs(cells.layers["velocity"]).mean(1)
-    assert np.median(speed[is_resting]) < 0.03 * np.median(speed[~is_resting])
+    assert not speed[is_resting & cells.obs["stretch"].notna()].any()
     assert len(cells.uns["modules"]) - types >= len(alone.uns["modules"]) - 1
     assert cells.obs["time"].corr(cells.obs["true_time"], "spearman") > 0.97
     assert set(cells.obs["direction"][is_resting].dropna()) == {"no_evidence"}
@@ -193,6 +193,30 @@ def test_a_resting_type_is_one_cluster_of_ours_and_neither_a_start_nor_an_end(fo
     assert sorted(named["stretches"].query("is_resting")["name"]) == [f"type{at}" for at in range(4)]
     assert "the whole lineage. 4 groups of cells lie apart" in named["message"]
     assert obs["fit_clusters"][obs["true_time"].isna()].nunique() == 4
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_a_faint_second_lineage_is_not_taken_to_rest(direction, seed):
+    found = direction(trees.planted(["abcd", "efg"], seed, cells=60, changing=0.3, depth=0.15, dispersion=10))
+    assert not found["stretches"]["is_resting"].any()
+    assert len({"ef", "fg"} & set(found["ends"])) == 1
+
+
+def test_a_large_resting_type_is_one_stretch_however_its_noise_forks(direction):
+    cells = beside_resting_types(trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5), 3, cells=300, seed=1)
+    assert sorted(direction(cells)["stretches"].query("is_resting")["name"]) == ["type0", "type1", "type2"]
+
+
+def test_a_root_among_resting_cells_is_said_to_start_nothing():
+    cells = beside_resting_types(trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5), 2, cells=40, seed=0)
+    with pytest.warns(UserWarning, match="No lineage starts at 'type1'"):
+        named = ff.tl.lineage(cells, root="type1", copy=True).uns["direction"]
+    assert (named["roots"], sorted(named["ends"]), list(named["oriented_by"])) == (["ab"], ["cd", "ef"], ["counts"])
+
+
+def test_the_way_out_of_a_ring_is_listed_once(direction):
+    table = direction(trees.planted(trees.CYCLES["loop with an exit"], cells=80, changing=0.5))["transitions"]
+    assert (table[["from", "to"]].to_numpy().tolist()).count(["ab", "ae"]) == 1
 
 
 @pytest.mark.parametrize("seed", [0, 8])

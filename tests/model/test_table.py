@@ -63,6 +63,18 @@ def test_the_sum_over_lags_is_the_exact_form_at_equal_slow_and_fast_rates(seed):
     assert ((summed - exact).abs().amax(2) / exact.amax(2)).max() < 0.015
 
 
+def test_a_module_that_went_on_long_ago_is_at_its_steady_state_in_each_form():
+    kinetics = draw_kinetics(20, np.random.default_rng(0)).of_modules(torch.tensor([-1]))
+    kinetics.switch_on[0], kinetics.degradation[:5] = -500, 0.05
+    time, paths = torch.linspace(0, 5, 6).double(), torch.ones(6, 1)
+    edges = lag_edges(time)
+    remembered = memory(kinetics.splicing, kinetics.degradation, edges)
+    summed = levels(kinetics.signature.T, remembered, past_activity(kinetics, time, paths, edges).double())[:, 1].T
+    tabled = compiled_table(kinetics, paths[:1], Grid(1.0, 6))[1]
+    for spliced in (gene_states(kinetics, time).spliced, summed, tabled):
+        torch.testing.assert_close(spliced, kinetics.signature.expand(6, -1), rtol=1e-5, atol=0)
+
+
 def test_the_slopes_of_past_activity_are_its_finite_differences():
     kinetics, time, step = draw_kinetics(1, np.random.default_rng(0)), torch.linspace(0, 24, 50).double(), 1e-3
     given = time, torch.ones(50, 6), lag_edges(time)

@@ -1,6 +1,7 @@
 """Writing into the user's AnnData, with a record of what is ours. A later call replaces that, and nothing of theirs."""
 
 import json
+import warnings
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
@@ -60,7 +61,8 @@ class Written:
                     uns[f"{moved[name]}_colors"] = uns.pop(colours)
             elif name in table and _categories(table[name]) != _categories(column):
                 uns.pop(colours, None)
-            table[name] = column.array
+            with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):  # Over 100 columns.
+                table[name] = column.array
             marks = {"probes": _probes(table[name]), "rows": len(table), "digest": _digest(table[name])}
             notes[part, name] = note | self._mark | marks
         self._save(notes)

@@ -23,7 +23,7 @@ def time_against_age(
     """The mean time and age of each Leiden cluster, and their Pearson correlation, within each lineage."""
     cells = pd.DataFrame({"leiden": leiden, "time": time, "age": age})
     tables, correlations = {}, []
-    for lineage, name in enumerate(lineages.names):
+    for lineage, name in lineages.moving.items():
         grouped = cells[lineages.members(lineage)].groupby("leiden")
         means = grouped.agg(cells=("time", "size"), time=("time", "mean"), age=("age", "mean"))
         tables[name] = means = means[means["cells"] >= LEAST_CELLS]

@@ -35,12 +35,17 @@ class Lineages:
         """(cells,) true on the lineage's own branch, and on the trunk that it shares with others."""
         return self.paths[lineage, self.stage]
 
+    @property
+    def moving(self) -> dict[int, str]:
+        """Their names by number. A lineage of one module is at rest, and counts only if no other has cells."""
+        moves = self.paths.sum(1) > 1
+        return {
+            at: name for at, name in enumerate(self.names) if moves[at] or not self.paths[moves][:, self.stage].any()
+        }
+
     def largest(self, most: int) -> list[int]:
-        """One of a single module has no course to show, and counts only if there is no other."""
-        sizes = np.array([self.members(lineage).sum() for lineage in range(len(self.names))])
-        if (moving := sizes * (self.paths.sum(1) > 1)).any():
-            sizes = moving
-        return [int(lineage) for lineage in np.argsort(-sizes, kind="stable")[:most] if sizes[lineage]]
+        sizes = {lineage: self.members(lineage).sum() for lineage in self.moving}
+        return [lineage for lineage in sorted(sizes, key=lambda at: -sizes[at])[:most] if sizes[lineage]]
 
     def share_related(self, some: np.ndarray, others: np.ndarray) -> float:
         """The share of the pairs, one cell from each group, that lie on one lineage."""

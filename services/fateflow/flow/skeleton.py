@@ -44,6 +44,8 @@ class Skeleton:
         """
         skeleton = cls.of(view)
         table, stretch = skeleton.stretches, skeleton.stretch
+        if "is_resting" in table and table["is_resting"].all():  # Where nothing moves, each state is its own fate.
+            return replace(skeleton, stretches=table.assign(is_start=True, is_end=True))
         if "cells" not in table or view.of_fit("uns", "projection") is not None:  # Its numbers are of other cells.
             return skeleton
         labels = pd.Series(view.clusters.astype(object)).fillna("unlabelled").to_numpy()

@@ -36,7 +36,7 @@ def speeds(view: FitView) -> np.ndarray:
 
 def arrows_on(view: FitView, basis: str) -> np.ndarray:
     """(cells, 2) the stored arrows if they are of the present graph, which lists them. Others may be another tool's."""
-    view.result("obsp", "velocity_transitions", "velocity_graph")
+    view.result("obsp", "velocity_transitions", "velocity_graph")  # Raises if the graph is gone.
     if basis in view.result("uns", "velocity_params", "velocity_graph").get("embeddings", ()):
         return np.asarray(view.result("obsm", f"velocity_{basis}", "velocity_graph"))[:, :2]
     if "sketch_cells" in view.analyses:

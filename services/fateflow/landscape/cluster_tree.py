@@ -103,7 +103,7 @@ class ClusterTree:
         cls, edges: Sequence[Edge], roots: Sequence[int], distances: np.ndarray, stages: np.ndarray | None = None
     ) -> Self:
         """Pseudotime follows the stages, or without them the distance from the root along the tree."""
-        routes = [route for _, route in sorted(routes_from(roots, edges).items())]
+        routes = [route for _, route in sorted(routes_from([*roots, *range(len(distances))], edges).items())]
         if stages is None:
             stages = np.array([distances[route[:-1], route[1:]].sum() for route in map(np.array, routes)])
         edges = [(route[-2], route[-1]) for route in routes if len(route) > 1]

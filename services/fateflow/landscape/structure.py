@@ -161,10 +161,12 @@ def _tree(
         return ClusterTree.rooted(
             spanning_edges(distances, timeline, given), [first], distances, timeline.stages
         ), "time_key"
+    islands = np.flatnonzero(np.bincount(labels, experiment.islands) > np.bincount(labels) / 2).tolist()
     if experiment.root and experiment.root.given_by != "fit":
+        islands = islands if set(islands).isdisjoint(roots) else []  # A root on one must lead somewhere.
         # A ring is cut at its last edge, which has to be the one that leads back to the root.
         closing = [(min(step), max(step)) for step in steps if step[1] in roots]
-        edges = spanning_edges(distances, timeline, sorted(given, key=closing.__contains__), apart=roots)
+        edges = spanning_edges(distances, timeline, sorted(given, key=closing.__contains__), apart=roots + islands)
         return ClusterTree.rooted(edges, roots, distances), experiment.root.given_by
     if not experiment.fit:
         raise InputError(
@@ -173,7 +175,6 @@ def _tree(
         )
     roots, shares = roots if experiment.root else [], np.bincount(labels, experiment.cycling) / np.bincount(labels)
     ring = [int(shares.argmax())] * experiment.fit.has_lone_ring
-    islands = np.flatnonzero(np.bincount(labels, experiment.islands) > np.bincount(labels) / 2).tolist()
     edges = spanning_edges(distances, timeline, given, apart=roots + ring + islands)
     tree = ClusterTree.following(edges, roots, distances, steps, np.flatnonzero(shares > 0.5).tolist())
     return tree, "fit" if tree.roots else None

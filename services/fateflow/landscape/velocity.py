@@ -109,7 +109,7 @@ def _islands(table: pd.DataFrame, is_ring: pd.Series, stretch: pd.Categorical, r
     """`table` has the stretches, and each of the `roots` is a mask of its cells."""
     group = pd.Series(stretch.astype(object)).map(table["group"].set_axis(table["stretch"].astype(str)))
     moving = [*table["group"][is_ring], *(group[cells].mode().min() for cells in roots)]
-    return (group.notna() & ~group.isin(moving)).to_numpy() & bool(roots)
+    return (group.notna() & ~group.isin(moving)).to_numpy() & bool(moving)
 
 
 def holds_fit(data: Any, key: str) -> bool:

@@ -14,12 +14,13 @@ from fateflow.lineage.cycle import Cycle
 from fateflow.lineage.cycling import clearest_cycle
 from fateflow.lineage.directed import Directed
 from fateflow.lineage.geometry import Geometry
+from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.layout import cells_on_stretches
 from fateflow.lineage.naming import Naming, show_steps
 from fateflow.lineage.steps import Step
 from fateflow.lineage.survey import steady_survey, survey, without_doublets
-from fateflow.lineage.weighing import Scales, Weighed, are_resting, only_cycles
+from fateflow.lineage.weighing import Scales, Weighed, only_cycles
 from fateflow.settings.spelling import option
 
 PARTS_OF_RING = 5  # Our own clusters, if there is nothing else.
@@ -39,11 +40,15 @@ class Course:
     def namings(self) -> list[Naming]:
         return [Naming(each, self.clusters) for each in self.lineages]
 
-    @cached_property
-    def resting(self) -> list[bool]:
-        """Whether each of the `lineages` is an island of one state, to which the user gave no direction either."""
-        unaided = are_resting([Weighed(each.group, each.evidence) for each in self.lineages], self.cycle)
-        return [rests and not each.oriented_by for each, rests in zip(self.lineages, unaided, strict=True)]
+    @property
+    def moving(self) -> list[Naming]:
+        """Those of the groups that have a way from a start to an end."""
+        groups = [each.group for each in self.lineages]
+        return [
+            own
+            for own, group in zip(self.namings, groups, strict=True)
+            if not (group.is_resting or only_cycles(group, self.cycle))
+        ]
 
     @cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
@@ -61,13 +66,15 @@ class Course:
         given, found = self.hints.steps, []
         named, later = {name for step in given for name in step}, {b for _, b in given}
         on_ring = set(self.stations)
-        for naming in (each for each in self.namings if not only_cycles(each.directed.group, self.cycle)):
+        for naming in self.moving:
             own = [(a, b) for a, b in naming.transitions if not {a, b} <= named and b not in later | on_ring]
             if self.cycle and on_ring & set(naming.homes):
                 last, reached = self.cycle.last_cluster(self.clusters), on_ring | later | {b for _, b in own}
                 leaving = [(last, b) for b in self.cycle.clusters(self.clusters) if b not in reached]
                 own = leaving + [(last if a in on_ring else a, b) for a, b in own]
-            found += [(naming, a, b) for a, b in (*given, *own) if a in naming.homes and b in naming.homes]
+            found += [
+                (naming, a, b) for a, b in dict.fromkeys([*given, *own]) if a in naming.homes and b in naming.homes
+            ]
         return found
 
     @property
@@ -97,7 +104,7 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
         found = scales.as_grown(drafts)
     clusters = hints.labels
     if clusters is None:
-        clusters = _own_clusters(found, cycle, counts.cells)
+        clusters = _own_clusters([each.group for each in found], cycle, counts.cells)
     roots = find_labels(hints.roots, list(clusters.categories), option("root"), dataset.name)
     on_ring = set(cycle.stations(clusters) if cycle else ())
     steps = [step for step in hints.steps if not set(step) <= on_ring]  # Those round a ring direct no skeleton.
@@ -118,11 +125,11 @@ def _asks_for_a_lineage(hints: DirectionHints, cycle: Cycle) -> bool:
     return hints.capture_time is not None or not on_ring.issuperset(chain(hints.roots, *hints.steps))
 
 
-def _own_clusters(skeletons: list[Weighed], cycle: Cycle | None, cells: int) -> pd.Categorical:
+def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:
     """Numbered from the largest. An outlier has none."""
     piece = np.full(cells, -1)
-    for (group, _), rests in zip(skeletons, are_resting(skeletons, cycle), strict=True):
-        piece[group.cells] = piece.max() + 1 + (0 if rests else group.pieces())
+    for group in groups:
+        piece[group.cells] = piece.max() + 1 + group.pieces()
     if cycle and not cycle.travels:
         parts = cycle.phase[cycle.is_cycling] * (0 if cycle.has_exit else PARTS_OF_RING) // (2 * np.pi)
         piece[cycle.is_cycling] = piece.max() + 1 + parts

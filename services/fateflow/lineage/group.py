@@ -1,6 +1,6 @@
 """One group of cells that hang together, on its skeleton."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -24,6 +24,7 @@ class Group:
     curves: Curves
     cells: np.ndarray
     feet: Feet
+    is_resting: bool = False  # It is one state, beside other groups, and its skeleton means nothing.
 
     @classmethod
     def on(cls, curves: Curves, points: np.ndarray, cells: np.ndarray) -> Self:
@@ -34,7 +35,7 @@ class Group:
 
     def only(self, kept: np.ndarray) -> Self:
         """`kept` is a mask over `cells`."""
-        return type(self)(self.curves, self.cells[kept], Feet(*(part[kept] for part in self.feet)))
+        return replace(self, cells=self.cells[kept], feet=Feet(*(part[kept] for part in self.feet)))
 
     @cached_property
     def node(self) -> np.ndarray:
@@ -66,8 +67,8 @@ class Group:
 
     def pieces(self) -> np.ndarray:
         """(cells,) short pieces of the skeleton, which stand in for clusters. They do not depend on its direction."""
-        piece, first = np.empty(len(self.cells), int), 0
-        for run in unbranched_runs(self.curves.edges):
+        piece, first = np.zeros(len(self.cells), int), 0
+        for run in [] if self.is_resting else unbranched_runs(self.curves.edges):
             weight = self.weights @ self.curves.between(run[0], run[-1])
             count, (own, progress) = (
                 max(round(PIECES_ALONG * weight / self.longest_weight), 1),

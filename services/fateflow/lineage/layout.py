@@ -44,7 +44,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     if outlier.any():
         stretch[outlier], progress[outlier] = _nearest_stretches(lineages, points[outlier]), 0.5
 
-    is_resting = np.repeat(course.resting, [len(each.stretches) for each in lineages])
+    is_resting = np.array([each.group.is_resting for each in lineages for _ in each.stretches])
     progress[is_resting[stretch]] = SETTLED  # They have no order, and at time zero they would pass for progenitors.
 
     longest = max(each.group.longest_weight for each in lineages)
@@ -76,7 +76,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, root_span)
         return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase, is_one_state)
 
-    counts = _apportion(modules, needs)
+    counts = _apportion(modules, needs * ~is_resting)
     first, follows = np.cumsum(counts) - counts, []
     for at, parent in enumerate(parents):
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]

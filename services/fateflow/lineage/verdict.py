@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fateflow.core.messages import listing
 from fateflow.core.ranks import share_later
 from fateflow.lineage.course import Course
 from fateflow.lineage.given import GIVEN, StepCheck, against_hints
@@ -54,10 +55,11 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
     if verdict == "no_evidence":  # No part is surer than the whole.
         for row in transitions:
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
-    used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages)]
+    used = [
+        name for name in GIVEN if any(name in each.oriented_by for each in course.lineages if not each.group.is_resting)
+    ]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
-    moving = [each for each, rests in zip(course.namings, course.resting, strict=True) if not rests]
-    namings = [each for each in moving if not only_cycles(each.directed.group, cycle)]
+    namings, resting = course.moving, [each for each in course.namings if each.directed.group.is_resting]
     ring = cycle.ring if cycle and not cycle.travels else None  # That of a tube is no stretch of its own.
     # An island of one cluster is the start of nothing.
     leading = [each for each in namings if len(each.homes) > 1] or namings
@@ -69,11 +71,11 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         )
     if course.hints.capture_time is not None and "time_key" not in used:
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
+    if idle := [name for each in resting for name in each.homes if name in course.hints.roots]:
+        caveats.append(f"No lineage starts at {listing(idle)}. Its cells lie apart, and show no sign of change.")
     caveats += outlier_caveats(int((stretch < 0).sum()))
     guess = namings[0].directed.guessed_from if namings else None
-    message = _message(
-        course, len(supported), sum(not row["is_resting"] for row in stretches), bool(used), guess, unseen
-    )
+    message = _message(course, len(supported), len(stretches) - len(resting), bool(used), guess, unseen)
     return {
         "verdict": verdict,
         "message": " ".join(conflicts) or message,
@@ -110,8 +112,8 @@ def outlier_caveats(outliers: int) -> list[str]:
 def _stretches(course: Course) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     first = 0
-    for group, (naming, rests) in enumerate(zip(course.namings, course.resting, strict=True)):
-        stretches = naming.directed.stretches
+    for group, naming in enumerate(course.namings):
+        stretches, rests = naming.directed.stretches, naming.directed.group.is_resting
         for nodes, z, verdict in stretches:
             is_end = any(other.nodes == nodes for other in naming.directed.ends)
             is_start = all(other.nodes[-1] != nodes[0] for other in stretches)
@@ -212,12 +214,12 @@ def _message(course: Course, supported: int, stretches: int, is_given: bool, gue
         guessed += " Cells run round a cycle." if course.cycle.is_bare else " Cells also run round a cycle."
         if len(course.cycle.groups) > 1:
             guessed += f" They do so in {len(course.cycle.groups)} separate groups, which share one clock."
-    if islands := sum(course.resting):
+    if islands := sum(each.group.is_resting for each in course.lineages):
         subject = "One group of cells lies" if islands == 1 else f"{islands} groups of cells lie"
         guessed += f" {subject} apart, with no sign of change."
     if supported and unseen:
         return f"The counts support the direction of {supported} of {stretches} stretches, but not {unseen}.{guessed}"
-    if supported == stretches:
+    if supported and supported == stretches:
         return f"The counts support the direction of the whole lineage.{guessed}"
     if supported:
         return (

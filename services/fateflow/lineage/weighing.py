@@ -1,6 +1,6 @@
 """Weighing the lag along the skeletons that are tried for one data set."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,12 @@ from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.group import Group, are_much_the_same
 from fateflow.lineage.lag import Lag, Shares
 from fateflow.lineage.orientation import Evidence
+from fateflow.lineage.rest import is_one_state
 from fateflow.lineage.sisters import with_faint_sisters
 from fateflow.lineage.survey import Draft
 from fateflow.lineage.tips import LEAST_CELLS
 
 LAG_KEPT = 0.85  # Of its z, which a skeleton must keep each time that its twigs are moved or split.
-LONGEST_AT_REST = 15.0  # In noise sd. The skeletons of balls of noise reach about 13.
 
 
 class Weighed(NamedTuple):
@@ -54,23 +54,33 @@ class Scales:
         return Weighed(group, Evidence(group.curves, lag, alarms))
 
     def as_grown(self, drafts: list[Draft]) -> list[Weighed]:
-        return [self.weighed(each.as_grown, alarms) for each, alarms in zip(drafts, _alarms(drafts), strict=True)]
+        found = [self.weighed(each.as_grown, alarms) for each, alarms in zip(drafts, _alarms(drafts), strict=True)]
+        return [self._at_rest_or(each) for each in found] if len(found) > 1 else found
 
     def finished(self, steady: list[tuple[Draft, list[Draft]]]) -> list[Weighed]:
         """From a `steady_survey`."""
-        alarms = _alarms([draft for draft, _ in steady])
-        return [self._finished(draft, others, own) for (draft, others), own in zip(steady, alarms, strict=True)]
+        grown = self.as_grown([draft for draft, _ in steady])
+        return [
+            own if own.group.is_resting else self._finished(*each, own) for each, own in zip(steady, grown, strict=True)
+        ]
 
-    def _finished(self, draft: Draft, others: list[Draft], alarms: float) -> Weighed:
+    def _at_rest_or(self, grown: Weighed) -> Weighed:
+        group, cycles = grown.group, self.cycle and self.cycle.is_cycling[grown.group.cells].mean() > 0.5
+        if grown.evidence.has_lag or cycles or not is_one_state(self.geometry, group.cells):
+            return grown
+        straight = group.unbranched(self.geometry.points, np.isin(np.arange(self.counts.cells), group.cells))
+        return self.weighed(replace(straight, is_resting=True), alarms=0)
+
+    def _finished(self, draft: Draft, others: list[Draft], best: Weighed) -> Weighed:
         """Twigs move and split only where the lag shows the start, and not at its cost. Hints have no say."""
-        best = self.weighed(draft.as_grown, alarms)
+        alarms = best.evidence.alarms
         starts = best.group.curves.nodes[list(best.evidence.free.sources) if best.evidence.has_lag else []]
         best = _unless_worse(self.weighed(draft.finished(others, starts), alarms), best)
         if not best.evidence.has_lag or self.geometry.is_given:
             return best
-        resting = np.ones(self.counts.cells, bool) if self.cycle is None else ~self.cycle.is_cycling
+        may_tell = np.ones(self.counts.cells, bool) if self.cycle is None else ~self.cycle.is_cycling
         sources, spacing = best.evidence.free.sources, draft.growth.spacing
-        parted = with_faint_sisters(best.group, sources, self.geometry, self.counts.batch, resting, spacing)
+        parted = with_faint_sisters(best.group, sources, self.geometry, self.counts.batch, may_tell, spacing)
         if parted is None:
             return best
         return _unless_worse(self.weighed(Group.on(parted, draft.points, draft.cells), alarms), best)
@@ -85,17 +95,6 @@ def _alarms(drafts: list[Draft]) -> np.ndarray:
 def _unless_worse(changed: Weighed, before: Weighed) -> Weighed:
     least = max(LAG_KEPT * before.evidence.z, changed.evidence.threshold)
     return before if before.evidence.has_lag and changed.evidence.z <= least else changed
-
-
-def are_resting(skeletons: list[Weighed], cycle: Cycle | None) -> list[bool]:
-    """Whether each is an island of one state: short, beside a longer one, and with no lag and no cycle."""
-    lengths = [group.curves.along.max() for group, _ in skeletons]
-    return [
-        bool(length < min(LONGEST_AT_REST, max(lengths)))
-        and not evidence.has_lag
-        and not (cycle and cycle.is_cycling[group.cells].mean() > 0.5)
-        for (group, evidence), length in zip(skeletons, lengths, strict=True)
-    ]
 
 
 def only_cycles(group: Group, cycle: Cycle | None) -> bool:

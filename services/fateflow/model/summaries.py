@@ -163,7 +163,9 @@ class Summaries:
             return found
 
         runs = chunks(len(splicing), GENES_PER_TASK)
-        return torch.cat(map_in_threads(of_run, runs, self.threads), dim=1).mT
+        moments = torch.cat(map_in_threads(of_run, runs, self.threads), dim=1).mT
+        moments[2:, self.kinetics[0].switch_on[self.rows.module] < 0] = 0  # At rest, rounding would draw the arrows.
+        return moments
 
     def modules(self) -> pd.DataFrame:
         tree = self.posterior.tree

@@ -119,7 +119,7 @@ def uncertainty_tree(
             low, high = table[COLUMNS[name]].quantile([0.01, 0.99])
             cells.values(axes, table[COLUMNS[name]].to_numpy(), f"{TITLES[name]} (bits)", vmin=low, vmax=high)
             return
-        title = f"Clusters and edges (dashed: support under {FIRM_SUPPORT})"
+        title = f"Clusters (dashed: support under {FIRM_SUPPORT})"
         cells.labels(axes, pd.Categorical(table["cluster"]), title, alpha=0.6, colours=_colours(adata, found))
         for edge in found.summary["edges"]:
             x, y, _ = centres.loc[[edge["from"], edge["to"]]].to_numpy().T

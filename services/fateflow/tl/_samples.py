@@ -171,7 +171,7 @@ def add_conditions(analysis: Analysis, design: Design) -> None:
     view, lineages = analysis.view, analysis.lineages
     measures = [
         Measure("time", name, np.where(lineages.members(lineage), view.time, np.nan))
-        for lineage, name in enumerate(lineages.names)
+        for lineage, name in lineages.moving.items()
     ]
     levels = module_columns(view, "normalised").astype(float)
     measures += [Measure("activation", f"module {module}", levels[:, module]) for module in Markers.of(view).distinct]

@@ -34,7 +34,8 @@ class ModuleTree:
         self.common_modules = passed.float() @ passed.float().T  # (M, M) on the ways to both
         self.root = passed.int().argmax(1)  # (M,)
         self.is_lone = self.is_root & self.is_last  # (M,) Such a module is a state at rest.
-        self.timed = (~self.is_lone).nonzero()[:, 0]  # The modules whose timing the counts can show.
+        timed = sorted({module for route in routes if len(route) > 1 for module in route})
+        self.timed = torch.tensor(timed, dtype=torch.long, device=device)  # The others, whose timing the counts show.
         self.timed_knots = torch.cat([self.timed.new_zeros(1), self.timed + 1])
         self._before = passed & ~torch.eye(self.modules, dtype=torch.bool, device=device)
         longest = max(map(len, routes))
