@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fateflow.lineage.course import Course
 
 NO_PARENT = -1
-MOST_MODULES = 30  # Besides those of resting islands.
+MOST_MODULES = 30  # Groups with no direction, beside one that has, get a module a stretch even beyond this.
 # Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
 # the square root of the cells, within this range.
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 16
@@ -45,6 +45,8 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         stretch[outlier], progress[outlier] = _nearest_stretches(lineages, points[outlier]), 0.5
 
     is_resting = np.array([each.group.is_resting for each in lineages for _ in each.stretches])
+    is_directed = np.array([each.evidence.has_lag or bool(each.oriented_by) for each in lineages for _ in each.stretches])
+    is_extra = is_resting | (~is_directed & (is_directed & ~is_resting).any())
     progress[is_resting[stretch]] = SETTLED  # They have no order, and at time zero they would pass for progenitors.
 
     longest = max(each.group.longest_weight for each in lineages)
@@ -53,7 +55,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         stretch, progress, parents, kept = _without_short_links(
             stretch, progress, parents, weights, SHORTEST_LINK * longest / along
         )
-        weights, is_resting = weights[kept], is_resting[kept]
+        weights, is_resting, is_extra = weights[kept], is_resting[kept], is_extra[kept]
     least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
     needs = np.maximum(along * weights / longest, least)
     needs[is_resting & branching] = 1
@@ -61,11 +63,12 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         needs[
             np.bincount(stretch, course.cycle.is_cycling, len(needs)) > np.bincount(stretch, None, len(needs)) / 2
         ] = 1
-    room = max(MOST_MODULES + int(is_resting.sum()), len(parents)) if branching else MOST_MODULES
-    wanted = int(needs.round().sum())
-    if not modules and wanted > room:
-        listener.warn(f"The data suggest {wanted} modules, and the fit has {room}. Set {option('modules')}.")
-    modules = modules or min(wanted, room)
+    wanted, extra = int(needs[~is_extra].round().sum()), int(is_extra.sum())
+    most = max(MOST_MODULES, len(parents) - extra) if branching else MOST_MODULES
+    if not modules and wanted > most:
+        listener.warn(f"The data suggest {wanted + extra} modules, and the fit has fewer. Set {option('modules')}.")
+    room = max(MOST_MODULES + int(is_resting.sum()), min(wanted, most) + extra) if branching else MOST_MODULES
+    modules = modules or min(int(needs.round().sum()), room)
     if branching and modules < len(parents):
         listener.warn(f"{modules} modules are too few for {len(parents)} stretches, so they lie one after another.")
     is_one_state = course.cycle is not None and not course.cycle.travels
@@ -76,7 +79,8 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, root_span)
         return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase, is_one_state)
 
-    counts = _apportion(modules, needs * ~is_resting)
+    counts = _apportion(min(modules, wanted + extra), needs * ~is_extra, np.ones(len(needs), int))
+    counts = _apportion(modules, needs * ~is_resting, counts)
     first, follows = np.cumsum(counts) - counts, []
     for at, parent in enumerate(parents):
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]
@@ -149,9 +153,8 @@ def _depth_first(parents: list[int], top: int) -> list[int]:
     return [each for at, parent in enumerate(parents) if parent == top for each in (at, *_depth_first(parents, at))]
 
 
-def _apportion(modules: int, weights: np.ndarray) -> np.ndarray:
-    """One module for each stretch, and each further one for the stretch whose modules are the most stretched."""
-    counts = np.ones(len(weights), int)
-    for _ in range(modules - len(weights)):
+def _apportion(modules: int, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Add to the `counts`, until there are so many. Each goes to the stretch whose modules are the most stretched."""
+    for _ in range(modules - counts.sum()):
         counts[(weights / (counts + 0.5)).argmax()] += 1
     return counts
