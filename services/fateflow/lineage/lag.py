@@ -124,7 +124,12 @@ class Lag:
 
 def summed_z(gene_z: np.ndarray) -> np.ndarray:
     """Over the last axis. It is standard normal if each gene is as likely to lean one way as the other."""
-    return gene_z.sum(-1) / np.sqrt(np.square(gene_z).sum(-1) + 1e-9)
+    return gene_z.sum(-1) / spread_of_sum(gene_z)
+
+
+def spread_of_sum(gene_z: np.ndarray) -> np.ndarray:
+    """With one gene's worth of noise added. A skeleton of one edge can show no lag, and rounding would pass for it."""
+    return np.sqrt(np.square(gene_z).sum(-1) + 1)
 
 
 def _evenly_by_edge(edge: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fateflow.lineage.curves import Curves, squared_distances, unbranched_runs
-from fateflow.lineage.lag import Lag, summed_z
+from fateflow.lineage.lag import Lag, spread_of_sum, summed_z
 
 FALSE_ALARM_RATE = 0.005  # The chance that data with no lag seem to have a direction.
 SIGN_FLIPS = 5000
@@ -91,7 +91,7 @@ class Evidence:
         """What the best of the readings would reach if each gene's lean had a random sign."""
         gene_z = np.array([each.gene_z for each in self.readings], np.float32)
         flipped = np.hstack([gene_z @ some.astype(np.float32) for some in _sign_flips(gene_z.shape[1])])
-        by_chance = flipped / np.sqrt(np.square(gene_z).sum(1, keepdims=True) + 1e-9)
+        by_chance = flipped / spread_of_sum(gene_z)[:, None]
         return max(float(np.quantile(by_chance.max(0), 1 - FALSE_ALARM_RATE * self.alarms)), STEP_Z)
 
     @property
@@ -136,7 +136,7 @@ class Evidence:
 
     def _whole_z(self, reading: Reading) -> float:
         """More cells and genes shrink the noise, but not the bias."""
-        return reading.score / float(np.hypot(np.linalg.norm(reading.gene_z) * self.inflation + 1e-9, self.lag.bias))
+        return reading.score / float(np.hypot(spread_of_sum(reading.gene_z) * self.inflation, self.lag.bias))
 
     def _clear_of_sisters(self, reading: Reading) -> np.ndarray:
         """(edges,) Just past a fork, many of an edge's cells belong to another branch, and have its lag."""
