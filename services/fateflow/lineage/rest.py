@@ -5,16 +5,19 @@ import numpy as np
 from fateflow.core.counts import spread_evenly
 from fateflow.lineage.geometry import Geometry, principal_axes
 
+LEAST_CELLS_AND_GENES = 20
 MOST_CELLS = 400  # With more, the test would see differences that are too slight to be a course.
-LEAST_Z = 4.0  # In noise, z is standard normal.
+COMPONENTS = 2  # Of a fork or a ring, each half may put either first.
+MOST_CHI_SQUARED = 20.0  # With 4 degrees of freedom, noise passes this once in 2,000 tries.
 
 
 def is_one_state(geometry: Geometry, cells: np.ndarray) -> bool:
-    """Along any course, even a faint one, two halves of the genes order the cells alike by their first components."""
-    rows = spread_evenly(np.flatnonzero(np.isin(geometry.sketch, cells)), MOST_CELLS)
-    if len(rows) <= LEAST_Z**2 or geometry.logged.shape[1] < LEAST_Z**2:  # Too few to tell.
+    """Along any course, even a faint one, two halves of the genes place the cells alike in their first components."""
+    expression = geometry.logged[spread_evenly(np.flatnonzero(np.isin(geometry.sketch, cells)), MOST_CELLS)]
+    if min(expression.shape) < LEAST_CELLS_AND_GENES:
         return False
-    centred = geometry.logged[rows] - geometry.logged[rows].mean(0)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9  # Or the noisiest cell would lead in both.
-    first, second = ((half @ principal_axes(half, 1)[0].axes)[:, 0] for half in (centred[:, ::2], centred[:, 1::2]))
-    return bool(len(rows) * (first @ second) ** 2 <= LEAST_Z**2 * (first @ first) * (second @ second))
+    expression -= expression.mean(0)
+    expression /= np.linalg.norm(expression, axis=1, keepdims=True) + 1e-9  # Or the noisiest cell would lead in both.
+    halves = expression[:, ::2], expression[:, 1::2]
+    first, second = (np.linalg.qr(half @ principal_axes(half, COMPONENTS)[0].axes)[0] for half in halves)
+    return bool(len(expression) * np.square(first.T @ second).sum() <= MOST_CHI_SQUARED)
