@@ -48,10 +48,18 @@ def resting_gradient(seed: int, cells: int = 2000, genes: int = 1000) -> anndata
     return _drawn(level * capture, level, "resting", rng)
 
 
-def beside_resting_types(data: anndata.AnnData, types: int, cells: int, seed: int) -> anndata.AnnData:
-    """With more cell types of `cells` cells each, at steady state. Each differs from the mean cell in its own way."""
+def beside_resting_types(
+    data: anndata.AnnData, types: int, cells: int, seed: int, spread: float = 0
+) -> anndata.AnnData:
+    """With more cell types of `cells` cells each, at steady state. Each differs from the mean cell in its own way.
+
+    With a `spread`, the cells of a type also differ along three axes of its own, as real ones do, but with no lag.
+    """
     rng, kind = np.random.default_rng(seed), np.repeat(np.arange(types), cells)
     factors = rng.lognormal(-0.5, 1, (types, data.n_vars))[kind] * rng.gamma(10, 0.1, (len(kind), 1))
+    if spread:
+        axes = rng.normal(0, spread, (types, 3, data.n_vars)) * (rng.random((types, 3, data.n_vars)) < 0.25)
+        factors *= np.exp(rng.normal(0, [1, 0.7, 0.5], (types, cells, 3)) @ axes).reshape(factors.shape)
     means = (np.asarray(data.layers[name].mean(0)) * factors for name in ("unspliced", "spliced"))
     others = _drawn(*means, [f"type{k}" for k in kind], rng)
     others.var_names, others.obs_names = data.var_names, "resting" + others.obs_names

@@ -186,6 +186,32 @@ def tubes() -> str:
     return markdown_table(["Shape", "Steps that divide", "Cycling genes", "Time over 0.95", "Phase over 0.8"], rows)
 
 
+def tissues() -> str:
+    """The pancreas among unrelated cell types of 150 cells each, against the pancreas alone."""
+    rows, alone = [], fitted(pancreas()).obs["time"]
+    for types in (5, 15, 25, 40):
+        scores = []
+        for seed in range(FIRST_SEED, FIRST_SEED + 3):
+            data, started = controls.beside_resting_types(pancreas(), types, 150, seed, 0.35), time.process_time()
+            cells, seconds = fitted(data), time.process_time() - started
+            own, table = cells[alone.index], cells.uns["direction"]["stretches"]
+            others = table["stretch"][table["verdict"] == "supported"].astype(str).tolist()
+            scores.append(
+                [
+                    found_ends(own) == sorted(cuts.FATES),
+                    own.obs["cycle_phase"].notna().any(),
+                    cells.obs["stretch"].drop(alone.index).isin(others).any(),
+                    own.obs["time"].corr(alone, "spearman"),
+                    seconds,
+                ]
+            )
+        ends, rings, wrong, agreement, costs = np.array(scores).T
+        counted = (f"{each.sum():.0f} of 3" for each in (ends, rings, wrong))
+        rows.append([types, *counted, f"{agreement.min():.3f}", f"{costs.mean():.0f} s"])
+    header = ["Other types", "Exactly the true ends", "Ring found", "Another type supported", "Least Spearman", "Fit"]
+    return markdown_table(header, rows)
+
+
 def samples() -> str:
     """Two replicates that each capture each gene at a lognormal rate, and three time points of dividing cells."""
     rows, seeds = [], range(FIRST_SEED, FIRST_SEED + 10)
@@ -266,7 +292,9 @@ def speed() -> str:
     return markdown_table(["`ff.tl.lineage`", "CPU time"], rows)
 
 
-PARTS = {part.__name__: part for part in (known, fates, shapes, tubes, samples, peers, at_rest, agreement, speed)}
+PARTS = {
+    part.__name__: part for part in (known, fates, shapes, tubes, samples, tissues, peers, at_rest, agreement, speed)
+}
 
 if __name__ == "__main__":
     print_parts(PARTS)

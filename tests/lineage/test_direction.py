@@ -12,6 +12,7 @@ from benchmarks.controls import beside_resting_types, resting_gradient, resting_
 from fateflow.core.counts import LAYERS
 from fateflow.core.dataset import checked_dataset
 from fateflow.core.progress import Quiet
+from fateflow.lineage.lag import summed_z
 from fateflow.lineage.problem import FitProblem
 from fateflow.settings.fit import FitSettings
 from fateflow.simulate.counts import simulate_counts
@@ -200,6 +201,31 @@ def test_a_faint_second_lineage_is_not_taken_to_rest(direction, seed):
     found = direction(trees.planted(["abcd", "efg"], seed, cells=60, changing=0.3, depth=0.15, dispersion=10))
     assert not found["stretches"]["is_resting"].any()
     assert len({"ef", "fg"} & set(found["ends"])) == 1
+
+
+def test_forty_other_types_neither_join_the_pancreas_nor_hide_its_fates(found, pancreas):
+    cells = found(beside_resting_types(pancreas, 40, cells=60, seed=0, spread=0.35))
+    table, is_own = cells.uns["direction"]["stretches"], cells.obs_names.isin(pancreas.obs_names)
+    assert table["group"].nunique() == 41
+    assert set(table.query("group == 0 and is_end")["name"]) == set(cuts.FATES)
+    assert not (cells.obs["direction"][~is_own] == "supported").any()
+
+
+def test_types_that_differ_within_themselves_take_none_of_a_lineages_modules(monkeypatch):
+    monkeypatch.setattr("fateflow.lineage.layout.MOST_MODULES", 12)
+    alone = trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5, dispersion=10)
+    cells = beside_resting_types(alone, 6, cells=80, seed=0, spread=0.8)
+    for each in (alone, cells):
+        ff.tl.velocity(each, threads=1)
+    assert not cells.uns["direction"]["stretches"]["is_resting"].any()
+    of_lineage = np.flatnonzero(cells.uns["modules"]["follows"] < 0)[1]
+    assert of_lineage >= len(alone.uns["modules"]) - 1
+
+
+@pytest.mark.parametrize("genes", [100, 2000])
+def test_a_lean_as_small_as_rounding_is_no_evidence(genes):
+    assert summed_z(np.full(genes, 1e-4)) < 0.5
+    assert summed_z(np.random.default_rng(0).normal(size=(2000, genes))).std() == pytest.approx(1, abs=0.04)
 
 
 def test_a_large_resting_type_is_one_stretch_however_its_noise_forks(direction):

@@ -13,13 +13,12 @@ from fateflow.core.labels import find_labels
 from fateflow.lineage.cycle import Cycle
 from fateflow.lineage.cycling import clearest_cycle
 from fateflow.lineage.directed import Directed
-from fateflow.lineage.geometry import Geometry
 from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.layout import cells_on_stretches
 from fateflow.lineage.naming import Naming, show_steps
 from fateflow.lineage.steps import Step
-from fateflow.lineage.survey import steady_survey, survey, without_doublets
+from fateflow.lineage.survey import first_survey, steady_survey, survey
 from fateflow.lineage.weighing import Scales, Weighed, only_cycles
 from fateflow.settings.spelling import option
 
@@ -87,8 +86,8 @@ class Course:
 def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray | None) -> Course:
     """`dataset` has the fitted genes. `embedding` is the user's own, to use in place of our components."""
     counts = dataset.counts
-    geometry = without_doublets(Geometry.of(counts) if embedding is None else Geometry.of(counts).on(embedding))
-    drafts, scales = survey(geometry, hints), Scales(counts, geometry)
+    geometry, drafts = first_survey(counts, hints, embedding)
+    scales = Scales(counts, geometry)
     division = np.stack([hints.division, counts.layer_totals.sum(0)])
     if cycle := clearest_cycle([draft.as_grown for draft in drafts], scales):
         geometry = replace(geometry, points=cycle.set_aside(geometry.points))

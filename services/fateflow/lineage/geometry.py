@@ -43,17 +43,17 @@ class Geometry:
     is_given: bool = False  # The `points` are the user's, and may leave out differences that `logged` has.
 
     @classmethod
-    def of(cls, counts: Counts) -> Self:
+    def of(cls, counts: Counts, most_components: int = COMPONENTS) -> Self:
         depth = counts.layer_totals.sum(0)
         is_placed = depth >= max(min(NEARLY_EMPTY_COUNTS, NEARLY_EMPTY_SHARE * np.median(depth[depth > 0])), 1)
         sketch = spread_evenly(np.flatnonzero(is_placed), SKETCH_CELLS)
         batch, scaling = counts.batch[sketch], _Scaling(counts, np.ones((counts.batches, counts.genes)), is_placed)
         logged, matches = scaling.logged(sketch), []
-        projection, variances = principal_axes(logged)
+        projection, variances = principal_axes(logged, most_components)
         if counts.batches > 1 and (matches := match_samples(logged @ projection.axes, batch)):
             capture = np.exp(log_capture(counts.both_layers(sketch), batch, counts.batches, matches))
             logged = (scaling := _Scaling(counts, capture, is_placed)).logged(sketch)
-            projection, variances = principal_axes(logged)
+            projection, variances = principal_axes(logged, most_components)
 
         components = np.empty((counts.cells, len(variances)), np.float32)
         components[sketch], rest = logged @ projection.axes, np.setdiff1d(np.arange(counts.cells), sketch)

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from fateflow.core.counts import Counts
 from fateflow.core.neighbours import nearest_among
 from fateflow.core.ranks import share_later
 from fateflow.lineage.curves import Curves, Links, most_typical, squared_distances
-from fateflow.lineage.geometry import Geometry
+from fateflow.lineage.geometry import COMPONENTS, Geometry
 from fateflow.lineage.grafting import regrafted
 from fateflow.lineage.group import Group, are_much_the_same
 from fateflow.lineage.growth import Growth
@@ -18,6 +19,8 @@ from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.landmarks import Landmarks
 
 AGREEING_DRAWS, MOST_DRAWS = 3, 5
+# A separate group takes up one component for its place, and about one for how its own cells differ.
+COMPONENTS_PER_GROUP, LEAST_FREE_COMPONENTS = 2, 14
 LEAST_CELLS = 20  # A smaller island has no skeleton, unless it is the largest or the user named it.
 # Capture times join two sides of a void if they order them this clearly, and each holds this share of the cells.
 CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
@@ -45,6 +48,18 @@ class Draft:
         spacing, draws = self.growth.spacing, (self, *others)
         moved = [regrafted(each.curves, each.growth.landmarks, spacing, starts) for each in draws]
         return Group.on(most_typical(moved, self.growth.landmarks.centres), self.points, self.cells)
+
+
+def first_survey(counts: Counts, hints: DirectionHints, embedding: np.ndarray | None) -> tuple[Geometry, list[Draft]]:
+    """If many separate groups leave a lineage too few components, the geometry is made again with more."""
+    components = COMPONENTS
+    while True:
+        geometry = Geometry.of(counts, components)
+        geometry = without_doublets(geometry if embedding is None else geometry.on(embedding))
+        drafts = survey(geometry, hints)
+        if embedding is not None or components - COMPONENTS_PER_GROUP * len(drafts) >= LEAST_FREE_COMPONENTS:
+            return geometry, drafts
+        components = COMPONENTS + COMPONENTS_PER_GROUP * len(drafts)
 
 
 def without_doublets(geometry: Geometry) -> Geometry:
