@@ -211,6 +211,13 @@ def test_forty_other_types_neither_join_the_pancreas_nor_hide_its_fates(found, p
     assert not (cells.obs["direction"][~is_own] == "supported").any()
 
 
+def test_short_groups_get_few_clusters_of_ours(found):
+    fork = trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5)
+    obs = found(beside_resting_types(fork, 16, cells=80, seed=0, spread=0.6), cluster_key="none").obs
+    assert obs["fit_clusters"].nunique() < 70  # Uncertainty takes at most 100.
+    assert obs["fit_clusters"][obs["true_time"].notna()].nunique() >= 3
+
+
 def test_types_that_differ_within_themselves_take_none_of_a_lineages_modules(monkeypatch):
     monkeypatch.setattr("fateflow.lineage.layout.MOST_MODULES", 12)
     alone = trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5, dispersion=10)

@@ -22,7 +22,8 @@ from fateflow.lineage.survey import first_survey, steady_survey, survey
 from fateflow.lineage.weighing import Scales, Weighed, only_cycles
 from fateflow.settings.spelling import option
 
-PARTS_OF_RING = 5  # Our own clusters, if there is nothing else.
+# Our own clusters: to the longest way, to all ways together, and to a ring if there is nothing else.
+PIECES_ALONG, MOST_PIECES, PARTS_OF_RING = 7, 40, 5
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,10 @@ def _asks_for_a_lineage(hints: DirectionHints, cycle: Cycle) -> bool:
 
 def _own_clusters(groups: list[Group], cycle: Cycle | None, cells: int) -> pd.Categorical:
     """Numbered from the largest. An outlier has none."""
-    piece = np.full(cells, -1)
+    piece, whole = np.full(cells, -1), sum(group.weights.sum() for group in groups)
+    weight = max(max(group.longest_weight for group in groups) / PIECES_ALONG, whole / MOST_PIECES)
     for group in groups:
-        piece[group.cells] = piece.max() + 1 + group.pieces()
+        piece[group.cells] = piece.max() + 1 + group.pieces(weight)
     if cycle and not cycle.travels:
         parts = cycle.phase[cycle.is_cycling] * (0 if cycle.has_exit else PARTS_OF_RING) // (2 * np.pi)
         piece[cycle.is_cycling] = piece.max() + 1 + parts

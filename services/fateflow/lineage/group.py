@@ -15,7 +15,6 @@ OUTLIER_TIMES_MEDIAN, OUTLIER_OF_LENGTH = 4.0, 0.25
 # A stretch deserves detail for its length and, less so, for its cells, as the knots of a quantiser do.
 CELL_COUNT_POWER = 1 / 3
 NEAR = 0.05  # Of the longest way.
-PIECES_ALONG = 7  # Our own clusters, to the longest way.
 SAME_CELLS = 0.95
 
 
@@ -65,15 +64,12 @@ class Group:
         within = ((by_edge.rank() - 0.5) / by_edge.transform("size")).to_numpy()
         return own, (before[edge] + within * self.weights[edge]) / self.weights[edges].sum()
 
-    def pieces(self) -> np.ndarray:
-        """(cells,) short pieces of the skeleton, which stand in for clusters. They do not depend on its direction."""
+    def pieces(self, weight: float) -> np.ndarray:
+        """(cells,) pieces of the skeleton of about this `weight`. They do not depend on its direction."""
         piece, first = np.zeros(len(self.cells), int), 0
         for run in [] if self.is_resting else unbranched_runs(self.curves.edges):
-            weight = self.weights @ self.curves.between(run[0], run[-1])
-            count, (own, progress) = (
-                max(round(PIECES_ALONG * weight / self.longest_weight), 1),
-                self.progress_along(run),
-            )
+            count = max(round(self.weights @ self.curves.between(run[0], run[-1]) / weight), 1)
+            own, progress = self.progress_along(run)
             piece[own], first = first + (count * progress).astype(int), first + count
         return piece
 
