@@ -1,5 +1,6 @@
 """A lineage among cell types that rest, as most tissues are, through the analyses that follow a fit."""
 
+import anndata
 import numpy as np
 import pytest
 
@@ -80,6 +81,25 @@ def test_where_all_types_rest_none_moves_and_each_is_its_own_fate():
     np.testing.assert_allclose(
         cells.obsm["fate_probabilities"], own * cells.obs[["stretch"]].notna().to_numpy(), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("with_resting", [True, False])
+def test_resting_types_are_neither_a_missing_fate_nor_a_delay_of_new_cells(fitted, with_resting):
+    new = tissue()
+    new = new[new.obs["true_time"].notna() | with_resting].copy()
+    ff.tl.project(new, fitted, threads=1)
+    found = new.uns["projection"]
+    assert (list(found["missing_fates"]), found["samples"]["pace"].item()) == ([], "same")
+    assert sorted(found["fates"]["fate"]) == ["cd", "ef"]
+
+
+def test_new_cells_on_a_tissue_at_rest_have_no_pace_and_no_fates(tmp_path):
+    reference = ff.tl.velocity(resting_tissue(0, 1, cells=300), threads=1, copy=True)
+    new = ff.tl.project(resting_tissue(0, 1, cells=300)[:200].copy(), reference, threads=1, copy=True)
+    assert (new.uns["projection"]["samples"]["pace"].item(), len(new.uns["projection"]["fates"])) == ("unknown", 0)
+    assert (new.obs["reference_cluster"] == new.obs["clusters"]).mean() > 0.95
+    new.write_h5ad(tmp_path / "new.h5ad")
+    assert not ff.pl.projection(anndata.read_h5ad(tmp_path / "new.h5ad")).axes[1].patches
 
 
 def test_the_user_can_make_a_resting_type_a_fate(fitted):

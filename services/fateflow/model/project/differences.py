@@ -18,6 +18,7 @@ DELAY_Z, LEAST_DELAY = 3.0, 0.03  # The second is a share of the reference's spa
 ABSENT_SHARE, CHANCE = 1 / 3, 0.003
 LEAST_EXPECTED = 8  # A fate with fewer expected cells says less of how far a sample has come.
 TIME_BINS = 20
+FATE_COLUMNS = {"sample": str, "fate": str, "cells": int, "share": float, "reference_share": float, "status": str}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Fates:
     def of(cls, posterior: Posterior, clusters: pd.Categorical, is_known: np.ndarray) -> Self:
         module, position = module_and_progress(posterior)[0], posterior.cell_loc[0].numpy()
         paths = posterior.tree.paths.numpy()
+        paths = paths[paths.sum(1) > 1]  # A state at rest is no fate.
         members = np.bincount(module[is_known], minlength=paths.shape[1])
         paths = paths[(paths & (paths.sum(0) == 1)) @ members >= LEAST_CELLS] if len(paths) > 1 else paths
         of_module, names, start = np.full(paths.shape[1], -1), [], []
@@ -44,16 +46,20 @@ class Fates:
         return cls(numbered_repeats(names), of_module, np.array([*start, np.inf]))
 
     def cells(self, posterior: Posterior, time: np.ndarray, clusters: pd.Categorical) -> pd.DataFrame:
-        """Their `time`, `branch` and `fate`, which are -1 for none. A fate's cluster counts towards its branch."""
-        branch = self.of_module[module_and_progress(posterior)[0]]
+        """Of those not at rest, by position: `time`, and `branch` and `fate`, which are -1 for none.
+
+        A fate's cluster counts towards its branch.
+        """
+        branch = self.of_module[module := module_and_progress(posterior)[0]]
         fate = np.where(posterior.cell_loc[0].numpy() >= self.start[branch], branch, -1)
         named = np.append(pd.Index(self.names).get_indexer(clusters.categories), -1)[clusters.codes]
         branch = np.where(branch < 0, named, branch)
-        return pd.DataFrame({"time": time.astype(float), "branch": branch, "fate": fate})
+        table = pd.DataFrame({"time": time.astype(float), "branch": branch, "fate": fate})
+        return table[~posterior.tree.is_lone.numpy()[module]]
 
 
 def time_edges(reference: pd.DataFrame) -> np.ndarray:
-    return np.linspace(0, reference["time"].max(), TIME_BINS + 1)
+    return np.linspace(0, reference["time"].max() if len(reference) else 1, TIME_BINS + 1)
 
 
 def time_shares(cells: pd.DataFrame, edges: np.ndarray) -> list[float]:

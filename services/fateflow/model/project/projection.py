@@ -15,7 +15,7 @@ from fateflow.core.limits import has_layers
 from fateflow.core.progress import Listener
 from fateflow.model.fixed import of_cells, of_genes, with_batches, with_cells
 from fateflow.model.layers import table_of
-from fateflow.model.project.differences import Fates, compare, describe, time_edges, time_shares
+from fateflow.model.project.differences import FATE_COLUMNS, Fates, compare, describe, time_edges, time_shares
 from fateflow.model.project.labels import carried_labels
 from fateflow.model.project.problem import ProjectionProblem
 from fateflow.model.project.reference import reference_of
@@ -144,7 +144,7 @@ def _differences(
     fates = Fates.of(known.posterior, reference.clusters, is_known)
     # Their own labels would set the two sides apart, where like cells have unlike labels.
     labels = carried_labels({"own": reference.clusters}, known.posterior, known.posterior)["own"]
-    theirs = fates.cells(known.posterior, reference.time, labels)[is_known]
+    theirs = fates.cells(known.posterior, reference.time, labels).loc[lambda table: is_known[table.index]]
     ours = fates.cells(fit.posterior, obs["time"].to_numpy(), obs[REFERENCE_CLUSTER].array)
     samples = [
         {
@@ -155,7 +155,7 @@ def _differences(
             "gene_effect_sd": float(effects.effect_sd[at]),
             "unmeasured_genes": int(effects.is_unmeasured[at].sum()),
         }
-        | compare(ours[(batch == at) & ~is_novel], theirs, fates.names)
+        | compare(ours[((batch == at) & ~is_novel)[ours.index]], theirs, fates.names)
         for at in np.unique(batch)
     ]
     if is_novel.mean() > MANY_NOVEL:
@@ -188,6 +188,6 @@ def _as_tables(differences: dict[str, Any]) -> dict[str, Any]:
     fates = [{"sample": sample["sample"]} | row for sample in differences["samples"] for row in sample["fates"]]
     return differences | {
         "samples": samples.drop(columns=["missing_fates", "time_shares", "fates"]).rename(index=str),
-        "fates": pd.DataFrame(fates).rename(index=str),
+        "fates": pd.DataFrame(fates, columns=list(FATE_COLUMNS)).astype(FATE_COLUMNS).rename(index=str),
         "time_shares": np.array(samples["time_shares"].tolist()),
     }
