@@ -209,6 +209,7 @@ def test_forty_other_types_neither_join_the_pancreas_nor_hide_its_fates(found, p
     assert table["group"].nunique() == 41
     assert set(table.query("group == 0 and is_end")["name"]) == set(cuts.FATES)
     assert not (cells.obs["direction"][~is_own] == "supported").any()
+    assert set(table["name"][table["is_end"]]) == set(cuts.FATES)  # The types are slight beside it.
 
 
 def test_short_groups_get_few_clusters_of_ours(found):

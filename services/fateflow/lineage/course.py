@@ -24,6 +24,9 @@ from fateflow.settings.spelling import option
 
 # Our own clusters: to the longest way, to all ways together, and to a ring if there is nothing else.
 PIECES_ALONG, MOST_PIECES, PARTS_OF_RING = 7, 40, 5
+# Of a lineage that has a direction. A group with none and under this share of its length would earn a single module.
+# It is taken for a cell type at rest, since the cells of a real one always differ a little.
+SLIGHT = 1 / 6
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,11 @@ def find_course(dataset: Dataset, hints: DirectionHints, embedding: np.ndarray |
     unaided = [Directed.of(*each, clusters, [], [], None, division, at_ring) for each in found if hints.steps]
     if steps and not show_steps([Naming(each, clusters) for each in lineages], steps):
         lineages = directed(scales.as_grown(survey(geometry, replace(hints, steps=steps), follow_steps=True)))
+    longest = max((each.group.longest_weight for each in lineages if each.has_direction), default=0)
+    for at, each in enumerate(lineages):
+        is_slight = each.group.longest_weight < SLIGHT * longest and not (each.has_direction or each.group.is_resting)
+        if is_slight and scales.may_rest(each.group, each.evidence):
+            (lineages[at],) = directed([scales.at_rest(each.group)])
     return Course(geometry.components, geometry.points, hints, clusters, lineages, unaided, cycle)
 
 

@@ -97,6 +97,11 @@ class Directed:
         return np.where(self.reading.signs[:, None] > 0, edges, edges[:, ::-1])
 
     @property
+    def has_direction(self) -> bool:
+        """From the lag or from the user, and not from a guess."""
+        return not self.group.is_resting and (self.evidence.has_lag or bool(self.oriented_by))
+
+    @property
     def objection(self) -> float:
         return self.objection_to(self.reading)
 

@@ -55,9 +55,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
     if verdict == "no_evidence":  # No part is surer than the whole.
         for row in transitions:
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
-    used = [
-        name for name in GIVEN if any(name in each.oriented_by for each in course.lineages if not each.group.is_resting)
-    ]
+    used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages if each.has_direction)]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
     namings, resting = course.moving, [each for each in course.namings if each.directed.group.is_resting]
     ring = cycle.ring if cycle and not cycle.travels else None  # That of a tube is no stretch of its own.
@@ -72,7 +70,7 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
     if course.hints.capture_time is not None and "time_key" not in used:
         caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
     if idle := [name for each in resting for name in each.homes if name in course.hints.roots]:
-        caveats.append(f"No lineage starts at {listing(idle)}. Its cells lie apart, and show no sign of change.")
+        caveats.append(f"No lineage starts at {listing(idle)}. Its cells lie apart, and show no sign of a course.")
     caveats += outlier_caveats(int((stretch < 0).sum()))
     guess = namings[0].directed.guessed_from if namings else None
     message = _message(course, len(supported), len(stretches) - len(resting), bool(used), guess, unseen)
@@ -216,7 +214,7 @@ def _message(course: Course, supported: int, stretches: int, is_given: bool, gue
             guessed += f" They do so in {len(course.cycle.groups)} separate groups, which share one clock."
     if islands := sum(each.group.is_resting for each in course.lineages):
         subject = "One group of cells lies" if islands == 1 else f"{islands} groups of cells lie"
-        guessed += f" {subject} apart, with no sign of change."
+        guessed += f" {subject} apart, with no sign of a course."
     if supported and unseen:
         return f"The counts support the direction of {supported} of {stretches} stretches, but not {unseen}.{guessed}"
     if supported and supported == stretches:

@@ -55,7 +55,10 @@ class Scales:
 
     def as_grown(self, drafts: list[Draft]) -> list[Weighed]:
         found = [self.weighed(each.as_grown, alarms) for each, alarms in zip(drafts, _alarms(drafts), strict=True)]
-        return [self._at_rest_or(each) for each in found] if len(found) > 1 else found
+        rests = [
+            len(found) > 1 and self.may_rest(*each) and is_one_state(self.geometry, each.group.cells) for each in found
+        ]
+        return [self.at_rest(each.group) if own else each for each, own in zip(found, rests, strict=True)]
 
     def finished(self, steady: list[tuple[Draft, list[Draft]]]) -> list[Weighed]:
         """From a `steady_survey`."""
@@ -64,10 +67,10 @@ class Scales:
             own if own.group.is_resting else self._finished(*each, own) for each, own in zip(steady, grown, strict=True)
         ]
 
-    def _at_rest_or(self, grown: Weighed) -> Weighed:
-        group, cycles = grown.group, self.cycle and self.cycle.is_cycling[grown.group.cells].mean() > 0.5
-        if grown.evidence.has_lag or cycles or not is_one_state(self.geometry, group.cells):
-            return grown
+    def may_rest(self, group: Group, evidence: Evidence) -> bool:
+        return not (evidence.has_lag or (self.cycle and self.cycle.is_cycling[group.cells].mean() > 0.5))
+
+    def at_rest(self, group: Group) -> Weighed:
         straight = group.unbranched(self.geometry.points, np.isin(np.arange(self.counts.cells), group.cells))
         return self.weighed(replace(straight, is_resting=True), alarms=0)
 

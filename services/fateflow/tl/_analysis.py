@@ -99,9 +99,7 @@ class Analysis:
     def trends(self) -> dict[str, Trends]:
         """Of every gene of the view's `expression`, along each lineage that has cells."""
         view, joined = self.view, Skeleton.of(self.view).on_a_course
-        members = {
-            name: (self.lineages.members(at) & joined)[view.sample] for at, name in enumerate(self.lineages.names)
-        }
+        members = {name: (self.lineages.members(at) & joined)[view.sample] for at, name in self.lineages.moving.items()}
         time = view.time[view.sample]
         return {name: smooth_trends(time[own], view.logged[own]) for name, own in members.items() if own.sum() > 1}
 
