@@ -48,3 +48,12 @@ def time_course(data: anndata.AnnData, seed: int) -> anndata.AnnData:
     stage = data.obs["clusters"].map({name: min(at, 4) for at, name in enumerate(TRUNK + FATES)}).to_numpy(float)
     day = np.digitize(stage + np.random.default_rng(seed).normal(0, 0.6, data.n_obs), [1.6, 3.4])
     return in_samples(data, day, 0.25, seed)
+
+
+def snapshots(data: anndata.AnnData, captures: int) -> anndata.AnnData:
+    """Of a simulation: the cells close to a few true times, which `obs["day"]` numbers."""
+    way = (data.obs["true_time"] / data.obs["true_time"].max()).to_numpy()
+    distances = np.abs(way[:, None] - np.linspace(0.08, 0.93, captures))
+    data = data[is_caught := distances.min(1) < 0.02].copy()
+    data.obs["day"] = distances.argmin(1)[is_caught]
+    return data

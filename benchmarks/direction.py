@@ -230,6 +230,21 @@ def samples() -> str:
     return markdown_table(["Samples", "Score", "Right"], rows)
 
 
+def snapshots() -> str:
+    """Simulated lines and forks that were caught at a few times, far apart. Those times are given."""
+    rows = []
+    for captures in (2, 3, 4, 6):
+        scores = []
+        for fates, seed in itertools.product((1, 2), range(FIRST_SEED, FIRST_SEED + 5)):
+            cells = cuts.snapshots(simulate_counts(6000, 400, seed, fates=fates), captures)
+            ff.tl.velocity(cells, cluster_key="none", time_key="day", threads=1, progress=False)
+            found, medians = cells.uns["direction"], cells.obs.groupby("day")["time"].median()
+            ends = found["stretches"]["is_end"].sum()
+            scores.append([medians.is_monotonic_increasing, ends == fates, found["verdict"] == "conflict"])
+        rows.append([captures, *(f"{sum(each)} of {len(each)}" for each in zip(*scores, strict=True))])
+    return markdown_table(["Captures", "In their order", "The true number of ends", "`conflict`"], rows)
+
+
 def peers() -> str:
     """Arrows against the known transitions. veloVI is left to benchmarks.accuracy, as it takes hours."""
     rows, methods, scores = [], [method for method in PEERS if method != "velovi"], []
@@ -293,7 +308,8 @@ def speed() -> str:
 
 
 PARTS = {
-    part.__name__: part for part in (known, fates, shapes, tubes, samples, tissues, peers, at_rest, agreement, speed)
+    part.__name__: part
+    for part in (known, fates, shapes, tubes, samples, snapshots, tissues, peers, at_rest, agreement, speed)
 }
 
 if __name__ == "__main__":

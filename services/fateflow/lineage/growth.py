@@ -13,7 +13,7 @@ EDGES_ACROSS = 11  # To the width of the group.
 LEAST_SPACING = 2.0  # In noise sd.
 STIFFNESS = 1.0  # Low, or a corner that the curve cuts would pass for a tip.
 THIN_CELLS = 3  # A hop through a landmark of this many cells costs double.
-TOLL_OF_VOID = 10  # The factor on a hop whose gap is wider than the cells' scatter, so that no way cuts across a bend.
+TOLL_OF_VOID = 10  # The factor on a hop across one, so that no way cuts across a bend.
 MOST_WINDING = 3.0  # In widths. Tips are measured against the longest way, and would look small beside a winding one.
 TRUNK_PULL = 0.5  # A branch pays this share of its way from the middle, so that a fate does not grow out of its sister.
 MOST_TIPS = 25
@@ -22,12 +22,13 @@ CORNER, LONGEST_DETOUR = 0.7, 1.5  # Another way keeps this share of the tip's d
 
 
 class Growth:
-    def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray) -> None:
-        """`expression` and `noise` are those of `Tips`."""
+    def __init__(self, landmarks: Landmarks, expression: np.ndarray, noise: np.ndarray, may_hop: np.ndarray) -> None:
+        """`expression` and `noise` are those of `Tips`. A way leads only between the landmarks that `may_hop`."""
         self.landmarks, solid, sizes = landmarks, landmarks.is_solid, landmarks.sizes
         # Squared, so that a way follows the cells and does not cut across.
         self.hops = landmarks.distances**2 * (1 + THIN_CELLS / np.minimum.outer(sizes, sizes))
-        self.hops[landmarks.gaps > landmarks.scatter] *= TOLL_OF_VOID
+        self.hops[landmarks.voids] *= TOLL_OF_VOID
+        self.hops[~may_hop] = 0  # To csgraph, that is no link.
         self.costs, self.before = csgraph.shortest_path(self.hops, return_predecessors=True)
         width = landmarks.distances[np.ix_(solid, solid)].max()
         self.spacing, self.longest = max(width / EDGES_ACROSS, LEAST_SPACING), self._longest_way()

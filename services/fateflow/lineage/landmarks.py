@@ -91,6 +91,11 @@ class Landmarks:
         return (self.distances - reach - reach.T).clip(0)
 
     @property
+    def voids(self) -> np.ndarray:
+        """(landmarks, landmarks) whether the gap between two is wider than the cells' scatter."""
+        return self.gaps > self.scatter
+
+    @property
     def is_solid(self) -> np.ndarray:
         return self.sizes >= min(np.clip(SOLID_SHARE * np.median(self.sizes), *SOLID_CELLS), self.sizes.max())
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csgraph
 
 from fateflow.core.counts import Counts
 from fateflow.core.neighbours import nearest_among
-from fateflow.core.ranks import share_later
 from fateflow.lineage.curves import Curves, Links, most_typical, squared_distances
 from fateflow.lineage.geometry import COMPONENTS, Geometry
 from fateflow.lineage.grafting import regrafted
@@ -17,13 +17,12 @@ from fateflow.lineage.group import Group, are_much_the_same
 from fateflow.lineage.growth import Growth
 from fateflow.lineage.hints import DirectionHints
 from fateflow.lineage.landmarks import Landmarks
+from fateflow.lineage.snapshots import with_stages_in_order
 
 AGREEING_DRAWS, MOST_DRAWS = 3, 5
 # A separate group takes up one component for its place, and about one for how its own cells differ.
 COMPONENTS_PER_GROUP, LEAST_FREE_COMPONENTS = 2, 14
 LEAST_CELLS = 20  # A smaller island has no skeleton, unless it is the largest or the user named it.
-# Capture times join two sides of a void if they order them this clearly, and each holds this share of the cells.
-CLEARLY_LATER, LEAST_SIDE = 0.9, 0.1
 DOUBTFUL = 0.15  # The chance of being a doublet. It is low, as one left in a void does harm, and a cell left out none.
 LEAST_DOUBLETS = 2  # One cell in transit may be deep by chance.
 FEW_DOUBLETS, FEW_DOUBLETS_SHARE = 10, 0.01  # Under either.
@@ -122,14 +121,13 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
             {name for name in range(len(names)) if (label[side] == name).sum() >= (label == name).sum() / 2}
             for side in (near, far)
         ]
-        if any(set(pair) & held[0] and set(pair) & held[1] for pair in pairs):
-            return True
-        if hints.capture_time is None or min(near.mean(), far.mean()) < LEAST_SIDE:
-            return False
-        times = hints.capture_time[geometry.sketch]
-        return abs(share_later(times[near], times[far]) - 0.5) > CLEARLY_LATER - 0.5
+        return any(set(pair) & held[0] and set(pair) & held[1] for pair in pairs)
 
-    group_of = landmarks.groups(are_joined)
+    part = landmarks.groups(are_joined)
+    may_hop = part[:, None] == part
+    if hints.capture_time is not None:
+        may_hop = with_stages_in_order(may_hop, landmarks, hints.capture_time[geometry.sketch])
+    group_of = csgraph.connected_components(may_hop)[1]
     in_sketch, of_all = group_of[landmarks.of_cell], np.full(len(geometry.points), -1)
     of_all[geometry.sketch] = in_sketch
     if (rest := np.flatnonzero(geometry.is_placed & (of_all < 0))).size:
@@ -143,10 +141,9 @@ def survey(geometry: Geometry, hints: DirectionHints, follow_steps: bool = False
         own_pairs = [(a, b) for a, b in pairs if homes[a] == homes[b] == at]
         if not drafts or own_pairs or sizes[at] >= LEAST_CELLS:
             own = Landmarks.numbered(points[in_sketch == at], landmarks.of_cell[in_sketch == at])
-            growth, named = (
-                Growth(own, expression[group_of == at], noise[group_of == at]),
-                np.empty(len(own.sizes), int),
-            )
+            inside = group_of == at
+            growth = Growth(own, expression[inside], noise[inside], may_hop[np.ix_(inside, inside)] | bool(own_pairs))
+            named = np.empty(len(own.sizes), int)
             named[own.of_cell] = label[in_sketch == at]
             is_whole = bool((label[in_sketch == at] >= 0).mean() > WHOLE_LINEAGE)
             curves = growth.skeleton(_given_links(growth, named, own_pairs, is_whole), (named < 0) | (not is_whole))
