@@ -29,9 +29,24 @@ def test_each_fate_follows_its_own_earlier_capture(direction, seed):
     assert steps == {("ab", "bc"), ("bc", "cd"), ("cd", "de"), ("bc", "cf"), ("cf", "fg")}
 
 
-def test_a_chord_across_voids_is_no_conflict(direction):
+def test_a_late_stage_follows_the_nearest_tip_though_a_sister_is_later(direction):
+    cells = trees.planted(["abcd", "abefg"], 0, cells=120, genes=300)
+    cells = cells[cells.obs["clusters"] != "ef"].copy()
+    cells.obs["day"] = cells.obs["true_time"].clip(upper=3.5) // 1
+    found = direction(cells, time_key="day")
+    assert sorted(found["ends"]) == ["cd", "fg"]
+    assert found["caveats"][0].startswith("No cells lie on the way for 'be -> fg'")
+
+
+def test_a_chord_across_voids_is_no_conflict_but_its_lean_is_told(direction):
     found = direction(by_day(cuts.snapshots(simulate_counts(6000, 400, 1), 3)), time_key="day")
     assert (found["verdict"], found["roots"]) == ("no_evidence", ["day0"])
+    assert found["caveats"][1].startswith("The counts lean against what you gave")
+
+
+@pytest.mark.parametrize("cells", [10, 15])
+def test_few_cells_with_no_void_between_them_still_conflict_with_a_wrong_root(direction, cells):
+    assert direction(trees.planted(["abcde"], 0, cells=cells, genes=300), root="de")["verdict"] == "conflict"
 
 
 def test_types_that_are_always_there_or_turn_up_in_small_numbers_are_not_joined(direction):

@@ -19,7 +19,6 @@ LEAST_TIME_CORRELATION, LEAST_TIME_Z = 0.15, 4.0
 TIME_TOLERANCE = 0.1  # Readings whose correlation is within this of the best agree with the capture times.
 # Dividing cells mark a start if that quarter of the way has this many counts of their genes, at twice the share.
 NEAR_TIP, LEAST_DIVISION_COUNTS, DIVISION_FOLD = 0.25, 30, 2.0
-STRAY_CELLS = 2  # An edge with no more crosses a void.
 
 
 class Stretch(NamedTuple):
@@ -107,14 +106,17 @@ class Directed:
         return self.objection_to(self.reading)
 
     def objection_to(self, reading: Reading) -> float:
-        """The z by which the lag prefers its own reading, if that is significant, or else 0.
+        """The `lean_against` it, unless the part in question is mostly void.
 
-        Across voids the skeleton is a chord, which the cells at either side need not move along.
+        There the skeleton is a chord, which the cells at either side need not move along.
         """
-        free, group = self.evidence.free, self.group
-        turned, lead = group.curves.lengths * (free.signs != reading.signs), self.evidence.lead(free, reading)
-        is_seen = turned @ (np.bincount(group.feet.edge, minlength=len(turned)) > STRAY_CELLS) >= turned.sum() / 2
-        return lead if self.evidence.has_lag and lead > CONFLICT_Z and is_seen else 0.0
+        turned = self.group.curves.lengths * (self.evidence.free.signs != reading.signs)
+        return self.lean_against(reading) if turned @ self.group.is_empty <= turned.sum() / 2 else 0.0
+
+    def lean_against(self, reading: Reading) -> float:
+        """The z by which the lag prefers its own reading, if that is significant, or else 0."""
+        lead = self.evidence.lead(self.evidence.free, reading)
+        return lead if self.evidence.has_lag and lead > CONFLICT_Z else 0.0
 
     @cached_property
     def stretches(self) -> list[Stretch]:

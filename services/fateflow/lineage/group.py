@@ -47,6 +47,11 @@ class Group:
         cells = np.bincount(self.feet.edge, minlength=len(self.curves.edges)) + 1
         return self.curves.lengths ** (1 - CELL_COUNT_POWER) * cells**CELL_COUNT_POWER
 
+    @property
+    def is_empty(self) -> np.ndarray:
+        """(edges,) whether no cell lies on each"""
+        return np.bincount(self.feet.edge, minlength=len(self.curves.edges)) == 0
+
     @cached_property
     def longest_weight(self) -> float:
         a, b = np.unravel_index(self.curves.along.argmax(), self.curves.along.shape)

@@ -3,7 +3,6 @@
 from itertools import permutations
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csgraph
 
 from fateflow.core.ranks import share_later
@@ -28,11 +27,9 @@ def with_stages_in_order(may_hop: np.ndarray, landmarks: Landmarks, times: np.nd
         is_before[early, late] = share_later(own[early], own[late]) > CLEARLY_LATER
     just_before, follows = is_before & ~(is_before @ is_before), is_before.sum(0)[stage] > 0
 
-    usual = pd.Series(times).groupby(landmarks.of_cell).quantile(0.5, interpolation="nearest")
-    is_first, is_last = ((usual == usual.groupby(stage).transform(end)).to_numpy() for end in ("min", "max"))
     may_hop = may_hop & ~(follows[:, None] & follows & (stage[:, None] != stage))
     for late in np.unique(stage[follows]):
-        exits, entries = is_last & just_before[stage, late], is_first & (stage == late)
+        exits, entries = just_before[stage, late], stage == late
         parent = stage[exits][landmarks.distances[np.ix_(exits, entries)].min(1).argmin()]
         may_hop[np.ix_(exits & (stage == parent), entries)] = True
     return may_hop | may_hop.T

@@ -57,23 +57,15 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
             row |= {"verdict": verdict, "z": min(row["z"], STEP_Z)}
     used = [name for name in GIVEN if any(name in each.oriented_by for each in course.lineages if each.has_direction)]
     children, stretch, cycle = {b for _, _, b in course.transitions}, course.places[0], course.cycle
-    namings, resting = course.moving, [each for each in course.namings if each.directed.group.is_resting]
+    namings, resting = course.moving, sum(each.group.is_resting for each in course.lineages)
     ring = cycle.ring if cycle and not cycle.travels else None  # That of a tube is no stretch of its own.
     # An island of one cluster is the start of nothing.
     leading = [each for each in namings if len(each.homes) > 1] or namings
     starts = [name for naming in leading for name in naming.homes if name not in children | on_ring]
-    caveats, unseen = [], check.unseen(course.hints.steps)
-    if unseen:
-        caveats.append(
-            f"The cells show no way for {unseen}: they lie apart, or on sister branches. The fit follows you."
-        )
-    if course.hints.capture_time is not None and "time_key" not in used:
-        caveats.append("The capture times do not rise along the skeleton from its start, and were not used.")
-    if idle := [name for each in resting for name in each.homes if name in course.hints.roots]:
-        caveats.append(f"No lineage starts at {listing(idle)}. Its cells lie apart, and show no sign of a course.")
-    caveats += outlier_caveats(int((stretch < 0).sum()))
+    unseen = check.unseen(course.hints.steps)
+    caveats = [*_caveats(course, used, unseen, gaps), *outlier_caveats(int((stretch < 0).sum()))]
     guess = namings[0].directed.guessed_from if namings else None
-    message = _message(course, len(supported), len(stretches) - len(resting), bool(used), guess, unseen)
+    message = _message(course, len(supported), len(stretches) - resting, bool(used), guess, unseen)
     return {
         "verdict": verdict,
         "message": " ".join(conflicts) or message,
@@ -96,6 +88,21 @@ def judge(course: Course, genes: np.ndarray, time: np.ndarray | None = None) -> 
         "gaps": [{key: row[key] for key in ("from", "to", "z")} for row in gaps],
         "caveats": caveats,
     }
+
+
+def _caveats(course: Course, used: list[str], unseen: str, gaps: list[dict[str, Any]]) -> Iterator[str]:
+    """On what the user gave."""
+    if unseen:
+        yield f"The cells show no way for {unseen}: they lie apart, or on sister branches. The fit follows you."
+    if course.hints.capture_time is not None and "time_key" not in used:
+        yield "The capture times do not rise along the skeleton from its start, and were not used."
+    elif "time_key" in used and (steps := [f"{row['from']} -> {row['to']}" for row in gaps]) and not unseen:
+        yield f"No cells lie on the way for {listing(steps)}, so those steps may rest on the capture times alone."
+    if z := max((each.lean_against(each.reading) for each in course.lineages if not each.objection), default=0):
+        yield f"The counts lean against what you gave (z = {z:.1f}), but across voids, where they can mislead."
+    resting = (name for each in course.namings if each.directed.group.is_resting for name in each.homes)
+    if idle := [name for name in resting if name in course.hints.roots]:
+        yield f"No lineage starts at {listing(idle)}. Its cells lie apart, and show no sign of a course."
 
 
 def outlier_caveats(outliers: int) -> list[str]:
@@ -202,8 +209,7 @@ def _sisters(course: Course) -> Iterator[dict[str, Any]]:
 
 def _crosses_a_void(naming: Naming, a: str, b: str) -> bool:
     group = naming.directed.group
-    cells = np.bincount(group.feet.edge, minlength=len(group.curves.edges))
-    return bool((group.curves.between(naming.homes[a], naming.homes[b]) & (cells == 0)).any())
+    return bool((group.curves.between(naming.homes[a], naming.homes[b]) & group.is_empty).any())
 
 
 def _message(course: Course, supported: int, stretches: int, is_given: bool, guess: str | None, unseen: str) -> str:
