@@ -174,7 +174,7 @@ def test_islands_and_nearly_empty_cells_are_on_no_lineage_and_are_not_time_zero(
 @pytest.mark.filterwarnings("ignore:One cell is an outlier")
 @pytest.mark.parametrize("types", [4, 12])
 def test_resting_types_beside_a_lineage_stand_still_and_take_none_of_its_modules(types, monkeypatch):
-    monkeypatch.setattr("fateflow.lineage.layout.MOST_MODULES", 12)  # So that few types are more than it holds.
+    monkeypatch.setattr("fateflow.lineage.budget.MOST_MODULES", 12)  # So that few types are more than it holds.
     alone = trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5, dispersion=10)
     cells = beside_resting_types(alone, types, cells=40, seed=0)
     for each in (alone, cells):
@@ -220,7 +220,7 @@ def test_short_groups_get_few_clusters_of_ours(found):
 
 
 def test_types_that_differ_within_themselves_take_none_of_a_lineages_modules(monkeypatch):
-    monkeypatch.setattr("fateflow.lineage.layout.MOST_MODULES", 12)
+    monkeypatch.setattr("fateflow.lineage.budget.MOST_MODULES", 12)
     alone = trees.planted(trees.SHAPES["fork"], cells=80, changing=0.5, dispersion=10)
     cells = beside_resting_types(alone, 6, cells=80, seed=0, spread=0.8)
     for each in (alone, cells):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fateflow.core.progress import Listener
+from fateflow.lineage.budget import Budget
 from fateflow.lineage.directed import Directed
 from fateflow.lineage.group import feet_in_chunks
 from fateflow.settings.spelling import option
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from fateflow.lineage.course import Course
 
 NO_PARENT = -1
-MOST_MODULES = 30  # Groups with no direction, beside one that has, get a module a stretch even beyond this.
 # Along the longest way. With too few modules for its bends, the genes' rates bend instead. So the number grows with
 # the square root of the cells, within this range.
 MODULES_ALONG, CELLS_PER_SQUARED_MODULE = (6, 9), 16
@@ -60,15 +60,14 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     needs = np.maximum(along * weights / longest, least)
     needs[is_resting & branching] = 1
     if course.cycle and course.cycle.is_bare:  # Beside a bare ring, more modules would find only noise.
-        needs[
-            np.bincount(stretch, course.cycle.is_cycling, len(needs)) > np.bincount(stretch, None, len(needs)) / 2
-        ] = 1
-    wanted, extra = int(needs[~is_extra].round().sum()), int(is_extra.sum())
-    most = max(MOST_MODULES, len(parents) - extra) if branching else MOST_MODULES
-    if not modules and wanted > most:
-        listener.warn(f"The data suggest {wanted + extra} modules, and the fit has fewer. Set {option('modules')}.")
-    room = max(MOST_MODULES + int(is_resting.sum()), min(wanted, most) + extra) if branching else MOST_MODULES
-    modules = modules or min(int(needs.round().sum()), room)
+        cells, cycling = (np.bincount(stretch, counted, len(needs)) for counted in (None, course.cycle.is_cycling))
+        needs[cycling > cells / 2] = 1
+    budget = Budget(needs, is_extra, is_resting)
+    is_given, modules = bool(modules), modules or (budget.on_a_tree if branching else budget.on_a_chain)
+    if not is_given and modules < budget.served_first:
+        listener.warn(
+            f"The data suggest {budget.served_first} modules, and the fit has {modules}. Set {option('modules')}."
+        )
     if branching and modules < len(parents):
         listener.warn(f"{modules} modules are too few for {len(parents)} stretches, so they lie one after another.")
     is_one_state = course.cycle is not None and not course.cycle.travels
@@ -79,13 +78,17 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         place = _in_modules((before[stretch] + progress * weights[stretch]) / weights.sum(), modules, root_span)
         return Layout(list(range(NO_PARENT, modules - 1)), place.astype(int), place % 1, outlier, phase, is_one_state)
 
-    counts = _apportion(min(modules, wanted + extra), needs * ~is_extra, np.ones(len(needs), int))
-    counts = _apportion(modules, needs * ~is_resting, counts)
+    counts = budget.shared(modules)
+    is_root = np.array(parents) == NO_PARENT
+    if (is_root & (counts < least) & (needs > 1) & ~is_extra).any():
+        listener.warn(
+            f"A lineage got only one of the {modules} modules, and so has no velocity. Raise {option('modules')}."
+        )
     first, follows = np.cumsum(counts) - counts, []
     for at, parent in enumerate(parents):
         follows += [NO_PARENT if parent == NO_PARENT else int(first[parent] + counts[parent] - 1)]
         follows += range(first[at], first[at] + counts[at] - 1)
-    first_span = np.where(np.array(parents) == NO_PARENT, root_span, 1)
+    first_span = np.where(is_root, root_span, 1)
     place = first[stretch] + _in_modules(progress, counts[stretch], first_span[stretch])
     return Layout(follows, place.astype(int), place % 1, outlier, phase, is_one_state)
 
@@ -151,10 +154,3 @@ def _nearest_stretches(lineages: list[Directed], points: np.ndarray) -> np.ndarr
 
 def _depth_first(parents: list[int], top: int) -> list[int]:
     return [each for at, parent in enumerate(parents) if parent == top for each in (at, *_depth_first(parents, at))]
-
-
-def _apportion(modules: int, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Add to the `counts`, until there are so many. Each goes to the stretch whose modules are the most stretched."""
-    for _ in range(modules - counts.sum()):
-        counts[(weights / (counts + 0.5)).argmax()] += 1
-    return counts
