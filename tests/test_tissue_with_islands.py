@@ -53,6 +53,7 @@ def test_a_resting_module_is_wholly_on_in_its_cells_and_off_in_all_others(fitted
     cells = ff.tl.modules(fitted, basis="pca", threads=1, copy=True)
     table = cells.uns["downstream"]["modules"].set_index("peak_cluster")
     levels = cells.obs[f"module_{table.loc['type1', 'module']}_normalised"]
+    assert table["switch_on"]["type1"] == table["switch_on"].iloc[0]
     np.testing.assert_allclose(levels, cells.obs["clusters"] == "type1", atol=1e-3)
 
 
@@ -60,6 +61,11 @@ def test_further_modules_all_go_to_the_lineage():
     cells = ff.tl.velocity(tissue(), modules=20, threads=1, subset=True, copy=True)
     assert len(cells.uns["modules"]) == 20
     assert not cells.layers["velocity"][cells.obs["true_time"].isna()].any()
+
+
+def test_too_few_modules_for_a_lineage_to_move_get_a_warning():
+    with pytest.warns(UserWarning, match="A lineage got only one of the 4 modules"):
+        ff.tl.velocity(tissue(trees.SHAPES["line"]), modules=4, threads=1)
 
 
 def test_conditions_are_not_compared_on_the_time_of_resting_types(fitted):
@@ -81,6 +87,10 @@ def test_where_all_types_rest_none_moves_and_each_is_its_own_fate():
     np.testing.assert_allclose(
         cells.obsm["fate_probabilities"], own * cells.obs[["stretch"]].notna().to_numpy(), atol=1e-4
     )
+    ff.tl.drivers(cells)
+    for fate, gene in cells.uns["downstream"]["drivers"].groupby("fate", observed=True)["gene"].first().items():
+        counts, is_own = cells[:, gene].layers["spliced"].toarray(), cells.obs["clusters"] == fate
+        assert counts[is_own].mean() > 2 * counts[~is_own].mean()
 
 
 @pytest.mark.parametrize("with_resting", [True, False])

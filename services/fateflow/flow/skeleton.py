@@ -65,9 +65,14 @@ class Skeleton:
         return np.append(self.stretches["verdict"] == "supported", False)[self.stretch]
 
     @property
+    def rests(self) -> np.ndarray:
+        """(cells,) whether each is in a group at rest."""
+        return np.append(self.stretches.get("is_resting", np.zeros(len(self.reaches), bool)), False)[self.stretch]
+
+    @property
     def on_a_course(self) -> np.ndarray:
-        """(cells,) false for an outlier, and in a resting island unless no other cells are left."""
-        moves = np.append(self.stretches.get("is_resting", np.zeros(len(self.reaches))) == 0, False)[self.stretch]
+        """(cells,) false for an outlier, and at rest unless no other cells are left."""
+        moves = (self.stretch >= 0) & ~self.rests
         return moves if moves.any() else self.stretch >= 0
 
     @property

@@ -164,12 +164,15 @@ class Summaries:
 
         runs = chunks(len(splicing), GENES_PER_TASK)
         moments = torch.cat(map_in_threads(of_run, runs, self.threads), dim=1).mT
-        moments[2:, self.kinetics[0].switch_on[self.rows.module] < 0] = 0  # At rest, rounding would draw the arrows.
+        # At rest, rounding would draw the arrows. A lone module of format 1 went on at 0, and is still rising.
+        moments[2:, self.kinetics[0].switch_on[self.rows.module] < 0] = 0
         return moments
 
     def modules(self) -> pd.DataFrame:
         tree = self.posterior.tree
-        times = {name: self._stacked(name).mean(0).numpy() - self.origin for name in ("switch_on", "switch_off")}
+        times = {
+            name: self._stacked(name).mean(0).numpy().clip(0) - self.origin for name in ("switch_on", "switch_off")
+        }
         speeds = {f"{name}_speed": self._stacked(name).mean(0).numpy() for name in ("rise", "fall")}
         return pd.DataFrame({"module": range(tree.modules), "follows": tree.parents} | times | speeds)
 

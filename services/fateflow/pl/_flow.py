@@ -215,7 +215,8 @@ def speed(adata: AnnData, *, basis: str = "umap", key: str = "velocity", ax: Axe
     with fit_to_draw(adata, key) as view:
         cells, values = CellMap(view.embedding(basis)), view.result("obs", "speed", "velocity_graph").to_numpy()
     with one_panel(ax, SMALL_MAP_SIZE) as axes:
-        cells.values(axes, values, "Speed: change of log expression in a model hour", vmax=np.quantile(values, 0.99))
+        top = np.quantile(values, 0.99) or 1
+        cells.values(axes, values, "Speed: change of log expression in a model hour", vmin=0, vmax=top)
     return axes
 
 

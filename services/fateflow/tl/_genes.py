@@ -182,12 +182,14 @@ def cycle(
 def add_drivers(analysis: Analysis, factors: np.ndarray) -> None:
     """`factors` are indices into the genes of the view's `expression`."""
     view, (cells, _, _), genes = analysis.view, analysis.view.expression, analysis.view.expression.genes
-    chances, group = view.result("obsm", "fate_probabilities", "fates")[cells], Skeleton.of(view).group[cells]
+    chances, skeleton = view.result("obsm", "fate_probabilities", "fates")[cells], Skeleton.of(view)
+    group = skeleton.group[cells]
     terminal, tables = view.result("obs", "terminal_state", "fates"), []
     for number, fate in enumerate(view.table("macrostates", "fates")["cluster"]):
         if not (terminal == fate).any():
             raise InputError(f"The cells that end as '{fate}' have since been removed. Run ff.tl.fates again.")
         joined = np.isin(group, group[chances[:, number] > 0]) & chances.any(1)
+        joined |= skeleton.rests[terminal == fate].all()  # Nothing leads to such a state, so it gets its markers.
         chance = chances[joined, number].astype(float)
         scores = correlations(view.logged[joined], chance if np.ptp(chance) > 1e-3 else view.time[cells[joined]])
         top = np.argsort(-scores, kind="stable")[: min(MOST_DRIVERS, (scores > 0).sum())]

@@ -155,7 +155,7 @@ def _module_table(analysis: Analysis, activity: Modules, names: GeneNames) -> pd
         "module": range(activity.count),
         "follows": pd.array([parent if parent >= 0 else None for parent in model.tree.parents], "Int64"),
         "lineages": ["; ".join(np.array(lineages.names)[passes]) for passes in lineages.paths.T],
-        "switch_on": model.mean.switch_on.numpy() - model.origin,
+        "switch_on": model.mean.switch_on.numpy().clip(0) - model.origin,  # A lone one is listed with the roots.
         "switch_off": model.mean.switch_off.numpy() - model.origin,
         "peak_cluster": [commonest(view.states[cells]) for cells in near_peak.T],
         "share_of_rna": activity.shares,
