@@ -12,6 +12,8 @@ usage: python -m benchmarks.accuracy [PART...]
   true fate.
 - coverage: the true time is put on the fit's origin and scale by a straight line, rates by its slope, and velocity by
   one factor.
+- bystanders: a simulated lineage beside 900 cells with no lag, whose genes' ratios of the layers differ (lognormal,
+  sd 0.3).
 - recovery: with a pancreas fit as the truth, the log of the genes' intron capture has an sd of 2.4. The ratio of the
   layers then does not give the rates, and only the lag does.
 """
@@ -227,6 +229,20 @@ def simulation_scores(cells: int, genes: int, depth: float, seed: int) -> tuple[
     )
 
 
+def bystanders() -> str:
+    rows = []
+    for types, spread in [(0, 0), (6, 0), (3, 0.8)]:
+        scores = []
+        for cells, genes, depth, seed in [(600, 200, 1, 110), (1000, 300, 1, 111), (1000, 1000, 0.3, 112)]:
+            data = simulate_counts(cells, genes, seed, depth=depth)
+            data = controls.beside_resting_types(data, types, 900 // types, seed, spread, 0.3) if types else data
+            own = fit_here(data).cells[:cells]
+            scores.append((*scoring.rate_recovery(own.var), *model_scores.rate_coverage(own)))
+        rows.append([types, spread, *(", ".join(map("{:.2f}".format, kind)) for kind in zip(*scores, strict=True))])
+    kinds = [f"{rate}, {score}" for score in ("Pearson", "covered") for rate in ("Splicing", "Degradation")]
+    return markdown_table(["Other cell types", "Their spread", *kinds], rows)
+
+
 def genes() -> str:
     """Counts in the cluster where a gene is highest, against what the results expect there."""
     fits = {f"Pancreas, seed {seed}": pancreas_fit(seed).cells for seed in SEEDS}
@@ -266,10 +282,9 @@ def sensitivity() -> str:
     return markdown_table(["Setting", "Halved: Spearman", "Halved: scale", "Doubled: Spearman", "Doubled: scale"], rows)
 
 
-PARTS = {
-    part.__name__: part
-    for part in (peers, orders, seeds, verdicts, genes, samples, cycles, branches, recovery, coverage, sensitivity)
-}
+OF_DIRECTION = peers, orders, seeds, verdicts, cycles, branches
+OF_THE_MODEL = genes, samples, recovery, coverage, bystanders, sensitivity
+PARTS = {part.__name__: part for part in (*OF_DIRECTION, *OF_THE_MODEL)}
 
 if __name__ == "__main__":
     print_parts(PARTS)

@@ -49,21 +49,25 @@ def resting_gradient(seed: int, cells: int = 2000, genes: int = 1000) -> anndata
 
 
 def beside_resting_types(
-    data: anndata.AnnData, types: int, cells: int, seed: int, spread: float = 0
+    data: anndata.AnnData, types: int, cells: int, seed: int, spread: float = 0, ratio_sd: float = 0
 ) -> anndata.AnnData:
     """With more cell types of `cells` cells each, at steady state. Each differs from the mean cell in its own way.
 
     With a `spread`, the cells of a type also differ along three axes of its own, as real ones do, but with no lag.
+    `ratio_sd` is that of the log of a gene's ratio of the layers between types. In real tissues it is about 0.3.
     """
     rng, kind = np.random.default_rng(seed), np.repeat(np.arange(types), cells)
     factors = rng.lognormal(-0.5, 1, (types, data.n_vars))[kind] * rng.gamma(10, 0.1, (len(kind), 1))
     if spread:
         axes = rng.normal(0, spread, (types, 3, data.n_vars)) * (rng.random((types, 3, data.n_vars)) < 0.25)
         factors *= np.exp(rng.normal(0, [1, 0.7, 0.5], (types, cells, 3)) @ axes).reshape(factors.shape)
-    means = (np.asarray(data.layers[name].mean(0)) * factors for name in ("unspliced", "spliced"))
-    others = _drawn(*means, [f"type{k}" for k in kind], rng)
+    unspliced, spliced = (np.asarray(data.layers[name].mean(0)) * factors for name in ("unspliced", "spliced"))
+    ratios = np.random.default_rng([seed, 1]).lognormal(0, ratio_sd, (types, data.n_vars))
+    others = _drawn(unspliced * ratios[kind], spliced, [f"type{k}" for k in kind], rng)
+    if "sample" in data.obs:
+        others.obs["sample"] = data.obs["sample"].iloc[0]
     others.var_names, others.obs_names = data.var_names, "resting" + others.obs_names
-    return anndata.concat([data, others], join="outer", uns_merge="first")
+    return anndata.concat([data, others], join="outer", merge="first", uns_merge="first")
 
 
 def _drawn(

@@ -12,15 +12,16 @@ from fateflow.simulate.counts import simulate_counts
 
 @pytest.fixture(scope="session")
 def training_from():
-    """Simulated cells, laid along the modules in their true order. A second batch has measured ambient RNA."""
+    """Simulated cells, in a layout or along modules with these parents. A second batch has measured ambient RNA."""
 
-    def build(data, parents):
+    def build(data, layout):
         batch = data.obs["sample"].cat.codes.to_numpy(np.int64)
         empty_droplet = np.full((batch.max() + 1, 2, data.n_vars), np.nan)
         empty_droplet[1:2] = np.random.default_rng(0).gamma(2, 0.002, (2, data.n_vars))
         counts = Counts(*(CompactRows([data.layers[name]], data.n_vars) for name in LAYERS), batch, empty_droplet)
-        place = len(parents) * (data.obs["true_time"].rank().to_numpy() - 0.5) / data.n_obs
-        layout = Layout(parents, place.astype(int), place % 1)
+        if not isinstance(layout, Layout):
+            place = len(layout) * (data.obs["true_time"].rank().to_numpy() - 0.5) / data.n_obs
+            layout = Layout(layout, place.astype(int), place % 1)
         return Training(counts, layout, Priors(), torch.device("cpu"), threads=1, max_steps=None)
 
     return build

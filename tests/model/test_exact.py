@@ -23,10 +23,11 @@ CHECK_VALUES = [
 ]
 
 
-def one_gene(beta, gamma, modules, dtype=torch.float64):
+def one_gene(beta, gamma, modules, dtype=torch.float64, pace=1):
     """Each module is (target, on, off, rise, fall)."""
     target, *timing = torch.tensor(modules, dtype=dtype).T
-    return Kinetics((target / gamma)[:, None], *torch.tensor([[beta], [gamma]], dtype=dtype), *timing)
+    rates = torch.tensor([[beta], [gamma]], dtype=dtype)
+    return Kinetics((target / gamma)[:, None], *rates, *timing, torch.full_like(target, pace))
 
 
 def state_at(kinetics, time):
@@ -53,15 +54,16 @@ def test_matches_an_ode_solver_at_equal_near_and_distant_rates(seed):
     rng = np.random.default_rng(seed)
     beta, gamma, rise, fall = rng.uniform(0.2, 3) * np.exp(rng.choice([0, 1e-9, 1e-4, 1e-2, 1], 4) * rng.normal(size=4))
     on, off, time = 1, 1 + rng.uniform(0.1, 5), 1 + rng.uniform(0, 9)
-    state = np.zeros(3)
+    state, pace = np.zeros(3), 1 if seed % 4 else 30
     for (start, end), target, speed in zip(
         itertools.pairwise([on, min(off, time), time]), (2, 0), (rise, fall), strict=True
     ):
-        system = np.array([[-speed, 0, 0], [1, -beta, 0], [0, beta, -gamma]]), [speed * target, 0, 0]
+        system = np.array([[-speed / pace, 0, 0], [1, -beta, 0], [0, beta, -gamma]]) * pace, [speed * target, 0, 0]
         state = solve_ivp(
             lambda _, y, a, b: a @ y + b, (start, end), state, "DOP853", args=system, rtol=1e-11, atol=1e-13
         ).y[:, -1]
-    np.testing.assert_allclose(state_at(one_gene(beta, gamma, [(2, on, off, rise, fall)]), time), state, atol=1e-9)
+    kinetics = one_gene(beta, gamma, [(2, on, off, rise, fall)], pace=pace)
+    np.testing.assert_allclose(state_at(kinetics, time), state, atol=1e-9)
 
 
 def test_gradients_are_right_where_all_rates_are_equal():

@@ -8,6 +8,8 @@ from pyro import poutine
 from pyro.infer import MCMC, NUTS
 from scipy import special, stats
 
+from benchmarks.controls import beside_resting_types
+from fateflow.lineage.layout import Layout
 from fateflow.model.coordinates import unpack_genes
 from fateflow.model.curvature import information
 from fateflow.model.kinetics.exact import gene_states
@@ -90,7 +92,8 @@ def model_at_centre(trainer, posterior, genes):
     sites = {name: site[..., genes] if site.shape[-1:] == (counts.genes,) else site for name, site in sites.items()}
     fine = torch.arange(1000 * len(places))
     along = places.tree.depth[places.module[fine // 1000]] + places.progress_within(fine // 1000, fine % 1000 / 1000)
-    nearest = torch.searchsorted(along, posterior.cell_loc[0]).clamp_max(len(fine) - 1)
+    on_lineage = places.on_lineage[:, fine // 1000][posterior.lineage]
+    nearest = ((along - posterior.cell_loc[0, :, None]).abs() + 100 * (1 - on_lineage)).argmin(1)
     seen = torch.from_numpy(np.stack([counts.unspliced[:].toarray(), counts.spliced[:].toarray()], 1)[:, :, genes])
     sites |= {"cell_introns": posterior.introns, "place_introns": torch.ones(counts.batches, len(places))}
     return model, sites | {"cell_place": nearest // 1000, "cell_offset": nearest % 1000 / 1000, "counts": seen.float()}
@@ -98,8 +101,8 @@ def model_at_centre(trainer, posterior, genes):
 
 def gene_log_density(model, sites, vectors):
     """Pyro's log joint over the genes' vectors. Each level is at its best, which integrates it up to a constant."""
-    own = {name: values.exp() for name, values in unpack_genes(vectors).items()}
-    rarity = (model.priors.modules_per_gene + 1) / (own["signature"].sum(0) + 1)
+    own, tree = {name: values.exp() for name, values in unpack_genes(vectors).items()}, model.places.tree
+    rarity = (model.priors.modules_per_gene * tree.modules / len(tree.main) + 1) / (own["signature"].sum(0) + 1)
     return log_joint(model, sites | own | {"gene_rarity": rarity}) + vectors.sum() + rarity.log().sum()
 
 
@@ -118,6 +121,27 @@ def test_the_trainer_ends_at_the_mode_of_the_pyro_model_in_genes_timing_and_disp
     given_the_rest = posterior.factors["shared"].double().inverse().square().sum(0).rsqrt()
     sd = trainer.hierarchy.vector.unpack(given_the_rest)["rise_and_fall"]
     assert (shifts["rise_and_fall"].grad * sd).square().mean().sqrt() < 0.7  # Here each cell is pinned to its mean.
+
+
+def test_beside_a_bystander_the_trainer_ends_at_the_mode_of_the_pyro_model(training_from):
+    lineage = simulate_counts(200, 120, seed=4, depth=2)
+    data = beside_resting_types(lineage, 1, cells=100, seed=0, ratio_sd=0.6)
+    data.obs["sample"] = data.obs["sample"].astype("category")
+    own = training_from(lineage, [-1, 0, 1, 2, 3, 4]).layout
+    layout = Layout([*own.parents, -1], np.r_[own.module, [6] * 100], np.r_[own.progress, [0.5] * 100], bystanders=(6,))
+    trainer = Trainer(training_from(data, layout), 0)
+    trainer.learn_layout()
+    for _ in range(12):
+        trainer.move(around := trainer.look())
+    posterior = trainer.posterior(around)
+    model, sites = model_at_centre(trainer, posterior, torch.arange(120))
+    shift, vectors = torch.zeros(1, 120, requires_grad=True), trainer.estimate.genes.clone().requires_grad_()
+    (
+        gene_log_density(model, sites | {"own_ratios": sites["own_ratios"] * shift.exp()}, vectors) + shift.sum()
+    ).backward()
+    assert (vectors.grad[:, None] @ posterior.factors["gene"]).square().mean().sqrt() < 0.25
+    sd = (sites["counts"][200:, 0].sum(0) + 1).rsqrt()  # At least, of a log ratio.
+    assert (shift.grad * sd).square().mean().sqrt() < 0.25
 
 
 def test_rounding_never_leaves_the_timing_less_certain_than_its_prior(settled):

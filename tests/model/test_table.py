@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from fateflow.model.bystanders import PACE
 from fateflow.model.kinetics.exact import gene_states
 from fateflow.model.kinetics.lags import lag_edges, levels, memory, past_activity
 from fateflow.model.kinetics.table import Grid, compiled_table, interpolate
@@ -39,6 +40,19 @@ def test_the_table_converges_on_the_exact_form_at_second_order():
         errors.append(((table - exact).square() / (exact + 0.01)).mean().sqrt())
     assert errors[0] < 0.03  # Of the Poisson noise.
     assert errors[1] < errors[0] / 10
+
+
+def test_a_lineage_with_a_pace_of_its_own_is_exact_in_the_table_and_in_the_sum_over_lags():
+    kinetics = draw_kinetics(40, np.random.default_rng(1))
+    kinetics.pace[5], kinetics.switch_on[5], kinetics.rise[5] = PACE, 0, 0.3
+    time, lineage, grid = torch.linspace(0, 24, 301).double(), torch.arange(301) % 3, Grid.covering(24, 0.05, 10**4)
+    paths, edges = FORKED.paths[lineage], lag_edges(time)
+    exact = torch.stack(gene_states(kinetics, time, paths)[1:])
+    table = interpolate(compiled_table(kinetics.to(torch.float32), FORKED.paths, grid), grid, time.float(), lineage)
+    remembered = memory(kinetics.splicing, kinetics.degradation, edges)
+    summed = levels(kinetics.signature.T, remembered, past_activity(kinetics, time, paths, edges).double())
+    for found, expected in ((table, exact), (summed[:, 1].T, exact[1])):
+        assert ((found - expected).square() / (expected + 0.01)).mean().sqrt() < 0.01  # Of the Poisson noise.
 
 
 @pytest.mark.parametrize("hours", [-3, 0, 0.1, 7.77, 5000])

@@ -34,6 +34,7 @@ class Layout:
     outlier: np.ndarray | None = None  # (cells,) true for a cell that is on no skeleton, and is given the nearest span
     phase: np.ndarray | None = None  # (cells,) radians, or NaN for a cell that does not cycle. None without a cycle.
     ring_is_one_state: bool = False  # Its cells lie at one place of the lineage, and differ only in their phase.
+    bystanders: tuple[int, ...] = ()  # The first modules of the groups that must not shape the genes' rates.
 
 
 def lay_out(course: "Course", modules: int | None, branching: bool, listener: Listener) -> Layout:
@@ -90,7 +91,8 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         follows += range(first[at], first[at] + counts[at] - 1)
     first_span = np.where(is_root, root_span, 1)
     place = first[stretch] + _in_modules(progress, counts[stretch], first_span[stretch])
-    return Layout(follows, place.astype(int), place % 1, outlier, phase, is_one_state)
+    bystanders = first[is_root & is_extra][int(is_extra.all()) :]  # Some group must give the genes their capture.
+    return Layout(follows, place.astype(int), place % 1, outlier, phase, is_one_state, tuple(bystanders.tolist()))
 
 
 def _in_modules(progress: np.ndarray, modules: np.ndarray | int, first_span: np.ndarray | float) -> np.ndarray:

@@ -19,18 +19,19 @@ AS_THEY_ARE = (*WARPS, "cycle_harmonics", "cycling_shares")  # These have no log
 
 
 class SharedVector:
-    def __init__(self, modules: int) -> None:
+    def __init__(self, tree: ModuleTree) -> None:
+        main = len(tree.main)
         self.shapes: dict[str, tuple[int, ...]] = {
             "time_scale": (),
             "lead": (),
-            "switch_gap": (modules,),
-            "gaps_on": (modules,),
-            "rise_and_fall": (2, modules),
-            "module_speed": (modules,),
+            "switch_gap": (main,),
+            "gaps_on": (main,),
+            "rise_and_fall": (2, main),
+            "module_speed": (main,),
             "switch_speed": (),
             "typical_rates": (len(GENE_RATES),),
-            "time_warp": (modules,),
-            "detection_warp": (modules + 1,),
+            "time_warp": (main,),
+            "detection_warp": (tree.modules + 1,),
         }
         self.size = sum(map(math.prod, self.shapes.values()))
 

@@ -19,7 +19,7 @@ from fateflow.model.hierarchy import Hierarchy
 from fateflow.model.kernels import product
 from fateflow.model.kinetics.lags import without_dust
 from fateflow.model.places import Past, Places, captured_memory
-from fateflow.model.sites import Sites, dispersion_of, knot_times, switch_times
+from fateflow.model.sites import Sites, dispersion_of, knot_times, speeds_of, switch_times
 
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # Of the Jacobian, which is made a run of genes at a time.
 NUDGE = 1e-6  # Of a float64 coordinate, for a finite difference.
@@ -39,7 +39,7 @@ class Information(NamedTuple):
 def timing(sites: Sites, places: Places) -> Tensor:
     """(..., 5 T + M + 2) all that the counts see of the shared vector, for T timed modules."""
     tree, (switch_on, switch_off) = places.tree, switch_times(sites, places.tree)
-    switches = torch.stack([switch_on, switch_off - switch_on, *sites["rise_and_fall"].log().unbind(-2)], dim=-2)
+    switches = torch.stack([switch_on, switch_off - switch_on, *speeds_of(sites, tree).log().unbind(-2)], dim=-2)
     knots = sites["time_scale"][..., None] * knot_times(sites, tree)[..., tree.timed_knots]
     return torch.cat([switches[..., tree.timed].flatten(-2), knots, sites["detection_warp"]], dim=-1)
 
@@ -75,6 +75,8 @@ def information(
     def of_run(genes: slice) -> tuple[Tensor, ...]:
         jacobian = kept.new_empty((columns, genes.stop - genes.start, 2, len(places)))  # of the expression
         expression = _fill(jacobian, signature[:, genes], kept[:, genes], activity, slopes, timed)
+        for filled in (expression, jacobian[: own + len(slopes) * len(timed)]):
+            places.with_own_ratios(filled, estimate.own_ratios[genes])
         odds, present = odds_of(estimate, expression, census, genes)
         expected = odds * census.cells * theta[genes, :, None, None]
         damping = odds.add_(1).reciprocal_()

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from fateflow.model.bystanders import with_own_ratios
 from fateflow.model.ensemble import GRID_STEP, MOST_ROWS, Ensemble
 from fateflow.model.kinetics.table import Grid, compiled_table, interpolate
 from fateflow.model.posterior import Posterior
@@ -13,10 +14,11 @@ def expected_counts(posterior: Posterior, model: Ensemble, times: np.ndarray) ->
 
     `times` is (lineages, points), on the scale of `obs["time"]`.
     """
-    gene_detection, ambient, _ = posterior.centre().measurement
-    curves = []
+    centre, curves = posterior.centre(), []
+    (gene_detection, ambient, _), ratios = centre.measurement, centre.sites.get("own_ratios")
     for path, own in zip(model.tree.paths, torch.as_tensor(times + model.origin).float().clamp_min(0), strict=True):
         grid = Grid.covering(float(own.max()), GRID_STEP, MOST_ROWS)
         molecules = interpolate(compiled_table(model.mean, path[None], grid), grid, own, torch.zeros(len(own)).long())
-        curves.append(gene_detection[:, None] * (molecules + ambient.mean(0)[:, None]))
-    return torch.stack(curves).permute(3, 0, 1, 2).numpy()
+        captured = (gene_detection[:, None] * molecules).permute(2, 0, 1)
+        curves.append(with_own_ratios(captured, ratios, model.tree, path.int().argmax()[None]))
+    return (torch.stack(curves, dim=1) + (gene_detection * ambient.mean(0)).T[:, None, :, None]).numpy()

@@ -43,6 +43,7 @@ class Ensemble:
         """Of each draw, only the `cells` are kept."""
         kept = slice(None) if cells is None else torch.as_tensor(cells)
         self.tree, self.lineage, self.origin = posterior.tree, posterior.lineage[kept], origin
+        self.weights_in_scale = posterior.weights_in_scale[kept]
         sampled = [
             (draw.kinetics, draw.time[kept], draw.lineage[kept].to(torch.uint8))
             for draw in posterior.draws(draws, seed)
@@ -57,7 +58,7 @@ class Ensemble:
     @property
     def reported_times(self) -> np.ndarray:
         """(draws, cells) on the scale of `obs["time"]`."""
-        return on_one_scale(self.times).numpy() - self.origin
+        return on_one_scale(self.times, self.weights_in_scale).numpy() - self.origin
 
     def at_cells(self, time: np.ndarray, lineage: np.ndarray) -> "Ensemble":
         """For the `module_courses` of other cells, from their reported times."""
@@ -87,5 +88,7 @@ def _solve(kinetics: Kinetics, paths: Tensor, time: Tensor, lineage: Tensor, ste
     occupied[row] = occupied[row + 1] = True
     unspliced, spliced = compiled_table(kinetics, paths, grid, occupied)
     velocity = unspliced.mul_(kinetics.splicing).addcmul_(spliced, -kinetics.degradation)
+    pace = kinetics.pace_along(paths)[np.flatnonzero(occupied) // grid.rows]
+    velocity[pace > 1] *= pace[pace > 1, None]
     row = (occupied.cumsum(dtype=np.int32) - 1)[row]
     return Course(Timeline(spliced.numpy(), row, fraction), Timeline(velocity.numpy(), row, fraction))

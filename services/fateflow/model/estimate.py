@@ -18,6 +18,7 @@ class Estimate:
     genes: Tensor  # (genes, M + 3)
     by_batch: Tensor  # (genes, 2, batches, 2) the batch's effect, and its ambient RNA as it is captured
     count_cv: Tensor  # (genes, 2)
+    own_ratios: Tensor  # (genes, bystanders) of unspliced to spliced, as they are captured
     batch_detection: Tensor  # (batches,)
     place_shares: Tensor  # (places,)
     # These two are no logarithms, and are empty if there is no cycle.
@@ -35,9 +36,10 @@ class Estimate:
         """By the model's sites, and in their shapes."""
         cycle = {"cycle_harmonics": self.cycle_harmonics, "cycling_shares": self.cycling_shares}
         return (
-            SharedVector(tree.modules).unpack(self.shared)
+            SharedVector(tree).unpack(self.shared)
             | unpack_genes(self.genes)
             | (cycle if len(self.cycling_shares) else {})
+            | ({"own_ratios": self.own_ratios.T} if tree.bystanders else {})
             | {
                 "batch_effect": self.by_batch[..., EFFECT].permute(2, 1, 0),
                 "detected_ambient": self.by_batch[..., AMBIENT].permute(2, 1, 0),

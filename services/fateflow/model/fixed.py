@@ -18,7 +18,7 @@ from fateflow.model.summaries import Summaries
 # Of both formats. The genes are the last axis of the first kind, and the batches the first axis of the second.
 GENE_SITES = (
     *("signature", "splicing", "degradation", "intron_capture", "count_cv", "batch_effect", "detected_ambient"),
-    *("ambient", "gene_detection", "gene_level", "cycle_harmonics"),
+    *("ambient", "gene_detection", "gene_level", "cycle_harmonics", "own_ratios"),
 )
 BATCH_SITES = (
     *("batch_detection", "batch_effect", "batch_intron_capture", "detected_ambient", "ambient_level"),

@@ -31,9 +31,10 @@ MOST_CHANGE = 0.5  # Of a logarithm, in one step.
 class Hierarchy:
     def __init__(self, priors: Priors, tree: ModuleTree, empty_droplet: Tensor, mean_counts: Tensor) -> None:
         """The arrays are (batches, 2, genes). Without empty droplets, ambient RNA is taken to be like the mean cell."""
-        self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree.modules)
-        self.signature_shape = priors.modules_per_gene / tree.modules
-        self.total_shape = priors.modules_per_gene + priors.gene_level_shape
+        self.priors, self.modules, self.vector = priors, tree.modules, SharedVector(tree)
+        self.signature_shape = priors.modules_per_gene / len(tree.main)
+        self.total_shape = self.signature_shape * tree.modules + priors.gene_level_shape
+        self.gap = 1 / len(tree.main)  # The usual one, as a share of the time scale.
         self.batches, new = len(empty_droplet), empty_droplet.new_tensor
         self.usual_detection = priors.batch_detection_alpha / (
             priors.batch_detection_alpha + priors.batch_detection_beta
@@ -73,7 +74,7 @@ class Hierarchy:
 
     def shared_prior(self, estimate: Estimate) -> tuple[Tensor, Tensor]:
         """The normal prior on the shared vector, as its precision and its precision times its mean."""
-        priors, row, gap = self.priors, self.rows, 1 / self.modules
+        priors, row, gap = self.priors, self.rows, self.gap
         typical = row["typical_rates"]
         terms: list[tuple[Tensor, float, Tensor | float]] = [  # Combinations of coordinates, with centres and shapes.
             (row["time_scale"], priors.time_scale, priors.time_scale_shape),

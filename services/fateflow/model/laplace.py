@@ -56,7 +56,7 @@ def laplace_posterior(
         cells.branches,
         cells.phase,
         cells.introns,
-        ModuleTree(tree.parents),
+        ModuleTree(tree.parents, bystanders=tree.bystanders),
         factors,
     )
 
@@ -76,7 +76,7 @@ def with_slack(posterior: Posterior, priors: Priors) -> Posterior:
     loose = torch.zeros(modules).scatter_reduce(0, module, posterior.cell_scale[0], "mean", include_self=False)
     slack = (SLACK_PER_CELL_SD * loose).hypot(torch.tensor(LEAST_SLACK)).clamp_max(MOST_SLACK)
     of_rates = torch.zeros(*gene.shape[:2], 1)
-    of_rates[:, modules : modules + 2] = RATE_SLACK * slack[module].mean()
+    of_rates[:, modules : modules + 2] = RATE_SLACK * slack[module[~posterior.tree.is_bystander[module]]].mean()
     of_introns = torch.zeros_like(of_rates)
     of_introns[:, [modules, modules + 2]] = priors.layer_detection_shape**-0.5
     factors = {
@@ -84,4 +84,4 @@ def with_slack(posterior: Posterior, priors: Priors) -> Posterior:
         "gene": torch.cat([gene, of_rates], dim=2),
         "response": torch.cat([response, of_introns], dim=2),
     }
-    return replace(posterior, scale=posterior.scale | {"switch_gap": slack}, factors=factors)
+    return replace(posterior, scale=posterior.scale | {"switch_gap": slack[posterior.tree.main]}, factors=factors)

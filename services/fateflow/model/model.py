@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.distributions import ExpTransform
 
+from fateflow.model.bystanders import RATIO_SHAPE
 from fateflow.model.cycle import HARMONIC_SD, swing_of, waves
 from fateflow.model.hierarchy import BATCH_INTRONS_SHAPE, CEILING_SOFTNESS, LEAD, LEAD_SHAPE
 from fateflow.model.introns import SHAPES
@@ -47,11 +48,13 @@ class VelocityModel:
         module = self.places.module[place]
         draw = Draw(sites, tree, tree.first_lineage[module])
         time = pyro.deterministic("time", draw.time_at(module, self.places.progress_within(place, offset)))
-        molecules = torch.stack(gene_states(draw.kinetics, time, tree.paths[draw.lineage])[1:], dim=1)
+        _, unspliced, spliced = gene_states(draw.kinetics, time, tree.paths[draw.lineage])
         capture, ambient, theta = draw.measurement
-        mean = (
-            detection[:, None, None] * sites["batch_effect"][self.batch] * capture * (molecules + ambient[self.batch])
-        )
+        if tree.bystanders:
+            ratios = tree.in_bystander[:, module].T.to(spliced.dtype) @ sites["own_ratios"]
+            unspliced = torch.where(tree.is_bystander[module, None], ratios * spliced / capture[0], unspliced)
+        molecules = torch.stack([unspliced, spliced], dim=1) + ambient[self.batch]
+        mean = detection[:, None, None] * sites["batch_effect"][self.batch] * capture * molecules
         mean = mean * self._introns(place)
         if self.has_cycle:
             mean = mean * self._swing(place)
@@ -74,7 +77,7 @@ class VelocityModel:
         return swing_of(cycles[:, None] * waves(phase), harmonics)
 
     def _switches(self) -> dict[str, Tensor]:
-        priors, modules = self.priors, self.places.tree.modules
+        priors, modules = self.priors, len(self.places.tree.main)
         speed = _log_normal("switch_speed", priors.switch_speed_shape, priors.switch_speed)
         likeness = _gamma(
             "speed_likeness", priors.switch_speed_sd_shape / 4, (priors.switch_speed / priors.switch_speed_sd) ** 2
@@ -105,8 +108,11 @@ class VelocityModel:
         excess = (torch.cat([sites["splicing"], sites["degradation"]]) / priors.fastest_rate).log().clamp_min(0)
         pyro.factor("too_fast", -(excess / CEILING_SOFTNESS).square().sum() / 2)
 
+        if bystanders := len(self.places.tree.bystanders):
+            sites["own_ratios"] = _log_normal("own_ratios", RATIO_SHAPE, 1, bystanders, genes)
+
         rarity = _gamma("gene_rarity", priors.gene_level_shape, 1 / priors.gene_level, genes)  # 1 / the gene's level
-        shape = priors.modules_per_gene / modules
+        shape = priors.modules_per_gene / len(self.places.tree.main)
         evenness = _gamma("count_evenness", priors.count_evenness_shape, priors.count_evenness, 2, 1)
         return sites | {
             "signature": _gamma("signature", shape, shape / rarity, modules, genes),

@@ -60,7 +60,8 @@ class Newton:
         found = information(estimate, census, past, self.places, self.hierarchy, self.threads)
         genes = gene_systems(estimate, found, self.hierarchy)
         trials = _with_steps(estimate, _gene_steps(estimate, genes))
-        return self._best_of(estimate, past.expression(sites), census, trials, past, census.detection)[0], genes
+        expression = self.places.with_own_ratios(past.expression(sites), estimate.own_ratios)
+        return self._best_of(estimate, expression, census, trials, past, census.detection)[0], genes
 
     def _warped(self, estimate: Estimate, census: Census) -> Tensor:
         warp = self.hierarchy.vector.unpack(estimate.shared)["detection_warp"].float()
@@ -76,6 +77,7 @@ class Newton:
             """From ratios, which keep the digits that a difference of sums would lose."""
             vectors, counts = trials.genes[:, genes], census.counts[genes]
             changed = past.expression(as_sites(unpack_genes(vectors.flatten(0, 1)))).unflatten(0, vectors.shape[:2])
+            changed = self.places.with_own_ratios(changed, old.own_ratios[genes])
             before, after = (
                 odds_of(old, expression[genes], census, genes)[0],
                 odds_of(trials, changed, warped, genes)[0],

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fateflow.model.bystanders import with_own_ratios
 from fateflow.model.kinetics.lags import lag_edges, levels, memory, past_activity, without_dust
 from fateflow.model.kinetics.tree import ModuleTree
 from fateflow.model.sites import Sites, kinetics_of, knot_times
@@ -75,7 +76,11 @@ class Places:
 
     def expression(self, sites: Sites) -> Tensor:
         """(genes, 2, places) the molecules of each layer, times the gene's capture."""
-        return self.past(sites).expression(sites)
+        return with_own_ratios(self.past(sites).expression(sites), sites.get("own_ratios"), self.tree, self.module)
+
+    def with_own_ratios(self, captured: Tensor, log_ratios: Tensor) -> Tensor:
+        """For (..., genes, 2, places) values, and the ratios of those genes as an `Estimate` holds them."""
+        return with_own_ratios(captured, log_ratios.exp().T, self.tree, self.module)
 
     def past(self, sites: Sites, slopes: bool = False) -> Past:
         hours = self.hours(sites)

@@ -16,6 +16,7 @@ from fateflow.model.sites import Measurement, kinetics_of, knot_times, measureme
 
 DRAWS = 100
 EARLIEST = 0.1  # Of the lead. The tail of a normal must not put a cell where it has no RNA yet.
+BYSTANDERS_WEIGHT = 1e-6  # Not 0, since a projection may hold no other cells.
 # How far off a module's switch may lie, in modules: at most this, and else so much for each squared sd of its log gap.
 MOST_SWITCH_SD, SWITCH_SD_PER_VARIANCE = 0.7, 8.0
 
@@ -75,13 +76,19 @@ class Posterior:
     @property
     def switch_sd(self) -> Tensor:
         """(modules,) Speed jumps at a switch and fades before the next, which is true only if the switch is."""
-        return (SWITCH_SD_PER_VARIANCE * self.scale["switch_gap"].square()).clamp_max(MOST_SWITCH_SD)
+        sd = (SWITCH_SD_PER_VARIANCE * self.scale["switch_gap"].square()).clamp_max(MOST_SWITCH_SD)
+        return self.tree.padded(sd, MOST_SWITCH_SD)
 
     @property
     def off_tree_sd(self) -> Tensor:
         """(cells,) the doubt of a cell's time that its state has not: what `cell_scale` has beyond `branches`."""
         of_state = self.branches[2].gather(0, self.lineage[None])[0]
         return (self.cell_scale[0].square() - of_state.square()).clamp_min(0).sqrt()
+
+    @property
+    def weights_in_scale(self) -> Tensor:
+        """(cells,) for `on_one_scale`. A bystander's time has nothing to do with the lineage's."""
+        return torch.where(self.tree.is_bystander[self.tree.is_last][self.lineage], BYSTANDERS_WEIGHT, 1)
 
     def centre(self) -> Draw:
         """The sites at the coordinates' means."""
@@ -105,7 +112,7 @@ class Posterior:
         timed = torch.stack([self.branches[1], self.branches[2].hypot(self.off_tree_sd)])
         commons = torch.stack([noise("shared", shared.shape[1]) for _ in range(count)])
         for common, followed in zip(commons, (response @ commons.T).movedim(-1, 0).contiguous(), strict=True):
-            shifts = SharedVector(self.tree.modules).unpack(shared @ common)
+            shifts = SharedVector(self.tree).unpack(shared @ common)
             shifts |= unpack_genes((gene * noise("gene", len(gene), 1, gene.shape[2])).sum(2) + followed)
             for name, scale in self.scale.items():
                 shifts[name] = shifts.get(name, 0) + scale * noise(name, *scale.shape)
@@ -125,8 +132,12 @@ class Posterior:
         return Draw(sites, tree, lineage)
 
 
-def on_one_scale(times: Tensor) -> Tensor:
-    """Each of the (draws, cells) times, moved to the origin and scale of their mean, since both are arbitrary."""
-    mean, moved = times.mean(0), times - times.mean(1, keepdim=True)
-    reference = mean - mean.mean()
-    return moved.addr_(moved @ reference / (reference @ reference), reference, alpha=-1).add_(mean)
+def on_one_scale(times: Tensor, weights: Tensor) -> Tensor:
+    """Each of the (draws, cells) times, moved to the origin and scale of their mean, since both are arbitrary.
+
+    The cells set those by their `weights`.
+    """
+    mean, shares = times.mean(0), weights / weights.sum()
+    moved, reference = times - (times @ shares)[:, None], mean - mean @ shares
+    slopes = moved @ (shares * reference) / (shares @ reference.square())
+    return moved.addr_(slopes, reference, alpha=-1).add_(mean)

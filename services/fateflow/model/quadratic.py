@@ -110,7 +110,9 @@ def shared_system(
 
     # The sd of the cells' times and their mean detection are units. They are held, in the steps and in the posterior.
     hours, shares = places.hours(nudged), by_place / by_place.sum()
-    log_sd = ((hours - (hours @ shares)[:, None]).square() @ shares).log() / 2
+    timed = shares * ~places.tree.is_bystander[places.module]
+    timed /= timed.sum()
+    log_sd = ((hours - (hours @ timed)[:, None]).square() @ timed).log() / 2
     for unit in (_slopes(log_sd), warp @ shares):
         precision += of_counts.diagonal().max().clamp_min(LEAST_PIN) * unit.outer(unit)
 

@@ -42,6 +42,7 @@ def as_arrays(fit: SavedFit) -> dict[str, Any]:
         **{name: getattr(posterior, name).cpu().numpy() for name in CELL_ARRAYS},
         **{name: np.array(getattr(fit, name), dtype=object) for name in NAMES},
         "module_parents": np.array(posterior.tree.parents),
+        "bystanders": np.array(posterior.tree.bystanders, int),
         "loss": fit.loss,
     }
 
@@ -50,7 +51,7 @@ def from_arrays(arrays: Mapping[str, Any], device: torch.device | str = "cpu") -
     def tensors(named: Mapping[str, Any]) -> dict[str, torch.Tensor]:
         return {name: torch.as_tensor(values, device=device) for name, values in named.items()}
 
-    tree = ModuleTree(arrays["module_parents"].tolist(), device)
+    tree = ModuleTree(arrays["module_parents"].tolist(), device, list(map(int, arrays.get("bystanders", ()))))
     if arrays["format_version"] == 1:
         arrays = implied_cell_arrays(arrays, tree.lineages) | dict(arrays)
     parts: dict[str, Any] = {group: tensors(arrays.get(group, {})) for group in GROUPS}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fateflow.model.bystanders import GAP_TIMES_SPEED, PACE
 from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.tree import ModuleTree
 
@@ -38,14 +39,24 @@ def with_derived_sites(sampled: Sites, tree: ModuleTree) -> dict[str, Tensor]:
     }
 
 
+def gaps_of(sites: Sites, tree: ModuleTree) -> Tensor:
+    """(M,) from each module's switch to its followers', as shares of the time scale."""
+    return tree.padded(sites["switch_gap"], 1 / len(tree.main))
+
+
+def speeds_of(sites: Sites, tree: ModuleTree) -> Tensor:
+    """(2, M) of each module's rise and fall, in 1/h."""
+    return tree.padded(sites["rise_and_fall"], GAP_TIMES_SPEED * len(tree.main) / sites["time_scale"][..., None, None])
+
+
 def module_duration(sites: Sites, tree: ModuleTree) -> Tensor:
-    return sites["switch_gap"] * torch.where(tree.is_last, LAST_DURATION, sites["gaps_on"])
+    return gaps_of(sites, tree) * torch.where(tree.is_last, LAST_DURATION, tree.padded(sites["gaps_on"], 1))
 
 
 def switch_times(sites: Sites, tree: ModuleTree) -> tuple[Tensor, Tensor]:
     """When each module goes on and off, in hours. Roots go on at 0, a `lead` before their first cells, unless lone."""
     scale, lead = sites["time_scale"][..., None], sites["lead"][..., None]
-    switch_on = scale * (tree.switch_on(sites["switch_gap"]) + lead * ~tree.is_root)
+    switch_on = scale * (tree.switch_on(gaps_of(sites, tree)) + lead * ~tree.is_root)
     switch_off = switch_on + scale * (sites["module_duration"] + lead * tree.is_root)
     return switch_on - LONG_AGO * scale * lead * tree.is_lone, switch_off
 
@@ -55,14 +66,16 @@ def knot_times(sites: Sites, tree: ModuleTree) -> Tensor:
 
     A `time_warp`, which only a posterior has, moves the cells around a switch by a share of the gap before it.
     """
-    gaps, lead = sites["switch_gap"], sites["lead"][..., None]
-    ends = tree.switch_on(gaps) + gaps * (1 + sites.get("time_warp", 0) * ~tree.is_last)
+    gaps, lead = gaps_of(sites, tree), sites["lead"][..., None]
+    warp = tree.padded(sites["time_warp"], 0) if "time_warp" in sites else 0
+    ends = tree.switch_on(gaps) + gaps * (1 + warp * ~tree.is_last)
     return torch.cat([lead, lead + ends], dim=-1)
 
 
 def kinetics_of(sites: Sites, tree: ModuleTree) -> Kinetics:
-    rise, fall = sites["rise_and_fall"]
-    return Kinetics(sites["signature"], sites["splicing"], sites["degradation"], *switch_times(sites, tree), rise, fall)
+    (rise, fall), rates = speeds_of(sites, tree), (sites["splicing"], sites["degradation"])
+    pace = torch.where(tree.is_bystander, PACE, torch.ones_like(rise))
+    return Kinetics(sites["signature"], *rates, *switch_times(sites, tree), rise, fall, pace)
 
 
 def dispersion_of(count_cv: Tensor) -> Tensor:

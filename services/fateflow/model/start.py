@@ -32,6 +32,7 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
     signature = (counts[:, 1] + overall[:, 1]) / (exposure + 1) + 0.01 * overall[:, 1]
     # The ratio of the layers is capture x degradation / splicing. Each starts with a third of a gene's oddness in it.
     ratio = (overall[:, 0] / overall[:, 1]).log()
+    in_bystanders = counts @ places.tree.in_bystander.T.float() + overall / overall.sum(1, keepdim=True)
     gap = GAP_TIMES_SWITCH_SPEED / priors.switch_speed  # h
     rate = math.log(GAP_TIMES_RATE / gap)
     typical = new([rate, rate, 0]) + ratio.mean() * new([-1 / 2, 1 / 2, 0])
@@ -40,10 +41,10 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
 
     shared = genes.new_zeros(hierarchy.vector.size, dtype=torch.float64)
     part = hierarchy.vector.unpack(shared)
-    part["time_scale"].fill_(math.log(gap * modules))
+    part["time_scale"].fill_(math.log(gap / hierarchy.gap))
     part["typical_rates"].copy_(typical)
-    part["lead"].fill_(math.log(LEAD / modules))
-    part["switch_gap"].fill_(-math.log(modules))
+    part["lead"].fill_(math.log(LEAD * hierarchy.gap))
+    part["switch_gap"].fill_(math.log(hierarchy.gap))
     for name in ("rise_and_fall", "module_speed", "switch_speed"):
         part[name].fill_(math.log(priors.switch_speed))
 
@@ -58,6 +59,7 @@ def starting_estimate(census: Census, places: Places, hierarchy: Hierarchy, seed
         genes=genes,
         by_batch=by_batch,
         count_cv=genes.new_full((len(genes), 2), -math.log(priors.count_evenness)),
+        own_ratios=(in_bystanders[:, 0] / in_bystanders[:, 1]).log(),
         batch_detection=batch_detection,
         place_shares=place_shares(census, places, hierarchy),
         cycle_harmonics=genes.new_zeros((len(HARMONIC_SD) if census.cycle else 0, 2, len(genes))),

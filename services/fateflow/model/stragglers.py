@@ -21,7 +21,8 @@ def caught_up(estimate: Estimate, census: Census, newton: Newton, gain: Tensor) 
     gain, genes = gain.topk(min(MOST_GENES, len(gain)))
     if gain[0] < LEAST_GAIN:
         return estimate
-    few = replace(estimate, **{name: getattr(estimate, name)[genes] for name in ("genes", "by_batch", "count_cv")})
+    by_gene = "genes", "by_batch", "count_cv", "own_ratios"
+    few = replace(estimate, **{name: getattr(estimate, name)[genes] for name in by_gene})
     census = census._replace(counts=census.counts[genes], swing=None if census.swing is None else census.swing[genes])
     newton = replace(newton, hierarchy=newton.hierarchy.of_genes(genes))
     for _ in range(STEPS):

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from fateflow.core.counts import LAYERS, chunks
 from fateflow.core.threads import map_in_threads
+from fateflow.model.bystanders import with_own_ratios
 from fateflow.model.cycle_summaries import cycle_columns, with_cycle
 from fateflow.model.kernels import decayed, product
 from fateflow.model.kinetics.exact import Kinetics
@@ -115,7 +116,8 @@ class Summaries:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        parts = on_one_scale(self.times).sub_(self.origin).split(CELLS_PER_TILE, dim=1)
+        times = on_one_scale(self.times, self.posterior.weights_in_scale)
+        parts = times.sub_(self.origin).split(CELLS_PER_TILE, dim=1)
         table = pd.concat([pd.DataFrame(_describe("time", part)) for part in parts], ignore_index=True)
         table["time"] = (table["time"] - table["time"][self.on_tree.numpy()].min()).clip(lower=0)  # Exactly 0 at first.
         table["time_q95"] = np.maximum(table["time_q95"], table["time"])
@@ -143,8 +145,8 @@ class Summaries:
 
         The means are linear in the genes' signatures times their memory, so that product is averaged first.
         """
-        edges, root = lag_edges(self.row_times), self.posterior.tree.root
-        trees = [self._separate_tree(root == each, edges) for each in root.unique()]
+        edges, modules = lag_edges(self.row_times), self.posterior.tree
+        trees = [self._separate_tree(modules.root == each, edges) for each in modules.root.unique()]
         signatures = without_dust(self._stacked("signature")).permute(2, 1, 0)
         splicing, degradation, capture = (
             self._stacked("splicing").T,
@@ -164,6 +166,10 @@ class Summaries:
 
         runs = chunks(len(splicing), GENES_PER_TASK)
         moments = torch.cat(map_in_threads(of_run, runs, self.threads), dim=1).mT
+        if modules.bystanders:
+            ratios, pace = self.posterior.loc["own_ratios"].exp(), self.kinetics[0].pace[self.rows.module, None]
+            with_own_ratios(moments[:2].permute(2, 0, 1), ratios / self.gene_detection[0], modules, self.rows.module)
+            moments[2:] *= torch.stack([pace, pace.square()])
         # At rest, rounding would draw the arrows. A lone module of format 1 went on at 0, and is still rising.
         moments[2:, self.kinetics[0].switch_on[self.rows.module] < 0] = 0
         return moments

@@ -33,6 +33,7 @@ from fateflow.model.places import Places
 from fateflow.model.placing import Reference, place_cells
 from fateflow.model.posterior import Posterior
 from fateflow.model.quadratic import GeneSystems, SharedSystem, gene_systems, shared_system
+from fateflow.model.ratios import with_better_ratios
 from fateflow.model.start import cycling_shares, place_shares, starting_estimate
 from fateflow.model.stragglers import caught_up
 from fateflow.settings.priors import Priors
@@ -107,7 +108,7 @@ class Trainer:
     def __init__(self, training: Training, seed: int) -> None:
         counts, layout, device = training.counts, training.layout, training.device
         self.training, self.threads = training, training.threads if device.type == "cpu" else 1
-        self.tree = ModuleTree(layout.parents, device)
+        self.tree = ModuleTree(layout.parents, device, layout.bystanders)
         self.places = Places(self.tree, TRAINING_PLACES)
         teachers = np.arange(counts.cells) if layout.outlier is None else np.flatnonzero(~layout.outlier)
         self.cells = split_cells(counts, teachers, device, training.threads)
@@ -120,13 +121,15 @@ class Trainer:
         self.newton = Newton(self.places, self.hierarchy, self.threads)
         self.estimate = starting_estimate(self.laid_out, self.places, self.hierarchy, seed)
         self.losses: list[float] = []
+        # Of the cells. Bystanders add to the loss, and must not end the training before the lineage has settled.
+        self.main_share = 1 - float(self.tree.is_bystander.cpu().numpy()[layout.module].mean())
         self.harmonic_sd = self.estimate.cycle_harmonics  # Until the first `_turn`.
 
     @property
     def has_settled(self) -> bool:
         if len(self.losses) < 3:
             return False
-        before, last = np.abs(np.diff(self.losses[-3:]) / self.losses[-1])
+        before, last = np.abs(np.diff(self.losses[-3:]) / (self.main_share * self.losses[-1]))
         return bool(last < NO_GAIN or FAST_SHRINKING * before < last < SMALL_GAIN)
 
     def learn_layout(self) -> None:
@@ -181,9 +184,8 @@ class Trainer:
     def _follow(self, census: Census, reference: Reference) -> Census:
         """Update what a census gives with no line search."""
         census = self._turn(census, reference)
-        estimate, census = with_best_detection(
-            self.estimate, census, reference.expression, self.hierarchy, self.threads
-        )
+        estimate, expression = with_better_ratios(self.estimate, census, reference.expression, self.places)
+        estimate, census = with_best_detection(estimate, census, expression, self.hierarchy, self.threads)
         self.estimate = replace(estimate, place_shares=place_shares(census, self.places, self.hierarchy))
         if not self.estimate.is_finite():
             raise FloatingPointError

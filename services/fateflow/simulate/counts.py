@@ -83,9 +83,9 @@ def with_fates(kinetics: Kinetics, fates: int, rng: np.random.Generator) -> tupl
     module = np.r_[:TRUNK, np.tile(np.arange(TRUNK, MODULES), fates)]
     level = (kinetics.signature.mean(0).numpy() + 1) / 0.625  # About the level that the gene was drawn with.
     further = torch.from_numpy(rng.gamma(3 / MODULES, level, (own * (fates - 1), genes)))
-    timing = {name: getattr(kinetics, name)[module] for name in ("switch_on", "switch_off", "rise", "fall")}
     paths = np.hstack([np.ones((fates, TRUNK)), np.eye(fates).repeat(own, axis=1)])
-    return replace(kinetics, signature=torch.cat([kinetics.signature, further]), **timing), paths
+    repeated = kinetics.of_modules(torch.from_numpy(module))
+    return replace(repeated, signature=torch.cat([kinetics.signature, further])), paths
 
 
 def draw_kinetics(genes: int, rng: np.random.Generator) -> Kinetics:
@@ -104,6 +104,7 @@ def draw_kinetics(genes: int, rng: np.random.Generator) -> Kinetics:
         switch_off,
         speed * rng.gamma(400, 1 / 400, MODULES),
         speed * rng.gamma(400, 1 / 400, MODULES),
+        np.ones(MODULES),
     )
     return Kinetics(*map(torch.from_numpy, parts))
 

@@ -4,7 +4,8 @@ For each module and gene, from zero at the module's switch-on time:
 
     alpha' = lambda (a - alpha)      u' = alpha - beta u      s' = beta u - gamma s
 
-where (a, lambda) is (gamma * signature, rise) while the module is on, and (0, fall) after it.
+where (a, lambda) is (gamma * signature, rise) while the module is on, and (0, fall) after it. A module's `pace`
+multiplies u' and s'.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -25,11 +26,16 @@ class Kinetics:
     switch_off: Tensor  # (M,)
     rise: Tensor  # (M,) speed at which transcription approaches its target
     fall: Tensor  # (M,) speed at which it dies away
+    pace: Tensor  # (M,) how many times faster than the rates say its RNA follows. It is the same along a lineage.
 
     @property
     def target(self) -> Tensor:
         """(M, G) the transcription that a module approaches while it is on, in molecules / h."""
         return self.degradation * self.signature
+
+    def pace_along(self, paths: Tensor) -> Tensor:
+        """(n,) for the (n, M) masks of modules."""
+        return (paths * self.pace).amax(1).clamp_min(1)
 
     def of_genes(self, genes: slice | Tensor) -> Self:
         return replace(
@@ -37,7 +43,7 @@ class Kinetics:
         )
 
     def of_modules(self, modules: Tensor) -> Self:
-        own = ("signature", "switch_on", "switch_off", "rise", "fall")
+        own = ("signature", "switch_on", "switch_off", "rise", "fall", "pace")
         return replace(self, **{name: getattr(self, name)[modules] for name in own})
 
     def to(self, target: torch.dtype | torch.device | str) -> Self:
@@ -52,13 +58,14 @@ class State(NamedTuple):
 
 def module_states(kinetics: Kinetics, time: Tensor) -> State:
     """Each module's share of each gene at `time` (cells,), as arrays of shape (cells, M, G)."""
-    on, off = kinetics.switch_on[:, None], kinetics.switch_off[:, None]
+    on, off, pace = kinetics.switch_on[:, None], kinetics.switch_off[:, None], kinetics.pace[:, None]
+    rise, fall = kinetics.rise[:, None] / pace, kinetics.fall[:, None] / pace
     rates = kinetics.splicing, kinetics.degradation
     time = time[:, None, None]
     zero = time.new_zeros(())
     hours_on = torch.minimum((time - on).clamp_min(0), off - on)
-    at_switch_off = _advance(State(zero, zero, zero), kinetics.target, kinetics.rise[:, None], *rates, hours_on)
-    return _advance(at_switch_off, zero, kinetics.fall[:, None], *rates, (time - off).clamp_min(0))
+    at_switch_off = _advance(State(zero, zero, zero), kinetics.target, rise, *rates, pace * hours_on)
+    return _advance(at_switch_off, zero, fall, *rates, pace * (time - off).clamp_min(0))
 
 
 def gene_states(kinetics: Kinetics, time: Tensor, path: Tensor | None = None) -> State:

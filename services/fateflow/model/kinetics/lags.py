@@ -44,10 +44,10 @@ def past_activity(kinetics: Kinetics, hours: Tensor, paths: Tensor, edges: Tenso
     `paths` is (times, M), and 1 for the modules that count. With `slopes` there is a first axis of five: the same,
     and its derivatives by the module's start, by its duration, and by the logs of its two speeds.
     """
-    on, off, rise, fall = (
-        part.double()[:, None, None] for part in (kinetics.switch_on, kinetics.switch_off, kinetics.rise, kinetics.fall)
-    )
-    since_on = (hours.double() - edges[:, None] - on).clamp_min(0)
+    timing = kinetics.switch_on, kinetics.switch_off, kinetics.rise, kinetics.fall, kinetics.pace
+    on, off, rise, fall, pace = (part.double()[:, None, None] for part in timing)
+    lags = edges[:, None] / pace
+    since_on = (hours.double() - (lags + on)).clamp_min(0)
     hours_on = torch.minimum(since_on, off - on)
     hours_off = since_on - hours_on
     lacking, left = decayed(rise * hours_on), decayed(fall * hours_off)
@@ -57,7 +57,7 @@ def past_activity(kinetics: Kinetics, hours: Tensor, paths: Tensor, edges: Tenso
         by_duration = top * (1 - left) + rise * lacking * tail
         by_rise = top / rise + hours_on * lacking * (rise * tail - 1)
         total = torch.stack([total, -top * left, by_duration, by_rise, top * (hours_off * left - tail)])
-    return without_dust(total.diff(dim=-2) * (paths.T[:, None] / -edges.diff()[:, None]))
+    return without_dust(total.diff(dim=-2) * (paths.T[:, None] / -lags.diff(dim=1)))
 
 
 def without_dust(values: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from fateflow.core.kernel import kernel
 def scan(activity: np.ndarray, target: np.ndarray, weights: np.ndarray, kept: np.ndarray, table: np.ndarray) -> None:
     """Fill the (2, kept rows, G) `table`.
 
-    `activity` is (lineages, rows, M), `target` (M, G), the filters' `weights` (2, 4, G) and `kept` (lineages, rows).
+    `activity` is (lineages, rows, M), `target` (M, G), `weights` (lineages, 2, 4, G) and `kept` (lineages, rows).
     """
     filled, genes = 0, target.shape[1]
     for lineage in range(len(activity)):
@@ -25,7 +25,8 @@ def scan(activity: np.ndarray, target: np.ndarray, weights: np.ndarray, kept: np
                     for g in range(genes):
                         made[g] += share * own[g]
             for layer in range(2):
-                keep, now, before = weights[layer, 0], weights[layer, 1 if k else 3], weights[layer, 2]
+                of_layer = weights[lineage, layer]
+                keep, now, before = of_layer[0], of_layer[1 if k else 3], of_layer[2]
                 x, x_before, y, y_before = current[layer], last[layer], current[layer + 1], last[layer + 1]
                 for g in range(genes):
                     y[g] = keep[g] * y_before[g] + now[g] * x[g] + before[g] * x_before[g]

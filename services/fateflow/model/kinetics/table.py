@@ -53,7 +53,7 @@ def compiled_table(kinetics: Kinetics, paths: Tensor, grid: Grid, kept: np.ndarr
     rows, the others are left out.
     """
     kept = np.ones(len(paths) * grid.rows, bool) if kept is None else kept
-    target, weights = kinetics.target.contiguous(), filter_weights(kinetics, grid)
+    target, weights = kinetics.target.contiguous(), filter_weights(kinetics, paths, grid)
     table, activity = target.new_empty((2, int(kept.sum()), target.shape[1])), lineage_activity(kinetics, paths, grid)
     scan(activity.numpy(), target.numpy(), weights.numpy(), kept.reshape(len(paths), -1), table.numpy())
     return table
@@ -71,12 +71,12 @@ def lineage_activity(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
     return paths[:, None] * module_activity(kinetics, time)
 
 
-def filter_weights(kinetics: Kinetics, grid: Grid) -> Tensor:
-    """(2, 4, G) for each layer, the weights of y[k] = keep y[k-1] + now x[k] + before x[k-1], and y[0] = gain x[0]."""
+def filter_weights(kinetics: Kinetics, paths: Tensor, grid: Grid) -> Tensor:
+    """(lineages, 2 layers, 4, G) the weights of y[k] = keep y[k-1] + now x[k] + before x[k-1], and y[0] = gain x[0]."""
     beta, gamma = kinetics.splicing, kinetics.degradation
     rate = torch.stack([beta, gamma]).double()  # The differences below cancel at slow rates.
-    z = rate * grid.step
+    z = rate * (grid.step * kinetics.pace_along(paths).double())[:, None, None]
     keep, mean_kept = torch.exp(-z), -torch.expm1(-z) / z
-    gain = torch.stack([torch.ones_like(beta), beta]) / rate
-    weights = torch.stack([keep, gain * (1 - mean_kept), gain * (mean_kept - keep), gain], dim=1)
+    gain = (torch.stack([torch.ones_like(beta), beta]) / rate).expand_as(z)
+    weights = torch.stack([keep, gain * (1 - mean_kept), gain * (mean_kept - keep), gain], dim=2)
     return weights.to(beta.dtype)

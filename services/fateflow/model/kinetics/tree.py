@@ -13,10 +13,15 @@ NO_PARENT = -1
 
 
 class ModuleTree:
-    """`parents[m]` is an earlier module, or NO_PARENT. A lineage is the path to a module that nothing follows."""
+    """`parents[m]` is an earlier module, or NO_PARENT. A lineage is the path to a module that nothing follows.
 
-    def __init__(self, parents: Sequence[int], device: torch.device | str = "cpu") -> None:
-        self.parents, self.modules = list(parents), len(parents)
+    `bystanders` are the roots of the trees that show no lag, which `bystanders.py` explains.
+    """
+
+    def __init__(
+        self, parents: Sequence[int], device: torch.device | str = "cpu", bystanders: Sequence[int] = ()
+    ) -> None:
+        self.parents, self.modules, self.bystanders = list(parents), len(parents), list(bystanders)
         routes: list[list[int]] = []
         for module, parent in enumerate(parents):
             routes.append([module] if parent == NO_PARENT else [*routes[parent], module])
@@ -33,9 +38,13 @@ class ModuleTree:
         self.first_lineage = self.paths.int().argmax(0)  # (M,) the first that passes through
         self.common_modules = passed.float() @ passed.float().T  # (M, M) on the ways to both
         self.root = passed.int().argmax(1)  # (M,)
+        self.in_bystander = self.root == self.root.new_tensor(self.bystanders)[:, None]  # (bystanders, M)
+        self.is_bystander = self.in_bystander.any(0)  # (M,)
         self.is_lone = self.is_root & self.is_last  # (M,) Such a module is a state at rest.
-        timed = sorted({module for route in routes if len(route) > 1 for module in route})
-        self.timed = torch.tensor(timed, dtype=torch.long, device=device)  # The others, whose timing the counts show.
+        main = [route[-1] for route in routes if route[0] not in self.bystanders]
+        timed = sorted({module for at in main if len(routes[at]) > 1 for module in routes[at]})
+        self.main = self.root.new_tensor(main)  # Only these modules have sites for their timing.
+        self.timed = self.root.new_tensor(timed)  # Those of them whose timing the counts show.
         self.timed_knots = torch.cat([self.timed.new_zeros(1), self.timed + 1])
         self._before = passed & ~torch.eye(self.modules, dtype=torch.bool, device=device)
         longest = max(map(len, routes))
@@ -44,6 +53,13 @@ class ModuleTree:
     @classmethod
     def chain(cls, modules: int) -> "ModuleTree":
         return cls(range(NO_PARENT, modules - 1))
+
+    def padded(self, of_main: Tensor, of_bystanders: Tensor | float) -> Tensor:
+        """(..., M) from the values of the `main` modules."""
+        if not self.bystanders:
+            return of_main
+        filled = of_main.new_zeros((*of_main.shape[:-1], self.modules)) + of_bystanders
+        return filled.index_copy(-1, self.main, of_main)
 
     def switch_on(self, gaps: Tensor) -> Tensor:
         """(M,) when each module goes on, if its followers go on `gaps[m]` after module m. The first does so at 0."""
