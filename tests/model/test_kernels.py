@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fateflow.model.kernels import log_, product
+from fateflow.model.kernels import log_, product, sparse_products
 
 LAYOUTS = {
     "rows": lambda values: values,
@@ -20,6 +20,14 @@ def test_a_product_has_single_precision_whatever_its_size_and_layout(rows, left_
     found = product(LAYOUTS[left_layout](left), LAYOUTS[right_layout](right))
 
     torch.testing.assert_close(found, (left.double() @ right.double()).float(), rtol=2e-6, atol=0)
+
+
+def test_sparse_products_are_the_dense_ones_also_with_empty_rows():
+    generator = torch.Generator().manual_seed(0)
+    left, rights = torch.randn(30, 50, generator=generator), torch.rand(2, 50, 7, generator=generator)
+    left[left.abs() < 1], left[[0, 11, -1]] = 0, 0
+
+    torch.testing.assert_close(torch.stack(sparse_products(left, rights)), left @ rights)
 
 
 def test_a_logarithm_is_taken_in_place_in_any_layout_and_never_warns(recwarn):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 # Multiplications. oneDNN compiles a kernel for each new shape, which a smaller product never repays.
 LEAST_WORK = 2**20
@@ -20,6 +21,13 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     torch.get_num_threads()  # Gives a new thread torch's limit, which oneDNN would otherwise not know.
     weight = right.T if right.is_contiguous() else right.T.contiguous()
     return torch.ops.mkldnn._linear_pointwise(left, weight, None, "none", [], "")
+
+
+def sparse_products(left: Tensor, rights: Tensor) -> list[Tensor]:
+    """(n, k) @ each (k, m) of `rights`, at a cost that follows the values of `left` that are not 0."""
+    row, column = left.nonzero().T.contiguous()
+    starts, values = torch.searchsorted(row, torch.arange(len(left))), left[row, column]
+    return [embedding_bag(column, right, starts, mode="sum", per_sample_weights=values) for right in rights]
 
 
 def log_(values: Tensor) -> Tensor:

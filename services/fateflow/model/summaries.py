@@ -19,7 +19,7 @@ from fateflow.core.counts import LAYERS, chunks
 from fateflow.core.threads import map_in_threads
 from fateflow.model.bystanders import with_own_ratios
 from fateflow.model.cycle_summaries import cycle_columns, with_cycle
-from fateflow.model.kernels import decayed, product
+from fateflow.model.kernels import decayed, product, sparse_products
 from fateflow.model.kinetics.exact import Kinetics
 from fateflow.model.kinetics.lags import lag_edges, memory, past_activity, without_dust
 from fateflow.model.one_thread import one_torch_thread
@@ -40,8 +40,6 @@ class Tile(NamedTuple):
 
 
 class _SeparateTree(NamedTuple):
-    """No other module counts at its rows, so many trees cost no more than their sum."""
-
     modules: Tensor
     rows: Tensor
     activities: Tensor  # (draws, modules * bins, rows)
@@ -67,6 +65,13 @@ class Rows:
         self.module = keys // len(self.steps)
         self.progress = (keys % len(self.steps) + first) / ROWS_PER_MODULE - tree.depth[self.module]
         self.paths = tree.usual_paths(self.module)
+
+    def by_tree(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """The modules, rows and `paths` of each. No other module counts there, so many cost no more than their sum."""
+        root = self.posterior.tree.root
+        for each in root.unique():
+            modules, rows = (root == each).nonzero()[:, 0], (root[self.module] == each).nonzero()[:, 0]
+            yield modules, rows, self.paths[rows][:, modules]
 
     def weights(self, cells: slice, from_switches: bool = False) -> Tensor:
         """(cells, rows) the mean, under each cell's posterior, of the weights that interpolate between the rows.
@@ -146,7 +151,7 @@ class Summaries:
         The means are linear in the genes' signatures times their memory, so that product is averaged first.
         """
         edges, modules = lag_edges(self.row_times), self.posterior.tree
-        trees = [self._separate_tree(modules.root == each, edges) for each in modules.root.unique()]
+        trees = [self._separate_tree(*parts, edges) for parts in self.rows.by_tree()]
         signatures = without_dust(self._stacked("signature")).permute(2, 1, 0)
         splicing, degradation, capture = (
             self._stacked("splicing").T,
@@ -202,7 +207,10 @@ class Summaries:
         hours = self.row_times.mean(0)
         edges = lag_edges(hours)
         remembered = mean.signature @ without_dust(memory(mean.splicing, mean.degradation, edges)[:, 1])
-        by_row = (remembered[:, :, None] * past_activity(mean, hours, self.rows.paths, edges)).sum(1).T
+        by_row = torch.zeros(self.rows.paths.shape)
+        for modules, rows, paths in self.rows.by_tree():
+            activity = past_activity(mean.of_modules(modules), hours[rows], paths, edges)
+            by_row[rows[:, None], modules] = (remembered[modules, :, None] * activity).sum(1).T
         molecules = torch.cat([self.rows.weights(cells) @ by_row for cells in chunks(self.times.shape[1])])
         return (molecules * self.posterior.tree.paths[self.posterior.lineage]).numpy()
 
@@ -211,8 +219,8 @@ class Summaries:
         cells, moments = self.times.shape[1], self.moments.contiguous()
 
         def tile(some: slice) -> Tile:
-            own, wider = self.rows.weights(some), self.rows.weights(some, from_switches=True)
-            unspliced, spliced, velocity, square = map(product, (own, own, wider, wider), moments)
+            unspliced, spliced = sparse_products(self.rows.weights(some), moments[:2])
+            velocity, square = sparse_products(self.rows.weights(some, from_switches=True), moments[2:])
             sd = square.addcmul_(velocity, velocity, value=-1).clamp_min_(0).sqrt_()
             unspliced *= self.posterior.introns[some, None]
             layers = {"Mu": unspliced, "Ms": spliced, "velocity": velocity, "velocity_sd": sd}
@@ -225,10 +233,8 @@ class Summaries:
                 made = map_in_threads(tile, tiles[some], threads)
             yield from made
 
-    def _separate_tree(self, has_module: Tensor, edges: Tensor) -> _SeparateTree:
-        modules, rows = has_module.nonzero()[:, 0], has_module[self.rows.module].nonzero()[:, 0]
+    def _separate_tree(self, modules: Tensor, rows: Tensor, paths: Tensor, edges: Tensor) -> _SeparateTree:
         timed = zip(self.kinetics[:DRAWS_FOR_SPREAD], self.row_times[:, rows], strict=False)
-        paths = self.rows.paths[rows][:, modules]
         activities = torch.stack(
             [past_activity(each.of_modules(modules), hours, paths, edges) for each, hours in timed]
         )
