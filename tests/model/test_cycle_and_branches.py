@@ -142,7 +142,7 @@ def test_the_pancreas_cycles_among_ductal_cells_and_their_time_does_not_follow(d
     assert cycles[["Pre-endocrine", "Alpha", "Beta", "Delta", "Epsilon"]].max() < 0.02
     lead, following = model_scores.pancreas_cycle(obs)
     assert 0 < lead < np.pi / 2
-    assert following < 0.3
+    assert following < 0.26  # It is 0.29 if what changes with the phase may pass for time.
     # An hour. Dividing cells double their RNA in a day or so, and do not fill up from nothing. Those that leave shrink.
     assert -0.15 < ductal.layers["velocity"].sum() / ductal.layers["Ms"].sum() < 0.05
 
