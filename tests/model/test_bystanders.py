@@ -36,6 +36,14 @@ def test_the_rates_are_those_of_the_lineage_alone(fitted):
     assert all(0.8 <= share <= 0.98 for share in (*model_scores.rate_coverage(own), scoring.time_coverage(own.obs)))
 
 
+def test_a_cell_line_keeps_its_rates_and_period_beside_types_with_a_shape():
+    line = simulate_counts(500, 200, seed=5, cycling=1)
+    mixed = beside_resting_types(line, 2, cells=250, seed=0, spread=0.8, ratio_sd=0.4)
+    alone, beside = (ff.tl.velocity(each, threads=1, subset=True, copy=True) for each in (line, mixed))
+    np.testing.assert_allclose(scoring.rate_recovery(beside.var), scoring.rate_recovery(alone.var), atol=0.1)
+    assert beside.uns["fit"]["cycle_period"] == pytest.approx(alone.uns["fit"]["cycle_period"], rel=0.25)
+
+
 @pytest.mark.parametrize("name", TYPES)
 def test_each_type_is_expected_to_have_its_own_unspliced_counts(fitted, name):
     own = fitted[fitted.obs["clusters"] == name]

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from fateflow.core.dataset import Dataset
 from fateflow.core.labels import find_labels
 from fateflow.lineage.cycle import Cycle
-from fateflow.lineage.cycling import clearest_cycle
+from fateflow.lineage.cycling import LEAST_CYCLING, clearest_cycle
 from fateflow.lineage.directed import Directed
 from fateflow.lineage.group import Group
 from fateflow.lineage.hints import DirectionHints
@@ -52,6 +52,11 @@ class Course:
             for own, group in zip(self.namings, groups, strict=True)
             if not (group.is_resting or only_cycles(group, self.cycle))
         ]
+
+    def is_under_way(self, lineage: Directed) -> bool:
+        """Along its skeleton, or round the ring."""
+        turns = self.cycle is not None and int(self.cycle.is_cycling[lineage.group.cells].sum()) >= LEAST_CYCLING
+        return lineage.has_direction or (turns and not lineage.group.is_resting)
 
     @cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:

@@ -46,7 +46,7 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
         stretch[outlier], progress[outlier] = _nearest_stretches(lineages, points[outlier]), 0.5
 
     is_resting = np.array([each.group.is_resting for each in lineages for _ in each.stretches])
-    is_directed = np.array([each.has_direction for each in lineages for _ in each.stretches])
+    is_directed = np.array([course.is_under_way(each) for each in lineages for _ in each.stretches])
     is_extra = ~is_directed if is_directed.any() else is_resting
     progress[is_resting[stretch]] = SETTLED  # They have no order, and at time zero they would pass for progenitors.
 

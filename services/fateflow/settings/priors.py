@@ -24,9 +24,7 @@ class Priors(BaseModel):
 
     gene_level: PositiveFloat = 1  # molecules: the scale of a gene's signatures
     gene_level_shape: PositiveFloat = 1
-    modules_per_gene: PositiveFloat = (
-        3  # A gene's signature in one module has the shape 3 / modules, without bystanders'.
-    )
+    modules_per_gene: PositiveFloat = 3  # A signature's shape is this over the modules that are no bystander's.
 
     switch_speed: PositiveFloat = 2  # 1/h, the mean over modules
     switch_speed_shape: PositiveFloat = 4  # Loose, so that the rates set the hour, however smooth the course is.
