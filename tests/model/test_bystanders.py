@@ -6,7 +6,7 @@ import pytest
 
 import fateflow as ff
 from benchmarks import model_scores, scoring
-from benchmarks.controls import beside_resting_types
+from benchmarks.controls import beside_resting_types, without_lag
 from fateflow.simulate.counts import simulate_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(outlier|get no fate|left out)")
@@ -42,6 +42,15 @@ def test_a_cell_line_keeps_its_rates_and_period_beside_types_with_a_shape():
     alone, beside = (ff.tl.velocity(each, threads=1, subset=True, copy=True) for each in (line, mixed))
     np.testing.assert_allclose(scoring.rate_recovery(beside.var), scoring.rate_recovery(alone.var), atol=0.1)
     assert beside.uns["fit"]["cycle_period"] == pytest.approx(alone.uns["fit"]["cycle_period"], rel=0.25)
+
+
+def test_a_small_lineage_keeps_its_modules_and_rates_beside_a_large_group():
+    small, large = simulate_counts(250, 200, seed=41), without_lag(simulate_counts(1500, 200, seed=51, fates=2), seed=0)
+    mixed = anndata.concat([small, large], merge="first", index_unique="-")
+    alone, beside = (ff.tl.velocity(each, threads=1, subset=True, copy=True) for each in (small, mixed))
+    starts = np.flatnonzero(beside.uns["modules"]["follows"] < 0)
+    assert len(beside.uns["modules"]) - starts[-1] == len(alone.uns["modules"])
+    np.testing.assert_allclose(scoring.rate_recovery(beside.var), scoring.rate_recovery(alone.var), atol=0.1)
 
 
 @pytest.mark.parametrize("name", TYPES)

@@ -8,7 +8,7 @@ import numpy as np
 from fateflow.core.progress import Listener
 from fateflow.lineage.budget import Budget
 from fateflow.lineage.directed import Directed
-from fateflow.lineage.group import feet_in_chunks
+from fateflow.lineage.group import Group, feet_in_chunks
 from fateflow.settings.spelling import option
 
 if TYPE_CHECKING:
@@ -45,20 +45,22 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     if outlier.any():
         stretch[outlier], progress[outlier] = _nearest_stretches(lineages, points[outlier]), 0.5
 
-    is_resting = np.array([each.group.is_resting for each in lineages for _ in each.stretches])
-    is_directed = np.array([course.is_under_way(each) for each in lineages for _ in each.stretches])
-    is_extra = ~is_directed if is_directed.any() else is_resting
+    groups = [each.group for each in lineages]
+    rests, goes = np.array([each.is_resting for each in groups]), np.array(list(map(course.is_under_way, lineages)))
+    extras = ~goes if goes.any() else rests
+    is_resting, is_extra, per_module = (
+        np.repeat(by_group, [len(each.stretches) for each in lineages])
+        for by_group in (rests, extras, _weights_per_module(groups, extras, len(points)))
+    )
     progress[is_resting[stretch]] = SETTLED  # They have no order, and at time zero they would pass for progenitors.
 
-    longest = max(each.group.longest_weight for each in lineages)
-    along = np.clip(np.sqrt(len(points) / CELLS_PER_SQUARED_MODULE), *MODULES_ALONG)
     if branching:
         stretch, progress, parents, kept = _without_short_links(
-            stretch, progress, parents, weights, SHORTEST_LINK * longest / along
+            stretch, progress, parents, weights, SHORTEST_LINK * per_module
         )
-        weights, is_resting, is_extra = weights[kept], is_resting[kept], is_extra[kept]
+        weights, is_resting, is_extra, per_module = weights[kept], is_resting[kept], is_extra[kept], per_module[kept]
     least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
-    needs = np.maximum(along * weights / longest, least)
+    needs = np.maximum(weights / per_module, least)
     needs[is_resting & branching] = 1
     if course.cycle and course.cycle.is_bare:  # Beside a bare ring, more modules would find only noise.
         cells, cycling = (np.bincount(stretch, counted, len(needs)) for counted in (None, course.cycle.is_cycling))
@@ -95,6 +97,14 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     return Layout(follows, place.astype(int), place % 1, outlier, phase, is_one_state, tuple(bystanders.tolist()))
 
 
+def _weights_per_module(groups: list[Group], is_extra: np.ndarray, cells: int) -> np.ndarray:
+    """For each group. A lineage gets the modules that it would have alone, however large the extra groups are."""
+    longest, sizes = np.array([(each.longest_weight, len(each.cells)) for each in groups]).T
+    counted = np.where(is_extra, cells, cells - sizes[is_extra].sum())
+    along = np.clip(np.sqrt(counted / CELLS_PER_SQUARED_MODULE), *MODULES_ALONG)
+    return np.where(is_extra, longest.max(), longest[~is_extra].max(initial=0)) / along
+
+
 def _in_modules(progress: np.ndarray, modules: np.ndarray | int, first_span: np.ndarray | float) -> np.ndarray:
     """How many of a stretch's `modules` lie behind each cell."""
     way = progress * (modules - 1 + first_span)
@@ -126,14 +136,14 @@ def _stretches(lineages: list[Directed], cells: int) -> tuple[np.ndarray, np.nda
 
 
 def _without_short_links(
-    stretch: np.ndarray, progress: np.ndarray, parents: list[int], weights: np.ndarray, least: float
+    stretch: np.ndarray, progress: np.ndarray, parents: list[int], weights: np.ndarray, least: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, list[int], np.ndarray]:
     """Two forks with less than `least` between them become one, and the cells between lie just before it.
 
     Last comes a mask of the stretches that stay.
     """
     short = np.array(
-        [weights[at] < least and at in parents and parent != NO_PARENT for at, parent in enumerate(parents)]
+        [weights[at] < least[at] and at in parents and parent != NO_PARENT for at, parent in enumerate(parents)]
     )
     home = np.cumsum(~short) - 1
     for at in np.flatnonzero(short):
