@@ -48,19 +48,18 @@ def lay_out(course: "Course", modules: int | None, branching: bool, listener: Li
     groups = [each.group for each in lineages]
     rests, goes = np.array([each.is_resting for each in groups]), np.array(list(map(course.is_under_way, lineages)))
     extras = ~goes if goes.any() else rests
-    is_resting, is_extra, per_module = (
-        np.repeat(by_group, [len(each.stretches) for each in lineages])
-        for by_group in (rests, extras, _weights_per_module(groups, extras, len(points)))
-    )
-    progress[is_resting[stretch]] = SETTLED  # They have no order, and at time zero they would pass for progenitors.
+    per_module = _weights_per_module(groups, extras, len(points))
+    group = np.repeat(np.arange(len(groups)), [len(each.stretches) for each in lineages])  # Of each stretch.
+    progress[rests[group[stretch]]] = SETTLED  # They have no order, and at time zero they would pass for progenitors.
 
     if branching:
         stretch, progress, parents, kept = _without_short_links(
-            stretch, progress, parents, weights, SHORTEST_LINK * per_module
+            stretch, progress, parents, weights, SHORTEST_LINK * per_module[group]
         )
-        weights, is_resting, is_extra, per_module = weights[kept], is_resting[kept], is_extra[kept], per_module[kept]
+        weights, group = weights[kept], group[kept]
+    is_resting, is_extra = rests[group], extras[group]
     least = np.where(np.isin(np.arange(len(parents)), parents) | (not branching), 1, MODULES_IN_A_FATE)
-    needs = np.maximum(weights / per_module, least)
+    needs = np.maximum(weights / per_module[group], least)
     needs[is_resting & branching] = 1
     if course.cycle and course.cycle.is_bare:  # Beside a bare ring, more modules would find only noise.
         cells, cycling = (np.bincount(stretch, counted, len(needs)) for counted in (None, course.cycle.is_cycling))
